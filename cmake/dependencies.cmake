@@ -1,0 +1,17 @@
+# Every dependency is a system package. './run deps' installs them on Debian.
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(xbyak REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/format-inl.h REQUIRED)
+find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# What all of our own code is compiled with. fmt, spdlog and xxHash are compiled in from their
+# headers, so that the library needs only the C, C++ and OpenMP runtimes.
+add_library(blockjit_internal INTERFACE)
+target_include_directories(blockjit_internal INTERFACE
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/codegen/include)
+target_include_directories(blockjit_internal SYSTEM INTERFACE
+  ${FMT_INCLUDE_DIR} ${SPDLOG_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(blockjit_internal INTERFACE SPDLOG_FMT_EXTERNAL XXH_INLINE_ALL)

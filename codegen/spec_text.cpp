@@ -1,0 +1,93 @@
+#include "codegen/spec_text.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "codegen/fail.hpp"
+#include "codegen/text.hpp"
+
+namespace blockjit {
+
+SpecText::SpecText(std::string_view text) {
+  const std::string lower = lower_case(text);
+  for (const std::string_view word : words(lower)) {
+    if (op_.empty()) {
+      op_ = word;
+      if (op_ == "gemm") continue;
+      fail(ErrorCode::invalid_spec, "unknown op {}; a spec starts with gemm", quote(word));
+    }
+    const std::size_t equals = word.find('=');
+    if (equals == std::string_view::npos || equals == 0 || equals + 1 == word.size()) {
+      fail(ErrorCode::invalid_spec, "{}: expected key=value with no spaces, but found {}", op_,
+           quote(word));
+    }
+    if (!values_.emplace(word.substr(0, equals), word.substr(equals + 1)).second) {
+      fail(ErrorCode::invalid_spec, "{}: {} is given twice", op_, quote(word.substr(0, equals)));
+    }
+  }
+  if (op_.empty()) {
+    fail(ErrorCode::invalid_spec,
+         "the spec is empty; one is 'gemm n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16'");
+  }
+}
+
+void SpecText::allow_only(std::initializer_list<std::string_view> keys) const {
+  for (const auto& [key, value] : values_) {
+    if (std::ranges::find(keys, key) == keys.end()) {
+      fail(ErrorCode::invalid_spec, "{}: unknown key {}; the keys are {}", op_, quote(key),
+           fmt::join(keys, ", "));
+    }
+  }
+}
+
+const std::string& SpecText::word(const std::string& key) const {
+  const auto found = values_.find(key);
+  if (found == values_.end()) fail(ErrorCode::invalid_spec, "{}: {}= is missing", op_, key);
+  return found->second;
+}
+
+std::int64_t SpecText::integer(const std::string& key) const {
+  const auto value = parse_integer(word(key));
+  if (!value) {
+    fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be a whole number that fits 64 bits", op_,
+         key, quote(word(key)));
+  }
+  return *value;
+}
+
+MRange SpecText::range(const std::string& key) const {
+  const std::string_view text = word(key);
+  const std::size_t dots = text.find("..");
+  const auto first = parse_integer(text.substr(0, dots));
+  const auto last = dots == std::string_view::npos ? first : parse_integer(text.substr(dots + 2));
+  if (!first || !last) {
+    fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be a number or a range such as 1..4096",
+         op_, key, quote(text));
+  }
+  return {*first, *last};
+}
+
+Format SpecText::format(const std::string& key) const {
+  const std::string& text = word(key);
+  try {
+    return Format::parse(text);
+  } catch (const Error& error) {
+    fail(ErrorCode::invalid_spec, "{}: {} has {}", op_, key, error.what());
+  }
+}
+
+DType SpecText::float_type(const std::string& key) const {
+  for (const DType type : {f32, f16, bf16}) {
+    if (word(key) == to_string(type)) return type;
+  }
+  fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be f32, f16 or bf16", op_, key,
+       quote(word(key)));
+}
+
+std::string to_string(const MRange& range) {
+  if (range.min == range.max) return std::to_string(range.min);
+  return fmt::format("{}..{}", range.min, range.max);
+}
+
+}  // namespace blockjit

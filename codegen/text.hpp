@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace blockjit {
+
+/// ASCII lower case, whatever the locale.
+std::string lower_case(std::string_view text);
+
+/// The pieces between separators, empty ones included.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// The pieces between runs of white space.
+std::vector<std::string_view> words(std::string_view text);
+
+/// A decimal integer that fills `text` and fits 64 bits.
+std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// A user's text for a message: in quotes, cut if long, with unprintable bytes spelled out.
+std::string quote(std::string_view text);
+
+}  // namespace blockjit

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "codegen/x86/assembler.hpp"
+#include "codegen/x86/geometry.hpp"
+
+namespace blockjit::x86 {
+
+// The registers of the innermost loop. Between tiles, these and every vector are free.
+inline constexpr Reg64 kActivations = rdi;
+inline constexpr Reg64 kIndex = rsi;  ///< Along K.
+inline constexpr Reg64 kIndexEnd = rcx;
+inline constexpr Reg64 kPrefetch = rdx;
+inline constexpr Reg64 kDecoded = rax;
+/// r8 to r15 belong to the source of the weights.
+inline Reg64 strip_register(int strip) { return Reg64(Operand::R8 + strip); }
+
+/// What the parts of the multiply stage share while they work on one block of the output.
+struct BlockFrame {
+  Address first_col;  ///< Of the block, in the output.
+  Address cols;       ///< The block's columns that exist.
+  Address panel_col;  ///< Of the current panel, in the block.
+  Address k;          ///< Where the current chunk starts.
+  Address k_end;      ///< Where it ends, a multiple of 32.
+  RegExp totals;      ///< f32 [block_rows][panels][strips][lanes]
+  RegExp scales;      ///< f32 [block_cols]: the weights' scales for the current chunk.
+  RegExp nans;        ///< A NaN summary (see `PackedLayout`) for each 8 columns.
+
+  BlockFrame(Assembler& as, const Geometry& geometry)
+      : first_col(as.variable()),
+        cols(as.variable()),
+        panel_col(as.variable()),
+        k(as.variable()),
+        k_end(as.variable()),
+        totals(as.stack(geometry.tiling.block_rows * geometry.row_total_bytes())),
+        scales(as.stack(geometry.block_cols() * kFloatBytes)),
+        nans(as.stack(geometry.block_cols() * kFloatBytes)) {}
+};
+
+/// What every part of the multiply stage is built from.
+struct StageContext {
+  Assembler& as;
+  const Geometry& geometry;
+  const BlockFrame& frame;
+
+  /// An array that has `bytes` for each column of the block, from the current panel on. It may
+  /// take `temp`.
+  [[nodiscard]] RegExp at_panel(const RegExp& array, int bytes, const Reg64& temp) const {
+    if (geometry.panels() == 1) return array;
+    as.imul(temp, frame.panel_col, bytes);
+    return array + temp;
+  }
+
+  /// `column` = the block's column `in_block` in the output, or the last one if that is past N.
+  void clamped_column(const Reg64& column, const RegExp& in_block) const {
+    as.lea(column, ptr[in_block]);
+    as.add(column, frame.first_col);
+    as.clamp(column, geometry.spec.n - 1);
+  }
+};
+
+}  // namespace blockjit::x86

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "codegen/x86/assembler.hpp"
+#include "codegen/x86/geometry.hpp"
+
+namespace blockjit::x86 {
+
+/// Turns a quad of codes into f32. Vector j of a quad is byte j of each of its 8 lanes.
+///
+/// The results are the weights times 2^-decode_loss(), exactly. A NaN comes out finite, and is
+/// found by the source of the weights instead.
+class Decoder {
+ public:
+  explicit Decoder(Assembler& as) : as_(as) {}
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  virtual ~Decoder() = default;
+
+  /// Starts a tile. The decoder keeps its mask in `spare`, if the tile has a register left.
+  void begin(const std::optional<Ymm>& spare);
+
+  /// The constant that `pair` needs in a register.
+  virtual Address pair_selector(int j) = 0;
+
+  /// Vectors j and j + 2, for j of 0 or 1. This takes the fewest instructions.
+  virtual void pair(const Ymm& first, const Ymm& second, const RegExp& quad,
+                    const Ymm& selector) = 0;
+
+  /// Vector j, with no other register. Each strip must ask for j = 0 to 3 in order, and the 3
+  /// bytes before the quad must be readable.
+  virtual void single(const Ymm& weights, const RegExp& quad, int j, int strip) = 0;
+
+ protected:
+  [[nodiscard]] Assembler& as() const { return as_; }
+  void apply_mask(const Ymm& vector);
+
+ private:
+  [[nodiscard]] virtual std::uint32_t mask() const = 0;
+
+  Assembler& as_;
+  std::optional<Ymm> mask_register_;
+};
+
+std::unique_ptr<Decoder> make_decoder(Assembler& as, const Geometry& geometry);
+
+/// The power of two that a decoder leaves out, for the activations to make up.
+int decode_loss(Decode decode);
+
+}  // namespace blockjit::x86

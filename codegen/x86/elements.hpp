@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "codegen/x86/assembler.hpp"
+
+namespace blockjit::x86 {
+
+/// `value` = the 8 elements of `source` as f32, exactly, NaN included. E4M3 comes out times 2^-8.
+void widen(Assembler& as, const Ymm& value, const Operand& source, DType type, const Ymm& temp);
+inline constexpr int kWidenedE4m3Exponent = -8;
+
+/// Rounds f32 `value` to `type` and stores the 8 elements. Clobbers `value`.
+void store_narrowed(Assembler& as, const Address& destination, const Ymm& value, DType type,
+                    const std::array<Ymm, 2>& temps);
+
+/// `value` = one element, as f32, in every lane.
+void broadcast(Assembler& as, const Ymm& value, const RegExp& source, DType type, const Ymm& temp);
+
+/// `value` = 8 scattered elements as f32. `address` may emit code to find a lane's element.
+void gather(Assembler& as, const Ymm& value, const std::function<RegExp(int lane)>& address,
+            DType type, const Ymm& temp);
+
+/// Copies one element through rax.
+void copy_element(Assembler& as, const RegExp& destination, const RegExp& source, DType type);
+
+/// Transposes the 4x4 matrix of 32-bit lanes in each half of `rows`, and returns where its rows
+/// now are, which is among `rows` and `temp`.
+std::array<Ymm, 4> transpose_halves(Assembler& as, const std::array<Ymm, 4>& rows, const Ymm& temp);
+
+/// The bits of 2^exponent in f32.
+constexpr std::uint32_t power_of_two(int exponent) {
+  return static_cast<std::uint32_t>(exponent + 127) << 23;
+}
+
+}  // namespace blockjit::x86

@@ -1,0 +1,132 @@
+#include "codegen/x86/epilogue.hpp"
+
+#include "codegen/x86/elements.hpp"
+#include "codegen/x86/prepare.hpp"
+
+namespace blockjit::x86 {
+namespace {
+
+constexpr Reg64 kCol = r8;  // Within the block.
+constexpr Reg64 kRow = r9;
+constexpr Reg64 kTotals = r10;
+constexpr Reg64 kOut = r11;
+constexpr Reg64 kLiveLanes = r12;
+constexpr Ymm kAlpha = ymm15;
+constexpr Ymm kBias = ymm14;
+constexpr Ymm kIsNan = ymm13;
+
+class EpilogueEmitter : StageContext {
+ public:
+  explicit EpilogueEmitter(const StageContext& context)
+      : StageContext(context),
+        spec_(geometry.spec),
+        out_(Assembler::argument(offsetof(GemmBlock, out))),
+        narrowed_(as.stack(kLineBytes)) {}
+
+  void emit(const RowBlock& rows) {
+    for (int row = 0; geometry.lanes_along_k() && row < geometry.tiling.rows; ++row) {
+      const int offset = row * geometry.row_total_bytes();
+      add_lanes(frame.totals + offset);
+    }
+    as.count(kCol, kLanes, frame.cols, [&] {
+      load_column_terms();
+      as.lea(kTotals, ptr[frame.totals + kCol * kFloatBytes]);
+      as.mov(kOut, rows.first_row);
+      as.add(kOut, Assembler::field(offsetof(GemmBlock, row_begin)));
+      as.imul(kOut, out_.row_stride);
+      as.add(kOut, out_.data);
+      clamped_column(rax, kCol);
+      as.imul(rax, out_.col_stride);
+      as.add(kOut, rax);
+      as.count(kRow, 1, rows.rows, [&] {
+        finish(ymm0);
+        store(ymm0);
+        as.add(kTotals, geometry.row_total_bytes());
+        as.add(kOut, out_.row_stride);
+      });
+    });
+  }
+
+ private:
+  // Each of 8 columns has a vector of totals. Leaves one vector, with a lane a column.
+  void add_lanes(const RegExp& totals) {
+    for (int pair = 0; pair < 4; ++pair) {
+      const int offset = 2 * pair * kVectorBytes;
+      as.vmovaps(Ymm(pair), ptr[totals + offset]);
+      as.vhaddps(Ymm(pair), Ymm(pair), ptr[totals + offset + kVectorBytes]);
+    }
+    as.vhaddps(ymm0, ymm0, ymm1);
+    as.vhaddps(ymm2, ymm2, ymm3);
+    as.vperm2f128(ymm1, ymm0, ymm2, 0x20);
+    as.vperm2f128(ymm3, ymm0, ymm2, 0x31);
+    as.vaddps(ymm0, ymm1, ymm3);
+    as.vmovaps(ptr[totals], ymm0);
+  }
+
+  void load_column_terms() {
+    as.mov(kLiveLanes, frame.cols);
+    as.sub(kLiveLanes, kCol);
+    as.clamp(kLiveLanes, kLanes);
+    load_vector(kAlpha, offsetof(GemmBlock, alpha), f32);
+    if (spec_.bias) load_vector(kBias, offsetof(GemmBlock, bias), *spec_.bias);
+
+    as.vpcmpeqb(ymm0, ymm0, ymm0);
+    as.vpcmpeqb(kIsNan, ymm0, ptr[frame.nans + kCol * kFloatBytes]);
+    as.zero(ymm1);
+    as.vpcmpeqd(kIsNan, kIsNan, ymm1);
+    as.vpxor(kIsNan, kIsNan, ymm0);
+  }
+
+  void load_vector(const Ymm& value, std::size_t argument, DType type) {
+    const Argument vector = Assembler::argument(argument);
+    const auto element = [&](int lane) {
+      clamped_column(rax, kCol + lane);
+      as.imul(rax, vector.col_stride);
+      as.add(rax, vector.data);
+      return RegExp(rax);
+    };
+    gather(as, value, element, type, ymm0);
+  }
+
+  void finish(const Ymm& value) {
+    as.vorps(value, kIsNan, ptr[kTotals]);
+    if (const int loss = prepare_loss(spec_.a); loss != 0) {
+      as.vmulps(value, value, as.splat(power_of_two(loss)));
+    }
+    as.vmulps(value, value, kAlpha);
+    if (spec_.bias) as.vaddps(value, value, kBias);
+  }
+
+  void store(const Ymm& value) {
+    const int size = byte_size(spec_.out);
+    Label scattered;
+    Label stored;
+    as.cmp(kLiveLanes, kLanes);
+    as.jne(scattered);
+    as.cmp(out_.col_stride, size);
+    as.jne(scattered);
+    store_narrowed(as, ptr[kOut], value, spec_.out, {ymm1, ymm2});
+    as.jmp(stored);
+
+    as.L(scattered);
+    store_narrowed(as, ptr[narrowed_], value, spec_.out, {ymm1, ymm2});
+    as.mov(rdi, kOut);
+    as.count(rsi, 1, kLiveLanes, [&] {
+      copy_element(as, rdi, narrowed_ + rsi * size, spec_.out);
+      as.add(rdi, out_.col_stride);
+    });
+    as.L(stored);
+  }
+
+  const GemmSpec& spec_;
+  Argument out_;
+  RegExp narrowed_;
+};
+
+}  // namespace
+
+void emit_epilogue(const StageContext& context, const RowBlock& rows) {
+  EpilogueEmitter(context).emit(rows);
+}
+
+}  // namespace blockjit::x86

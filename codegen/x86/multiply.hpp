@@ -1,0 +1,12 @@
+#pragma once
+
+#include "codegen/x86/assembler.hpp"
+#include "codegen/x86/geometry.hpp"
+
+namespace blockjit::x86 {
+
+/// Emits the body of the stage that multiplies records by weights. One task finishes one block of
+/// rows by `task_cols()` columns, over all of K, so no result depends on the number of threads.
+void emit_multiply(Assembler& as, const Geometry& geometry);
+
+}  // namespace blockjit::x86

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "codegen/x86/assembler.hpp"
+#include "codegen/x86/geometry.hpp"
+
+namespace blockjit::x86 {
+
+/// Emits the body of the stage that turns activations of any format into records. One task
+/// prepares the rows of one register tile.
+void emit_prepare(Assembler& as, const Geometry& geometry);
+
+/// The power of two that the records lack, for the epilogue to put back. The largest E4M3
+/// activation cannot take all of the decoder's 2^120 without overflowing.
+constexpr int prepare_loss(const Format& activations) { return activations.scaled() ? 1 : 0; }
+
+}  // namespace blockjit::x86

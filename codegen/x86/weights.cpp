@@ -1,0 +1,43 @@
+#include "codegen/x86/weights.hpp"
+
+namespace blockjit::x86 {
+namespace {
+
+// Lines that are wanted soon go to L1. A tile of one or two rows, which consumes weights as fast
+// as memory gives them, and row-major weights, whose rows can share cache sets, do better with a
+// long lead into L2.
+bool prefetches_to_l1(const Geometry& geometry) {
+  return geometry.placement == Placement::packed && geometry.tiling.rows > 2;
+}
+
+}  // namespace
+
+RegExp WeightSource::quad(int strip, int index) const {
+  const int offset = index * kVectorBytes;
+  return strip_register(strip) + kIndex * PackedLayout::kStripRows + offset;
+}
+
+void WeightSource::load_strip_registers(const RegExp& pointers, int bytes_per_col) const {
+  const RegExp panel = at_panel(pointers, bytes_per_col, rax);
+  for (int strip = 0; strip < geometry.strips(); ++strip) {
+    const int entry = strip * kPointerBytes;
+    as.mov(strip_register(strip), ptr[panel + entry]);
+  }
+}
+
+int WeightSource::lead() const {
+  const int to_l2 = geometry.lanes_along_k() ? 1536 : 384;
+  return std::min(geometry.padded_k(), prefetches_to_l1(geometry) ? 128 : to_l2);
+}
+
+void WeightSource::prefetch(const RegExp& line) const {
+  if (prefetches_to_l1(geometry)) {
+    as.prefetcht0(ptr[line]);
+  } else {
+    as.prefetcht1(ptr[line]);
+  }
+}
+
+void WeightSource::compare_lead_with_end() const { as.cmp(frame.k, geometry.padded_k() - lead()); }
+
+}  // namespace blockjit::x86

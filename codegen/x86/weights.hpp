@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "codegen/x86/block_frame.hpp"
+
+namespace blockjit::x86 {
+
+/// Brings quads of codes to a register tile from one placement of the weights, and fills the
+/// block's NaN summaries. It reads nothing outside the weights; columns past N get any codes.
+class WeightSource : protected StageContext {
+ public:
+  explicit WeightSource(const StageContext& context) : StageContext(context) {}
+  WeightSource(const WeightSource&) = delete;
+  WeightSource& operator=(const WeightSource&) = delete;
+  virtual ~WeightSource() = default;
+
+  virtual void begin_block() = 0;
+  /// Makes the current panel and chunk readable, and sets `kPrefetch`.
+  virtual void begin_chunk() = 0;
+
+  /// The address of a strip's quad, counted from `kIndex`.
+  [[nodiscard]] virtual RegExp quad(int strip, int index) const;
+  /// Runs once in each pass of the innermost loop, which covers `step` of K.
+  virtual void step(int step, const std::array<Ymm, 2>& temps) = 0;
+
+  virtual void end_block() {}
+
+ protected:
+  /// Points the strip registers at the current panel's entries in a table for the block.
+  void load_strip_registers(const RegExp& pointers, int bytes_per_col) const;
+
+  void prefetch(const RegExp& line) const;
+  /// How far along K the prefetches lead the loads.
+  [[nodiscard]] int lead() const;
+  /// Whether prefetching should have moved on to the next block. Emits a comparison after which
+  /// "greater or equal" means yes.
+  void compare_lead_with_end() const;
+};
+
+std::unique_ptr<WeightSource> make_packed_source(const StageContext& context);
+std::unique_ptr<WeightSource> make_row_source(const StageContext& context);
+std::unique_ptr<WeightSource> make_transposing_source(const StageContext& context);
+
+}  // namespace blockjit::x86

@@ -1,0 +1,67 @@
+#include "codegen/x86/weights.hpp"
+
+namespace blockjit::x86 {
+namespace {
+
+/// Reads packed strips where they lie.
+class PackedSource final : public WeightSource {
+ public:
+  explicit PackedSource(const StageContext& context)
+      : WeightSource(context), first_quads_(as.stack(geometry.block_cols())) {}
+
+  void begin_block() override {
+    as.count(rsi, kLanes, geometry.block_cols(), [&] {
+      clamped_column(rax, rsi);
+      as.divide_rax(PackedLayout::kStripRows);
+      as.imul(rax, rax, strip_bytes());
+      as.add(rax, Assembler::argument(offsetof(GemmBlock, b)).data);
+      as.add(rax, PackedLayout::kHeaderBytes);
+      as.prefetcht1(ptr[rax - PackedLayout::kHeaderBytes]);
+      as.mov(ptr[first_quads_ + rsi], rax);
+    });
+  }
+
+  void begin_chunk() override {
+    load_strip_registers(first_quads_, kPointerBytes / kLanes);
+    const std::int64_t lead_bytes = std::int64_t{lead()} * PackedLayout::kStripRows;
+    const std::int64_t to_next_block =
+        std::int64_t{geometry.block_cols() / kLanes - 1} * strip_bytes() + PackedLayout::kHeaderBytes;
+    as.mov(kPrefetch, lead_bytes);
+    as.mov(rax, lead_bytes + to_next_block);
+    compare_lead_with_end();
+    as.cmovge(kPrefetch, rax);
+    as.mov(rax, frame.k);
+    as.lea(kPrefetch, ptr[kPrefetch + rax * PackedLayout::kStripRows]);
+  }
+
+  void step(int step, const std::array<Ymm, 2>& /*temps*/) override {
+    const int bytes = step * PackedLayout::kStripRows;
+    for (int strip = 0; strip < geometry.strips(); ++strip) {
+      for (int line = 0; line < bytes; line += kLineBytes) {
+        prefetch(strip_register(strip) + kPrefetch + line);
+      }
+    }
+    as.add(kPrefetch, bytes);
+  }
+
+  void end_block() override {
+    as.count(rsi, kLanes, geometry.block_cols(), [&] {
+      as.mov(rax, ptr[first_quads_ + rsi]);
+      as.vmovdqu(ymm0, ptr[rax - PackedLayout::kHeaderBytes]);
+      as.vmovdqu(ptr[frame.nans + rsi * kFloatBytes], ymm0);
+    });
+  }
+
+ private:
+  [[nodiscard]] int strip_bytes() const { return static_cast<int>(geometry.packed().strip_bytes()); }
+
+  RegExp first_quads_;  ///< A pointer for each strip of the block.
+};
+
+}  // namespace
+
+std::unique_ptr<WeightSource> make_packed_source(const StageContext& context) {
+  return std::make_unique<PackedSource>(context);
+}
+
+}  // namespace blockjit::x86

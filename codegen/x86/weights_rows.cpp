@@ -1,0 +1,106 @@
+#include "codegen/x86/weights.hpp"
+
+namespace blockjit::x86 {
+namespace {
+
+/// Reads a block's 8 row-major rows where they lie. A quad is 32 consecutive codes of one row.
+///
+/// NaNs are rare, so the rows share one running check, and are searched one by one only if it
+/// fires. The largest unsigned byte finds 0xFF, and the largest signed byte 0x7F.
+class RowSource final : public WeightSource {
+ public:
+  explicit RowSource(const StageContext& context)
+      : WeightSource(context),
+        rows_(as.stack(kLanes * kPointerBytes)),
+        largest_(as.stack(2 * kVectorBytes)),
+        to_next_block_(as.variable()) {}
+
+  void begin_block() override {
+    const Argument b = Assembler::argument(offsetof(GemmBlock, b));
+    for (int col = 0; col < kLanes; ++col) {
+      const Reg64 row = strip_register(col);
+      const int entry = col * kPointerBytes;
+      clamped_column(row, RegExp(col));
+      as.imul(row, b.row_stride);
+      as.add(row, b.data);
+      as.mov(ptr[rows_ + entry], row);
+    }
+    as.imul(rax, b.row_stride, kLanes);
+    as.sub(rax, geometry.padded_k());
+    as.mov(to_next_block_, rax);
+    as.zero_stack(largest_, 2 * kVectorBytes);
+  }
+
+  void begin_chunk() override {
+    if (geometry.panels() > 1) load_strip_registers(rows_, kPointerBytes);
+    as.xor_(kPrefetch, kPrefetch);
+    compare_lead_with_end();
+    as.cmovge(kPrefetch, to_next_block_);
+    as.add(kPrefetch, frame.k);
+  }
+
+  [[nodiscard]] RegExp quad(int strip, int index) const override {
+    const int offset = index * kVectorBytes;
+    return strip_register(strip) + kIndex + offset;
+  }
+
+  void step(int step, const std::array<Ymm, 2>& temps) override {
+    const auto& [as_unsigned, as_signed] = temps;
+    as.vmovdqa(as_unsigned, ptr[largest_]);
+    as.vmovdqa(as_signed, ptr[largest_ + kVectorBytes]);
+    for (int strip = 0; strip < geometry.strips(); ++strip) {
+      prefetch(strip_register(strip) + kPrefetch + lead());
+      for (int index = 0; index < step / kVectorBytes; ++index) {
+        as.vpmaxub(as_unsigned, as_unsigned, ptr[quad(strip, index)]);
+        as.vpmaxsb(as_signed, as_signed, ptr[quad(strip, index)]);
+      }
+    }
+    as.vmovdqa(ptr[largest_], as_unsigned);
+    as.vmovdqa(ptr[largest_ + kVectorBytes], as_signed);
+    as.add(kPrefetch, step);
+  }
+
+  void end_block() override {
+    Label done;
+    const Ymm top_bits = ymm1;
+    const Ymm summary = ymm2;
+    as.zero_stack(frame.nans, kVectorBytes);
+    as.vmovdqa(top_bits, as.splat(0x80808080));
+    as.vpor(summary, top_bits, ptr[largest_ + kVectorBytes]);
+    as.vpmaxub(summary, summary, ptr[largest_]);
+    nan_bytes_to_eax(summary);
+    as.test(eax, eax);
+    as.jz(done);
+    as.count(rdi, 1, kLanes, [&] {
+      as.mov(strip_register(0), ptr[rows_ + rdi * kPointerBytes]);
+      as.zero(summary);
+      as.count(kIndex, kVectorBytes, geometry.spec.k, [&] {
+        as.vpor(ymm0, top_bits, ptr[quad(0, 0)]);
+        as.vpmaxub(summary, summary, ymm0);
+      });
+      nan_bytes_to_eax(summary);
+      as.neg(eax);
+      as.sbb(eax, eax);  // All ones, unless it was zero.
+      as.mov(ptr[frame.nans + rdi * kFloatBytes], eax);
+    });
+    as.L(done);
+  }
+
+ private:
+  void nan_bytes_to_eax(const Ymm& summary) {
+    as.vpcmpeqb(summary, summary, as.splat(0xFFFFFFFF));
+    as.vpmovmskb(eax, summary);
+  }
+
+  RegExp rows_;  ///< A pointer for each column of the block.
+  RegExp largest_;
+  Address to_next_block_;
+};
+
+}  // namespace
+
+std::unique_ptr<WeightSource> make_row_source(const StageContext& context) {
+  return std::make_unique<RowSource>(context);
+}
+
+}  // namespace blockjit::x86

@@ -1,0 +1,175 @@
+#include "codegen/x86/elements.hpp"
+#include "codegen/x86/weights.hpp"
+
+namespace blockjit::x86 {
+namespace {
+
+constexpr Reg64 kRows = r12;  // The strip's first row.
+constexpr Reg64 kRowsLeft = rdx;
+constexpr Reg64 kLaterRows = r13;
+constexpr Reg64 kThreeStrides = r14;
+constexpr Reg64 kStride = r15;
+constexpr Ymm kSummary = ymm15;
+constexpr Ymm kTopBits = ymm14;
+
+/// The codes of one row that one transposition takes.
+constexpr int kPiece = 16;
+constexpr int kStep = PackedLayout::kKMultiple;
+
+/// Packs one panel and chunk of row-major weights at a time, into L1. It takes any strides.
+class TransposingSource final : public WeightSource {
+ public:
+  explicit TransposingSource(const StageContext& context)
+      : WeightSource(context),
+        b_(Assembler::argument(offsetof(GemmBlock, b))),
+        strip_bytes_(geometry.chunk() * PackedLayout::kStripRows),
+        strips_(as.stack(geometry.strips() * strip_bytes_)),
+        first_row_(as.variable()) {}
+
+  void begin_block() override { as.zero_stack(frame.nans, geometry.block_cols() * kFloatBytes); }
+
+  void begin_chunk() override {
+    as.mov(kStride, b_.row_stride);
+    as.lea(kThreeStrides, ptr[kStride + kStride * 2]);
+    as.vmovdqa(kTopBits, as.splat(0x80808080));
+    as.imul(rax, frame.k, -PackedLayout::kStripRows);
+    for (int strip = 0; strip < geometry.strips(); ++strip) {
+      const int offset = strip * strip_bytes_;
+      as.lea(strip_register(strip), ptr[strips_ + rax + offset]);
+    }
+    as.mov(kRows, frame.first_col);
+    as.add(kRows, frame.panel_col);
+    as.imul(kRows, kStride);
+    as.add(kRows, b_.data);
+    as.mov(first_row_, kRows);
+    as.mov(kRowsLeft, frame.cols);
+    as.sub(kRowsLeft, frame.panel_col);
+    Label done;
+    for (int strip = 0; strip < geometry.strips(); ++strip) {
+      pack_strip(strip);
+      as.lea(kRows, ptr[kRows + kStride * kLanes]);
+      as.sub(kRowsLeft, kLanes);
+      as.jle(done);
+    }
+    as.L(done);
+
+    as.mov(kPrefetch, first_row_);
+    as.add(kPrefetch, frame.k);
+    as.imul(rax, kStride, geometry.block_cols());
+    as.lea(rax, ptr[kPrefetch + rax - geometry.padded_k()]);
+    compare_lead_with_end();
+    as.cmovge(kPrefetch, rax);
+  }
+
+  // The prefetches walk down the panel's rows, spread over the loop so that memory stays busy.
+  void step(int step, const std::array<Ymm, 2>& /*temps*/) override {
+    const std::int64_t rows = ceil_div(geometry.panel_cols(), geometry.chunk() / step);
+    for (int row = 0; row < rows; ++row) {
+      for (int line = 0; line < geometry.chunk(); line += kLineBytes) {
+        prefetch(kPrefetch + lead() + line);
+      }
+      as.add(kPrefetch, kStride);
+    }
+  }
+
+ private:
+  void pack_strip(int strip) {
+    Label by_bytes;
+    Label packed;
+    const int summary_offset = strip * kVectorBytes;
+    as.vmovdqa(kSummary, ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset]);
+    as.mov(kIndex, frame.k);
+    as.cmp(kRowsLeft, kLanes);
+    as.jl(by_bytes);
+    as.cmp(b_.col_stride, 1);
+    as.jne(by_bytes);
+    as.mov(kIndexEnd, frame.k_end);
+    if (geometry.spec.k != geometry.padded_k()) {
+      as.clamp(kIndexEnd, geometry.padded_k() - kStep);
+      as.cmp(kIndex, kIndexEnd);
+      as.jge(by_bytes);
+    }
+    pack_pieces(strip);
+    as.cmp(kIndex, frame.k_end);
+    as.jge(packed);
+    as.L(by_bytes);
+    pack_bytes(strip);
+
+    as.L(packed);
+    as.vmovdqa(ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset], kSummary);
+  }
+
+  void pack_pieces(int strip) {
+    const Reg64 rows = rdi;
+    const auto row_at = [](const Reg64& base, int row) {
+      if (row == 0) return RegExp(base);
+      return row == 3 ? base + kThreeStrides : base + kStride * row;
+    };
+    as.lea(rows, ptr[kRows + kIndex]);
+    as.lea(kLaterRows, ptr[rows + kStride * 4]);
+    as.loop(kIndex, kStep, kIndexEnd, [&] {
+      for (int k = 0; k < kStep; k += kPiece) {
+        for (int row = 0; row < 4; ++row) {
+          as.vmovdqu(Xmm(row), ptr[row_at(rows, row) + k]);
+          as.vinserti128(Ymm(row), Ymm(row), ptr[row_at(kLaterRows, row) + k], 1);
+        }
+        int index = k / PackedLayout::kQuadCodes;
+        for (const Ymm& codes : transpose_halves(as, {ymm0, ymm1, ymm2, ymm3}, ymm4)) {
+          as.vmovdqa(ptr[quad(strip, index++)], codes);
+          summarize(codes);
+        }
+      }
+      as.add(rows, kStep);
+      as.add(kLaterRows, kStep);
+    });
+  }
+
+  // The rest of the chunk, a quad at a time: at the edges, and for any stride along K.
+  void pack_bytes(int strip) {
+    const Reg64 source = rdi;
+    const Reg64 target = kLaterRows;
+    const Reg64 lane = rcx;
+    const Address lanes = as.variable();
+    as.mov(rax, kRowsLeft);
+    as.clamp(rax, kLanes);
+    as.mov(lanes, rax);
+    as.loop(kIndex, PackedLayout::kQuadCodes, frame.k_end, [&] {
+      Label copied;
+      as.lea(target, ptr[quad(strip, 0)]);
+      as.zero(ymm0);
+      as.vmovdqa(ptr[target], ymm0);
+      for (int j = 0; j < PackedLayout::kQuadCodes; ++j) {
+        as.lea(source, ptr[kIndex + j]);
+        as.cmp(source, static_cast<std::uint32_t>(geometry.spec.k));
+        as.jge(copied);
+        as.imul(source, b_.col_stride);
+        as.add(source, kRows);
+        as.count(lane, 1, lanes, [&] {
+          copy_element(as, target + lane * PackedLayout::kQuadCodes + j, source, e4m3);
+          as.add(source, kStride);
+        });
+      }
+      as.L(copied);
+      as.vmovdqa(ymm0, ptr[target]);
+      summarize(ymm0);
+    });
+  }
+
+  void summarize(const Ymm& codes) {
+    as.vpor(codes, codes, kTopBits);
+    as.vpmaxub(kSummary, kSummary, codes);
+  }
+
+  Argument b_;
+  int strip_bytes_;
+  RegExp strips_;
+  Address first_row_;
+};
+
+}  // namespace
+
+std::unique_ptr<WeightSource> make_transposing_source(const StageContext& context) {
+  return std::make_unique<TransposingSource>(context);
+}
+
+}  // namespace blockjit::x86

@@ -1,0 +1,106 @@
+#include "runtime/cache/binary_cache.hpp"
+
+#include <chrono>
+
+#include "codegen/fail.hpp"
+
+namespace blockjit {
+namespace {
+
+std::string shell_word(std::string_view text) {
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return word + "'";
+}
+
+}  // namespace
+
+struct BinaryCache::Request {
+  const Spec& spec;
+  Target target;
+  const Variant& variant;
+  std::string config = config_text(spec, target, variant);
+  std::string key = cache_key(config);
+  std::string miss = "no cache holds it";
+};
+
+BinaryCache::BinaryCache(const Settings& settings, const Log& log)
+    : log_(log), jit_(settings.jit), searched_(settings.cache_path.begin(), settings.cache_path.end()) {
+  for (const CacheFolder& folder : searched_) {
+    if (!folder.is_world_writable()) continue;
+    log_.write(LogLevel::warn, fmt::format("the cache folder {} is world-writable, so it is not used",
+                                           folder.path().string()));
+  }
+  if (!settings.cache_dir.empty()) {
+    searched_.push_back(writable_.emplace(settings.cache_dir, settings.cache_dir_is_default));
+  }
+}
+
+Binary BinaryCache::get(const Spec& spec, Target target, const Variant& variant) {
+  Request request{.spec = spec, .target = target, .variant = variant};
+  for (const CacheFolder& folder : searched_) {
+    if (auto binary = find(folder, request)) return *std::move(binary);
+  }
+  if (!jit_) {
+    fail(ErrorCode::not_cached,
+         "compiling is off (BLOCKJIT_JIT), and variant {} is needed, but {}. Run: blockjit prewarm "
+         "{} --target {} --cache-dir {}",
+         variant.name, request.miss, shell_word(to_string(spec)), target.name(),
+         searched_.empty() ? "DIR" : shell_word(searched_.front().path().string()));
+  }
+
+  Entry entry = compile(request);
+  try {
+    if (writable_) writable_->write(entry);
+  } catch (const Error& error) {
+    if (!warned_of_write_.test_and_set()) {
+      log_.write(LogLevel::warn, fmt::format("{}. Kernels are kept in memory", error.what()));
+    }
+  }
+  return std::move(entry.binary);
+}
+
+bool BinaryCache::prewarm(const Spec& spec, Target target, const Variant& variant) {
+  if (!writable_) {
+    fail(ErrorCode::invalid_argument, "prewarm needs a cache folder; set BLOCKJIT_CACHE_DIR");
+  }
+  Request request{.spec = spec, .target = target, .variant = variant};
+  if (find(*writable_, request)) return false;
+  writable_->write(compile(request));
+  return true;
+}
+
+std::optional<Binary> BinaryCache::find(const CacheFolder& folder, Request& request) {
+  const std::string file = folder.file(request.key).string();
+  try {
+    auto entry = folder.read(request.key);
+    if (!entry) return std::nullopt;
+    if (entry->config != request.config) throw BadEntry("it is for another config");
+    for (const auto& stages : request.variant.stages) {
+      for (const CpuStage& stage : stages) {
+        if (entry->binary.find(stage.symbol) == nullptr) throw BadEntry("it lacks a stage");
+      }
+    }
+    ++cached_;
+    log_.write(LogLevel::debug, fmt::format("found {} in {}", request.config, file));
+    return std::move(entry->binary);
+  } catch (const BadEntry& error) {
+    request.miss = fmt::format("{} was passed over, as {}", file, error.what());
+    return std::nullopt;
+  }
+}
+
+Entry BinaryCache::compile(const Request& request) {
+  const auto start = std::chrono::steady_clock::now();
+  Entry entry{.key = request.key,
+              .config = request.config,
+              .binary = request.variant.backend->generate(request.spec, request.target,
+                                                          request.variant.name)};
+  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
+  ++compiled_;
+  log_.write(LogLevel::info, fmt::format("compiled {} in {:.2f} ms: {}", request.config,
+                                         took.count(), request.miss));
+  return entry;
+}
+
+}  // namespace blockjit

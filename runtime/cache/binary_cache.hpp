@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <vector>
+
+#include <blockjit/runtime.hpp>
+
+#include "runtime/cache/cache_folder.hpp"
+#include "runtime/log.hpp"
+#include "runtime/settings.hpp"
+
+namespace blockjit {
+
+/// Finds a variant's binary on disk, or compiles and stores it. Safe on many threads.
+class BinaryCache {
+ public:
+  BinaryCache(const Settings& settings, const Log& log);
+
+  /// No fault of a folder or of an entry makes this fail, unless compiling is switched off.
+  Binary get(const Spec& spec, Target target, const Variant& variant);
+
+  /// Puts the binary in the writable folder, or throws. Returns whether it had to compile.
+  bool prewarm(const Spec& spec, Target target, const Variant& variant);
+
+  [[nodiscard]] CacheCounts counts() const { return {.compiled = compiled_, .cached = cached_}; }
+
+ private:
+  struct Request;
+
+  std::optional<Binary> find(const CacheFolder& folder, Request& request);
+  Entry compile(const Request& request);
+
+  const Log& log_;
+  bool jit_;
+  std::vector<CacheFolder> searched_;
+  std::optional<CacheFolder> writable_;
+  std::atomic_flag warned_of_write_;
+  std::atomic<std::int64_t> compiled_ = 0;
+  std::atomic<std::int64_t> cached_ = 0;
+};
+
+}  // namespace blockjit

@@ -1,0 +1,60 @@
+#include <fcntl.h>
+
+#include <optional>
+#include <system_error>
+
+#include "codegen/fail.hpp"
+#include "codegen/text.hpp"
+#include "runtime/checkpoint/safetensors_header.hpp"
+#include "runtime/posix.hpp"
+
+namespace blockjit {
+
+struct SafetensorsFile::State {
+  std::string path;
+  std::optional<Mapping> mapping;
+  SafetensorsHeader header;
+};
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) {
+  auto state = std::make_shared<State>();
+  state->path = path.string();
+  try {
+    const File file(path, O_RDONLY);
+    const struct stat status = file.status();
+    if (!S_ISREG(status.st_mode)) fail(ErrorCode::bad_file, "it is not a regular file");
+    if (status.st_size == 0) fail(ErrorCode::bad_file, "it is empty");
+    state->header = SafetensorsHeader::parse(state->mapping.emplace(file, status.st_size).bytes());
+  } catch (const std::system_error& error) {
+    fail(ErrorCode::bad_file, "cannot read {}: {}", state->path, error.code().message());
+  } catch (const Error& error) {
+    fail(error.code(), "cannot read {}: {}", state->path, error.what());
+  }
+  state_ = std::move(state);
+}
+
+const SafetensorsFile::Tensors& SafetensorsFile::tensors() const { return state_->header.tensors; }
+
+const SafetensorsFile::Metadata& SafetensorsFile::metadata() const {
+  return state_->header.metadata;
+}
+
+TensorView SafetensorsFile::view(std::string_view name) const {
+  static const std::map<std::string_view, DType> kTypes{
+      {"F32", f32}, {"F16", f16}, {"BF16", bf16}, {"F8_E4M3", e4m3}, {"F4", e2m1}, {"F8_E8M0", e8m0}};
+  const auto found = tensors().find(name);
+  if (found == tensors().end()) {
+    fail(ErrorCode::invalid_argument, "{} has no tensor {}", state_->path, quote(name));
+  }
+  const Tensor& tensor = found->second;
+  const auto type = kTypes.find(tensor.dtype);
+  if (type == kTypes.end() || tensor.shape.size() > Dims::kMaxRank) {
+    fail(ErrorCode::invalid_argument,
+         "{} in {} is {} of rank {}, but a view is F32, F16, BF16, F8_E4M3, F4 or F8_E8M0 of rank "
+         "{} at most",
+         quote(name), state_->path, tensor.dtype, tensor.shape.size(), Dims::kMaxRank);
+  }
+  return {tensor.bytes.data(), type->second, Dims(tensor.shape)};
+}
+
+}  // namespace blockjit

@@ -1,0 +1,38 @@
+#include "runtime/cpu/host.hpp"
+
+#include "codegen/fail.hpp"
+#include "codegen/target_table.hpp"
+#include "codegen/text.hpp"
+
+namespace blockjit {
+namespace {
+
+// The compiler's runtime asks CPUID once, and checks that the system saves the registers.
+bool has_feature(std::string_view feature) {
+  __builtin_cpu_init();
+  if (feature == "avx2") return __builtin_cpu_supports("avx2");
+  if (feature == "fma") return __builtin_cpu_supports("fma");
+  if (feature == "f16c") return __builtin_cpu_supports("f16c");
+  return false;
+}
+
+}  // namespace
+
+bool host_runs(Target target) {
+  return std::ranges::all_of(words(target_info(target).features), has_feature);
+}
+
+Target host_target(const std::optional<Target>& wanted) {
+  const std::vector<Target> candidates = wanted ? std::vector{*wanted} : Target::all();
+  const auto best = std::find_if(candidates.rbegin(), candidates.rend(), host_runs);
+  if (best != candidates.rend()) return *best;
+  fail(ErrorCode::unsupported, "this CPU cannot run the target {}, which needs: {}",
+       candidates.front().name(), target_info(candidates.front()).features);
+}
+
+Vendor host_vendor() {
+  __builtin_cpu_init();
+  return __builtin_cpu_is("amd") ? Vendor::amd : Vendor::other;
+}
+
+}  // namespace blockjit

@@ -1,0 +1,60 @@
+#include "runtime/cpu/openmp_executor.hpp"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+namespace blockjit {
+namespace {
+
+std::atomic<bool> forked = false;
+
+// At load time, since the host may use OpenMP and fork before it first calls a kernel.
+[[gnu::constructor]] void watch_for_fork() {
+  ::pthread_atfork(nullptr, nullptr, [] { forked = true; });
+}
+
+/// One thread's run of consecutive tasks, on a cache line of its own.
+struct alignas(64) Share {
+  std::int64_t next;
+  std::int64_t end;
+};
+
+constexpr int kMostShares = 256;
+
+}  // namespace
+
+int OpenMpExecutor::threads() const {
+  if (forked || omp_in_parallel() != 0) return 1;
+  return threads_ ? *threads_ : omp_get_max_threads();
+}
+
+// A thread works through its own share, so that what one task prefetches is the next one's. It
+// then helps with the others, so that a slow or missing thread holds up one task at most.
+void OpenMpExecutor::parallel_for(std::int64_t count, Task task) {
+  const int team = threads();
+  if (team == 1 || count <= 1) {
+    this_thread().parallel_for(count, task);
+    return;
+  }
+  const int share_count = std::min(team, kMostShares);
+  std::array<Share, kMostShares> shares;
+  for (int i = 0; i < share_count; ++i) {
+    shares[i] = {.next = count * i / share_count, .end = count * (i + 1) / share_count};
+  }
+  // The team keeps its size even for few tasks: libgomp ends the threads that a smaller one lacks.
+#pragma omp parallel num_threads(team)
+  for (int turn = 0; turn < share_count; ++turn) {
+    Share& share = shares[(omp_get_thread_num() + turn) % share_count];
+    const std::atomic_ref next(share.next);
+    while (next.load(std::memory_order_relaxed) < share.end) {
+      const std::int64_t index = next.fetch_add(1, std::memory_order_relaxed);
+      if (index < share.end) task(index);
+    }
+  }
+}
+
+}  // namespace blockjit

@@ -1,0 +1,95 @@
+#include "runtime/cpu/packing.hpp"
+
+#include <array>
+#include <cstring>
+
+#include "codegen/fail.hpp"
+#include "codegen/packed_layout.hpp"
+#include "runtime/cpu/openmp_executor.hpp"
+#include "runtime/view_check.hpp"
+
+namespace blockjit {
+namespace {
+
+constexpr ErrorCode kCode = ErrorCode::invalid_argument;
+constexpr std::size_t kAlignment = 64;
+
+struct Header {
+  std::array<char, 16> magic{"blockjit packed"};
+  std::array<char, 32> target{};
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+
+  Header() = default;
+  Header(Target packed_for, const PackedLayout& layout) : n(layout.n), k(layout.k) {
+    packed_for.name().copy(target.data(), target.size() - 1);
+  }
+};
+static_assert(sizeof(Header) == kAlignment);
+
+ViewCheck checked(const TensorView& codes) {
+  const ViewCheck check("pack: codes", codes, e4m3, Device::cpu());
+  const Dims& shape = codes.shape();
+  if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMaxRows || shape[1] < 1 || shape[1] > kMaxK) {
+    fail(kCode, "pack: codes has shape {}, but must be [n, k], from [1, 1] to [{}, {}]",
+         to_string(shape), kMaxRows, kMaxK);
+  }
+  return check;
+}
+
+PackedLayout layout_of(const TensorView& codes) {
+  return {.n = codes.shape()[0], .k = codes.shape()[1]};
+}
+
+}  // namespace
+
+std::size_t packed_size(const TensorView& codes) {
+  checked(codes);
+  return sizeof(Header) + static_cast<std::size_t>(layout_of(codes).bytes());
+}
+
+std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& codes, Target target,
+                               Executor& executor) {
+  const std::size_t size = packed_size(codes);
+  if (memory.size() < size) {
+    fail(kCode, "pack: memory has {} bytes, but codes of shape {} need {}", memory.size(),
+         to_string(codes.shape()), size);
+  }
+  const Extent extent = Extent::of(memory.data(), size);
+  if (extent.begin == 0 || extent.begin % kAlignment != 0) {
+    fail(kCode, "pack: memory is at {:#x}, but must be at a multiple of {} other than 0",
+         extent.begin, kAlignment);
+  }
+  const ViewCheck source = checked(codes);
+  if (source.extent().overlaps(extent)) fail(kCode, "pack: memory overlaps codes");
+
+  const PackedLayout layout = layout_of(codes);
+  const Header header(target, layout);
+  std::memcpy(memory.data(), &header, sizeof header);
+  const RawMatrix matrix = source.raw();
+  for_each_index(executor, layout.strips(), [&](std::int64_t strip) {
+    layout.pack_strip(matrix, strip, &memory[sizeof header]);
+  });
+  return memory.first(size);
+}
+
+const std::byte* packed_strips(std::span<const std::byte> packed, Target target, std::int64_t n,
+                               std::int64_t k) {
+  if (packed.empty()) fail(kCode, "gemm: b is an empty PackedWeights; get one from pack");
+  const PackedLayout layout{.n = n, .k = k};
+  const Header wanted(target, layout);
+  Header found;
+  std::memcpy(&found, packed.data(), sizeof found);
+  if (found.magic != wanted.magic) {
+    fail(kCode, "gemm: b no longer holds packed weights; its memory was overwritten");
+  }
+  if (found.target != wanted.target || found.n != n || found.k != k ||
+      packed.size() < sizeof found + layout.bytes()) {
+    found.target.back() = '\0';
+    fail(kCode, "gemm: b was packed from [{}, {}] for {}, but this kernel needs [{}, {}] for {}",
+         found.n, found.k, found.target.data(), n, k, target.name());
+  }
+  return &packed[sizeof found];
+}
+
+}  // namespace blockjit

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <blockjit/device.hpp>
+#include <blockjit/export.hpp>
+#include <blockjit/gemm.hpp>
+#include <blockjit/packed_weights.hpp>
+#include <blockjit/spec.hpp>
+#include <blockjit/target.hpp>
+#include <blockjit/tensor_view.hpp>
+
+namespace blockjit {
+
+enum class LogLevel { trace, debug, info, warn, error, off };
+
+/// A field that is set wins over its environment variable.
+struct RuntimeOptions {
+  /// BLOCKJIT_CACHE_DIR: the writable cache. An empty path means a cache in memory alone.
+  std::optional<std::filesystem::path> cache_dir{};
+  /// BLOCKJIT_CACHE_PATH: read-only caches, searched first.
+  std::optional<std::vector<std::filesystem::path>> cache_path{};
+  /// BLOCKJIT_JIT: if off, a kernel that no cache holds is a `not_cached` error.
+  std::optional<bool> jit{};
+  /// BLOCKJIT_CPU_TARGET: this target rather than the CPU's best.
+  std::optional<Target> cpu_target{};
+  /// BLOCKJIT_NUM_THREADS: for calls with no executor. By default, as many as OpenMP would use.
+  std::optional<int> num_threads{};
+  /// BLOCKJIT_PERF_MAP: whether to name code for `perf`. By default, only if perf started us.
+  std::optional<bool> perf_map{};
+  /// BLOCKJIT_LOG: `warn` by default.
+  std::optional<LogLevel> log_level{};
+  /// Takes the log in place of stderr, one message at a time. It must not call the runtime.
+  std::function<void(LogLevel, std::string_view)> log_sink{};
+};
+
+/// Counts of binaries, one a variant.
+struct CacheCounts {
+  std::int64_t compiled = 0;
+  std::int64_t cached = 0;  ///< Found on disk.
+};
+
+/// Turns specs into kernels, through a cache in memory and on disk. Any number of threads may use
+/// one at once.
+class BLOCKJIT_API Runtime {
+ public:
+  Runtime();
+  explicit Runtime(const RuntimeOptions& options);
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  ~Runtime();
+
+  /// A handle with every variant for the spec's range of M loaded. Repeating a request is a
+  /// hash-table lookup.
+  [[nodiscard]] GemmKernel compile(const GemmSpec& spec, Device device = Device::cpu());
+
+  /// Stores in the writable cache all that `compile` could ask for on any device of `target`,
+  /// which this machine need not have. Unlike `compile`, it fails if it cannot write.
+  CacheCounts prewarm(const Spec& spec, Target target);
+
+  /// Copies E4M3 codes [n,k] into the layout that the CPU reads fastest. It compiles nothing, and
+  /// the result serves every spec with that n and k. If `memory` is given, it must hold
+  /// `packed_bytes`, start on a multiple of 64 and outlive the result.
+  [[nodiscard]] PackedWeights pack(const TensorView& codes, Device device = Device::cpu(),
+                                   std::optional<std::span<std::byte>> memory = {}) const;
+  [[nodiscard]] std::size_t packed_bytes(const TensorView& codes,
+                                         Device device = Device::cpu()) const;
+
+  /// The names that a spec's `variant` may have.
+  [[nodiscard]] std::vector<std::string> variants(const Spec& spec,
+                                                  Device device = Device::cpu()) const;
+
+  /// The target that `compile` uses for a device.
+  [[nodiscard]] Target target(Device device = Device::cpu()) const;
+
+  /// What `compile` and `prewarm` have done so far.
+  [[nodiscard]] CacheCounts counts() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace blockjit

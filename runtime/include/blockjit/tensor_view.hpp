@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <type_traits>
+
+#include <blockjit/device.hpp>
+#include <blockjit/export.hpp>
+#include <blockjit/format.hpp>
+
+namespace blockjit {
+
+/// A shape or its strides: up to 3 numbers, held by value.
+class BLOCKJIT_API Dims {
+ public:
+  static constexpr std::size_t kMaxRank = 3;
+
+  Dims() = default;
+  /// Throws `invalid_argument` for more than `kMaxRank` numbers.
+  explicit Dims(std::span<const std::int64_t> values);
+  Dims(std::initializer_list<std::int64_t> values) : Dims(std::span(values)) {}
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::int64_t operator[](std::size_t index) const { return values_[index]; }
+  [[nodiscard]] const std::int64_t* begin() const { return values_.data(); }
+  [[nodiscard]] const std::int64_t* end() const { return values_.data() + size_; }
+
+  friend bool operator==(const Dims&, const Dims&) = default;
+
+ private:
+  std::array<std::int64_t, kMaxRank> values_{};
+  std::size_t size_ = 0;
+};
+
+/// A tensor in memory that someone else owns. Shapes and strides count elements.
+class BLOCKJIT_API TensorView {
+ public:
+  /// No tensor, for an optional argument.
+  TensorView() = default;
+
+  /// Without `strides` the tensor is dense and row-major. A view of `const` data is never written.
+  template <typename T>
+  TensorView(T* data, DType dtype, Dims shape, Dims strides = {})
+      : data_(data), dtype_(dtype), present_(true), writable_(!std::is_const_v<T>) {
+    set_dims(shape, strides);
+  }
+
+  /// The same view, of memory on `device`. Without this, the memory is the CPU's.
+  [[nodiscard]] TensorView on(Device device) const {
+    TensorView moved = *this;
+    moved.device_ = device;
+    return moved;
+  }
+
+  explicit operator bool() const { return present_; }
+  [[nodiscard]] const void* data() const { return data_; }
+  [[nodiscard]] DType dtype() const { return dtype_; }
+  [[nodiscard]] const Dims& shape() const { return shape_; }
+  [[nodiscard]] const Dims& strides() const { return strides_; }
+  [[nodiscard]] Device device() const { return device_; }
+  [[nodiscard]] bool writable() const { return writable_; }
+
+ private:
+  void set_dims(const Dims& shape, const Dims& strides);
+
+  const void* data_ = nullptr;
+  Dims shape_;
+  Dims strides_;
+  Device device_ = Device::cpu();
+  DType dtype_ = f32;
+  bool present_ = false;
+  bool writable_ = false;
+};
+
+}  // namespace blockjit

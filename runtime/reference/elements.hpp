@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include <blockjit/format.hpp>
+
+/// The definitions in docs/formats.md as plain scalar code, for tests and for checking a benchmark.
+/// It shares no arithmetic with the generators, and the library never runs it.
+namespace blockjit::reference {
+
+/// The value of an element's bits. Not for E2M1.
+double decode(DType type, std::uint32_t bits);
+
+/// The bits of the nearest f32, f16, bf16 or E4M3 value, ties to even. E4M3 saturates, and the
+/// others overflow to infinity.
+std::uint32_t encode(DType type, double value);
+
+/// The element at `index`, in elements from `data`.
+std::uint32_t load_bits(DType type, const void* data, std::int64_t index);
+void store_bits(DType type, void* data, std::int64_t index, std::uint32_t bits);
+
+}  // namespace blockjit::reference

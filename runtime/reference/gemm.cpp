@@ -1,0 +1,104 @@
+#include "runtime/reference/gemm.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "runtime/reference/elements.hpp"
+
+namespace blockjit::reference {
+namespace {
+
+double element(const TensorView& view, std::int64_t offset) {
+  return decode(view.dtype(), load_bits(view.dtype(), view.data(), offset));
+}
+
+/// Element (i, j) of a matrix, element i of a vector, or a scalar. An extent of 1 repeats.
+double at(const TensorView& view, std::int64_t i, std::int64_t j = 0) {
+  std::int64_t offset = 0;
+  for (std::size_t dim = 0; dim < view.shape().size(); ++dim) {
+    if (view.shape()[dim] > 1) offset += (dim == 0 ? i : j) * view.strides()[dim];
+  }
+  return element(view, offset);
+}
+
+double scale_at(const Format& format, const Operand& matrix, std::int64_t r, std::int64_t c) {
+  if (format.layout() == ScaleLayout::rowmajor || format.layout() == ScaleLayout::colmajor) {
+    return at(matrix.scales(), r, c);
+  }
+  const std::int64_t cols = (matrix.values().shape()[1] - 1) / format.block_cols() + 1;
+  return element(matrix.scales(), swizzled_offset(format.layout(), r, c, cols));
+}
+
+}  // namespace
+
+Indices sample(std::int64_t count, std::int64_t most) {
+  const std::int64_t taken = std::min(count, most);
+  Indices indices(taken);
+  for (std::int64_t i = 1; i < taken; ++i) indices[i] = i * (count - 1) / (taken - 1);
+  return indices;
+}
+
+std::int64_t swizzled_offset(ScaleLayout layout, std::int64_t r, std::int64_t c,
+                             std::int64_t cols) {
+  const std::int64_t padded = (cols + 3) / 4 * 4;
+  if (layout == ScaleLayout::swizzled8x4) {
+    return r / 8 * 8 * padded + c / 4 * 32 + r % 8 * 4 + c % 4;
+  }
+  return r / 128 * 128 * padded + c / 4 * 512 + r % 32 * 16 + r % 128 / 32 * 4 + c % 4;
+}
+
+std::vector<double> dequantize_row(const Format& format, const Operand& matrix, std::int64_t row) {
+  std::vector<double> values(matrix.values().shape()[1]);
+  double scale = 1;
+  for (std::int64_t k = 0; k < std::ssize(values); ++k) {
+    if (format.scaled() && k % format.block_cols() == 0) {
+      scale = scale_at(format, matrix, row / format.block_rows(), k / format.block_cols());
+    }
+    values[k] = at(matrix.values(), row, k) * scale;
+  }
+  return values;
+}
+
+std::vector<double> gemm(const GemmSpec& spec, const GemmArgs& args, const Indices& rows,
+                         const Indices& cols) {
+  std::vector<std::vector<double>> a;
+  for (const std::int64_t row : rows) a.push_back(dequantize_row(spec.a, args.a, row));
+
+  std::vector<double> out(rows.size() * cols.size());
+  for (std::size_t j = 0; j < cols.size(); ++j) {
+    const std::vector<double> b = dequantize_row(spec.b, args.b, cols[j]);
+    const double alpha = args.alpha ? at(args.alpha, cols[j]) : 1;
+    const double bias = args.bias ? at(args.bias, cols[j]) : 0;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      out[i * cols.size() + j] = alpha * std::inner_product(b.begin(), b.end(), a[i].begin(), 0.0) + bias;
+    }
+  }
+  return out;
+}
+
+std::vector<double> read(const TensorView& matrix, const Indices& rows, const Indices& cols) {
+  std::vector<double> values;
+  for (const std::int64_t row : rows) {
+    for (const std::int64_t col : cols) values.push_back(at(matrix, row, col));
+  }
+  return values;
+}
+
+double relative_error(const std::vector<double>& actual, const std::vector<double>& expected) {
+  double difference = 0;
+  double norm = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    difference += (actual.at(i) - expected[i]) * (actual.at(i) - expected[i]);
+    norm += expected[i] * expected[i];
+  }
+  return difference == 0 ? 0 : std::sqrt(difference / norm);
+}
+
+double tolerance(DType out) {
+  constexpr double kSums = 1e-5;
+  if (out == f16) return kSums + 0x1p-11;
+  return out == bf16 ? kSums + 0x1p-8 : kSums;
+}
+
+}  // namespace blockjit::reference

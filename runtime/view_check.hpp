@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <blockjit/tensor_view.hpp>
+
+#include "codegen/cpu_stage.hpp"
+
+namespace blockjit {
+
+/// "[4, 56]"
+std::string to_string(const Dims& dims);
+
+/// The addresses that an argument covers, if it has no gaps. Otherwise empty.
+struct Extent {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+
+  static Extent of(const void* data, std::size_t bytes) {
+    const auto address = reinterpret_cast<std::uintptr_t>(data);
+    return {.begin = address, .end = address + bytes};
+  }
+
+  [[nodiscard]] bool overlaps(const Extent& other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
+};
+
+/// Checks one argument of an op. A failed check is an `invalid_argument` error that starts with
+/// `name`, such as "gemm: b.scales". A check that passes allocates nothing.
+class ViewCheck {
+ public:
+  /// The view must exist, with this type, on this device, in memory that can be addressed.
+  ViewCheck(std::string_view name, const TensorView& view, DType type, Device device);
+
+  void need_shape(const Dims& shape) const;
+  /// The shape that the scales of a `rows` x `cols` matrix need. Returns them as a grid.
+  [[nodiscard]] RawMatrix scales_of(const Format& format, std::int64_t rows,
+                                    std::int64_t cols) const;
+  /// A matrix that is not const, and in which no two elements share an address.
+  void need_writable() const;
+
+  /// For a view of rank 0, 1 or 2.
+  [[nodiscard]] RawMatrix raw() const;
+  [[nodiscard]] const Extent& extent() const { return extent_; }
+
+ private:
+  std::string_view name_;
+  const TensorView& view_;
+  Extent extent_;
+};
+
+}  // namespace blockjit

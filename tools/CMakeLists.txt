@@ -1,0 +1,24 @@
+find_package(CLI11 REQUIRED)
+find_package(zydis REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS measure/*.cpp)
+add_library(blockjit_measure STATIC ${sources})
+target_link_libraries(blockjit_measure PUBLIC blockjit_static)
+# The ceilings must be real ones in any build type.
+set_source_files_properties(measure/roofline.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(blockjit_command ${sources})
+set_target_properties(blockjit_command PROPERTIES OUTPUT_NAME blockjit)
+# Nothing here is timed, and optimizing CLI11 and the JSON library would double the build.
+target_compile_options(blockjit_command PRIVATE -O0)
+target_compile_definitions(blockjit_command PRIVATE BLOCKJIT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(blockjit_command PRIVATE
+  blockjit_measure CLI11::CLI11 nlohmann_json::nlohmann_json Zydis::Zydis)
+
+add_executable(blockjit-demo demo.cpp)
+target_link_libraries(blockjit-demo PRIVATE blockjit_measure)
+
+if(BLOCKJIT_PEERS)
+  add_subdirectory(peers)
+endif()

@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include <blockjit/error.hpp>
+
+#include "tools/cli/commands.hpp"
+
+namespace blockjit::cli {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", BLOCKJIT_VERSION);
+    app_.footer("A spec looks like 'gemm m=1..512 n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16'.");
+
+    add_cache(add("info", "Show the devices, targets, compilers and cache folders", info));
+
+    CLI::App& timing = add("bench", "Check kernels against the reference, then time them", bench);
+    add_specs(timing);
+    add_cache(timing);
+    timing.add_flag("--variants", arguments_.variants, "Time every variant, not just the chosen one");
+    timing.add_flag("--in-place", arguments_.in_place, "Read the weights as stored, not packed");
+    add_count(timing, "--threads", arguments_.runtime.num_threads, "Threads for each call");
+
+    CLI::App& plan = add("inspect", "Show the plan for a spec, and its code", inspect);
+    add_specs(plan);
+    add_targets(plan);
+    add_cache(plan);
+    plan.add_flag("--source", arguments_.source, "Show the generated source, if there is any");
+    plan.add_flag("--asm", arguments_.assembly, "Show the disassembly");
+
+    CLI::App& warm = add("prewarm", "Compile into the cache, with no device", prewarm);
+    add_specs(warm);
+    add_targets(warm);
+    add_cache(warm);
+    add_count(warm, "--jobs", arguments_.jobs, "Specs to compile at once");
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kBadUsage;
+    }
+    return command_(arguments_);
+  }
+
+ private:
+  using Command = int (*)(const Arguments&);
+
+  CLI::App& add(const char* name, const char* help, Command command) {
+    CLI::App& sub = *app_.add_subcommand(name, help);
+    sub.callback([this, command] { command_ = command; });
+    sub.add_flag("--json", arguments_.json, "Print JSON");
+    return sub;
+  }
+
+  void add_specs(CLI::App& sub) {
+    sub.add_option("specs", arguments_.specs, "Specs, each in quotes");
+    sub.add_option("--manifest", arguments_.manifests, "A file with one spec a line")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    sub.add_option("--device", arguments_.device, "cpu or cuda[:N]");
+  }
+
+  void add_targets(CLI::App& sub) {
+    sub.add_option("--target", arguments_.targets, "Targets, in place of the device's")
+        ->type_name("T,T")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+  }
+
+  void add_cache(CLI::App& sub) {
+    const auto set = [this](const std::string& folder) { arguments_.runtime.cache_dir = folder; };
+    sub.add_option_function<std::string>("--cache-dir", set, "The writable cache")->type_name("DIR");
+  }
+
+  static void add_count(CLI::App& sub, const char* name, std::optional<int>& count, const char* help) {
+    sub.add_option_function<int>(name, [&count](int value) { count = value; }, help)
+        ->check(CLI::Range(1, 1024));
+  }
+
+  CLI::App app_{"FP8 kernels, generated just in time", "blockjit"};
+  Arguments arguments_;
+  Command command_ = nullptr;
+};
+
+int report(const char* message, int status) {
+  std::fprintf(stderr, "blockjit: %s\n", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace blockjit::cli
+
+int main(int argc, char** argv) {
+  using blockjit::ErrorCode;
+  namespace cli = blockjit::cli;
+  try {
+    const int status = cli::CommandLine().run(argc, argv);
+    return std::fflush(stdout) == 0 ? status : cli::report("cannot write the output", cli::kFailure);
+  } catch (const blockjit::Error& error) {
+    const bool usage = error.code() == ErrorCode::invalid_spec || error.code() == ErrorCode::invalid_argument;
+    return cli::report(error.what(), usage ? cli::kBadUsage : cli::kFailure);
+  } catch (const std::exception& error) {
+    return cli::report(error.what(), cli::kFailure);
+  }
+}

@@ -1,0 +1,86 @@
+#include "tools/measure/roofline.hpp"
+
+#include <immintrin.h>
+
+#include <algorithm>
+
+#include "tools/measure/machine.hpp"
+
+namespace blockjit::measure {
+namespace {
+
+/// One stream a thread would understate the bandwidth.
+constexpr std::size_t kStreams = 4;
+constexpr std::size_t kStreamBytes = std::size_t{256} << 10;
+constexpr std::size_t kReadTaskBytes = kStreams * kStreamBytes;
+
+constexpr int kChains = 12;
+constexpr int kFmaPasses = 20'000;
+constexpr int kFmaTasksPerThread = 64;
+constexpr double kFmaTaskFlops = 2.0 * 8 * kChains * kFmaPasses;
+
+// The empty asm statements keep the compiler from dropping or merging the work.
+[[gnu::target("avx2")]] void read_streams(const std::byte* start) {
+  __m256i seen = _mm256_setzero_si256();
+  for (std::size_t offset = 0; offset < kStreamBytes; offset += 2 * sizeof seen) {
+#pragma GCC unroll 4
+    for (std::size_t stream = 0; stream < kStreams; ++stream) {
+      const auto* line = reinterpret_cast<const __m256i*>(start + stream * kStreamBytes + offset);
+      seen |= line[0] | line[1];
+    }
+  }
+  asm volatile("" : : "x"(seen));
+}
+
+[[gnu::target("avx2,fma")]] void multiply_add() {
+  __m256 factor = _mm256_set1_ps(0.7F);
+  asm volatile("" : "+x"(factor));
+  __m256 sums[kChains] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the alignment.
+  for (int pass = 0; pass < kFmaPasses; ++pass) {
+#pragma GCC unroll 12
+    for (__m256& sum : sums) {
+      sum = _mm256_fmadd_ps(factor, factor, sum);
+      asm volatile("" : "+x"(sum));
+    }
+  }
+}
+
+Series rates(Series seconds, double amount) {
+  for (double& value : seconds) value = amount / value;
+  return seconds;
+}
+
+}  // namespace
+
+double Comparison::share_of_roofline(std::size_t contender, const Cost& cost) const {
+  Series least(bytes_per_second.size());
+  for (std::size_t round = 0; round < least.size(); ++round) {
+    least[round] = std::max(cost.bytes / bytes_per_second[round], cost.flops / flops_per_second[round]);
+  }
+  return median_ratio(least, seconds.at(contender));
+}
+
+Roofline::Roofline(std::optional<int> threads) : executor_(threads), memory_(rotation_bytes()) {
+  std::ranges::fill(memory_.bytes(), std::byte{1});
+}
+
+Comparison Roofline::compare(std::vector<Work> contenders, const Rounds& rounds) {
+  const auto read_tasks = static_cast<std::int64_t>(memory_.bytes().size() / kReadTaskBytes);
+  const std::int64_t fma_tasks = std::int64_t{kFmaTasksPerThread} * threads();
+  contenders.emplace_back([&] {
+    for_each_index(executor_, read_tasks,
+                   [&](std::int64_t task) { read_streams(&memory_.bytes()[task * kReadTaskBytes]); });
+  });
+  contenders.emplace_back(
+      [&] { for_each_index(executor_, fma_tasks, [](std::int64_t /*task*/) { multiply_add(); }); });
+
+  Comparison result;
+  result.seconds = interleave(contenders, rounds);
+  result.flops_per_second = rates(result.seconds.back(), kFmaTaskFlops * static_cast<double>(fma_tasks));
+  result.seconds.pop_back();
+  result.bytes_per_second = rates(result.seconds.back(), static_cast<double>(read_tasks * kReadTaskBytes));
+  result.seconds.pop_back();
+  return result;
+}
+
+}  // namespace blockjit::measure

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <vector>
+
+namespace blockjit::measure {
+
+using Work = std::function<void()>;
+
+/// One value for each round of a comparison.
+using Series = std::vector<double>;
+
+struct Rounds {
+  int least = 3;
+  int most = 31;
+  double seconds = 1.0;  ///< After `least` rounds, no new one starts once this much time is spent.
+};
+
+template <typename Body>
+double seconds_of(const Body& body) {
+  const auto start = std::chrono::steady_clock::now();
+  body();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// Times A, B, C, A, B, C and so on, after a warm-up, and returns each one's seconds a call.
+///
+/// A shared machine's speed drifts within seconds, so compare contenders with `median_ratio`,
+/// which pairs the values of one round.
+std::vector<Series> interleave(const std::vector<Work>& contenders, const Rounds& rounds);
+
+double median(Series values);
+double median_ratio(const Series& numerators, const Series& denominators);
+
+}  // namespace blockjit::measure

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "tools/measure/timing.hpp"
+
+namespace blockjit::peers {
+
+/// Dense row-major f32.
+struct Matrix {
+  std::span<float> values;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+};
+
+/// Another library's way to run a layer. It converts the weights once, to rotating copies.
+class Peer {
+ public:
+  Peer() = default;
+  Peer(const Peer&) = delete;
+  Peer& operator=(const Peer&) = delete;
+  virtual ~Peer() = default;
+
+  [[nodiscard]] virtual std::string name() const = 0;
+  /// The relative error that its own rounding of the operands can explain.
+  [[nodiscard]] virtual double tolerance() const = 0;
+  /// A call that computes out = a * transpose(weights). It is valid until the next `bind`.
+  virtual measure::Work bind(const Matrix& a, const Matrix& out) = 0;
+};
+
+/// Each `start_` function holds its library to AVX2, or throws, and describes it.
+std::string start_ggml();
+std::unique_ptr<Peer> make_ggml_q8_0(const Matrix& weights, int threads);
+std::unique_ptr<Peer> make_ggml_bf16(const Matrix& weights, int threads);
+
+std::string start_onednn();
+std::unique_ptr<Peer> make_onednn_f32(const Matrix& weights);
+/// A hit in oneDNN's primitive cache, from a primitive descriptor that is already made.
+measure::Work onednn_cache_hit(std::int64_t m, std::int64_t n, std::int64_t k);
+
+}  // namespace blockjit::peers
