@@ -52,8 +52,8 @@ GemmSpec checked(GemmSpec spec) {
     return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '-' || c == '_';
   };
   if (!std::ranges::all_of(spec.variant, in_name)) {
-    fail(ErrorCode::invalid_spec, "gemm: variant is {}, but a name has only letters, digits, - and _",
-         quote(spec.variant));
+    fail(ErrorCode::invalid_spec,
+         "gemm: variant is {}, but a name has only letters, digits, - and _", quote(spec.variant));
   }
   return spec;
 }

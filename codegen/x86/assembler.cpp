@@ -77,7 +77,8 @@ Binary Assembler::finish() {
 }
 
 RegExp Assembler::stack(int bytes) {
-  const auto offset = static_cast<int>(round_up(frame_bytes_, bytes < kVectorBytes ? kPointerBytes : kLineBytes));
+  const auto offset =
+      static_cast<int>(round_up(frame_bytes_, bytes < kVectorBytes ? kPointerBytes : kLineBytes));
   frame_bytes_ = offset + bytes;
   return rsp + offset;
 }

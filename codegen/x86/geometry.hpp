@@ -39,8 +39,8 @@ struct Geometry {
   Placement placement = Placement::packed;
 
   /// Whether a vector's lanes run along K in one row of the weights, rather than across 8 rows.
-  /// That reads row-major weights with no transposing, which one or two rows of activations have too
-  /// little arithmetic to hide. A block is then 8 columns, and a strip is one of them.
+  /// That reads row-major weights with no transposing, which one or two rows of activations have
+  /// too little arithmetic to hide. A block is then 8 columns, and a strip is one of them.
   [[nodiscard]] bool lanes_along_k() const {
     return placement == Placement::in_place && tiling.block_rows <= kMostRowsAlongK &&
            spec.k % PackedLayout::kKMultiple == 0;
@@ -61,7 +61,9 @@ struct Geometry {
   [[nodiscard]] int record_bytes() const { return record_scale_offset() + kVectorBytes; }
 
   /// The vectors of weights in a register tile.
-  [[nodiscard]] int strips() const { return lanes_along_k() ? kLanes / tiling.rows : tiling.vectors; }
+  [[nodiscard]] int strips() const {
+    return lanes_along_k() ? kLanes / tiling.rows : tiling.vectors;
+  }
   [[nodiscard]] int panels() const { return lanes_along_k() ? tiling.rows : tiling.panels; }
   [[nodiscard]] int panel_cols() const { return strips() * (lanes_along_k() ? 1 : kLanes); }
   [[nodiscard]] int block_cols() const { return panels() * panel_cols(); }

@@ -14,6 +14,9 @@ constexpr std::int64_t kRowsPerPass = 512;
 constexpr std::int64_t kParallelMultiplies = 1 << 17;
 constexpr std::int64_t kParallelActivations = 1 << 14;
 
+/// A wide block reads the activations a quarter as often, but makes a quarter as many tasks.
+constexpr std::int64_t kLeastWideN = 2048;
+
 constexpr Tiling kOneRow{.rows = 1, .vectors = 4, .block_rows = 1};
 constexpr Tiling kTwoRows{.rows = 2, .vectors = 4, .block_rows = 2};
 constexpr Tiling kFourRows{.rows = 4, .vectors = 3, .block_rows = 4};
@@ -29,7 +32,8 @@ Tiling with_decode(Tiling tiling, Decode decode) {
 std::vector<Tiling> candidates() {
   std::vector<Tiling> tilings;
   for (const Decode decode : {Decode::shift, Decode::half}) {
-    for (const Tiling& tiling : {kOneRow, kTwoRows, kFourRows, kSixRows, kNarrowBlock, kWideBlock}) {
+    for (const Tiling& tiling :
+         {kOneRow, kTwoRows, kFourRows, kSixRows, kNarrowBlock, kWideBlock}) {
       tilings.push_back(with_decode(tiling, decode));
     }
   }
@@ -114,8 +118,8 @@ Plan plan(const Spec& any, Target /*target*/, Vendor vendor) {
   serve_up_to(2, kTwoRows);
   serve_up_to(4, kFourRows);
   serve_up_to(6, kSixRows);
-  serve_up_to(32, kNarrowBlock);
-  serve_up_to(MRange{}.max, kWideBlock);
+  if (spec.n >= kLeastWideN) serve_up_to(kNarrowBlock.block_rows, kNarrowBlock);
+  serve_up_to(MRange{}.max, spec.n >= kLeastWideN ? kWideBlock : kNarrowBlock);
   return plan;
 }
 

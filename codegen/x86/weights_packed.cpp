@@ -25,7 +25,8 @@ class PackedSource final : public WeightSource {
     load_strip_registers(first_quads_, kPointerBytes / kLanes);
     const std::int64_t lead_bytes = std::int64_t{lead()} * PackedLayout::kStripRows;
     const std::int64_t to_next_block =
-        std::int64_t{geometry.block_cols() / kLanes - 1} * strip_bytes() + PackedLayout::kHeaderBytes;
+        std::int64_t{geometry.block_cols() / kLanes - 1} * strip_bytes() +
+        PackedLayout::kHeaderBytes;
     as.mov(kPrefetch, lead_bytes);
     as.mov(rax, lead_bytes + to_next_block);
     compare_lead_with_end();
@@ -53,7 +54,9 @@ class PackedSource final : public WeightSource {
   }
 
  private:
-  [[nodiscard]] int strip_bytes() const { return static_cast<int>(geometry.packed().strip_bytes()); }
+  [[nodiscard]] int strip_bytes() const {
+    return static_cast<int>(geometry.packed().strip_bytes());
+  }
 
   RegExp first_quads_;  ///< A pointer for each strip of the block.
 };

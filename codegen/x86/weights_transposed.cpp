@@ -12,9 +12,17 @@ constexpr Reg64 kStride = r15;
 constexpr Ymm kSummary = ymm15;
 constexpr Ymm kTopBits = ymm14;
 
-/// The codes of one row that one transposition takes.
-constexpr int kPiece = 16;
-constexpr int kStep = PackedLayout::kKMultiple;
+// While a tile multiplies, the same registers steer its prefetches.
+constexpr Reg64 kAdvance = r12;
+constexpr Reg64 kAdvanceFlip = r14;
+constexpr Reg64 kStripStride = r13;
+constexpr Reg64 kThreeStripStrides = r15;
+
+/// base + index * stride, for an index up to 3.
+RegExp nth(const Reg64& base, int index, const Reg64& stride, const Reg64& three_strides) {
+  if (index == 0) return base;
+  return index == 3 ? base + three_strides : base + stride * index;
+}
 
 /// Packs one panel and chunk of row-major weights at a time, into L1. It takes any strides.
 class TransposingSource final : public WeightSource {
@@ -52,27 +60,44 @@ class TransposingSource final : public WeightSource {
       as.jle(done);
     }
     as.L(done);
+    aim_prefetches();
+  }
 
+  // The prefetches walk down the 8 rows of every strip, a line at a time. They are spread over the
+  // loop so that memory stays busy.
+  void step(int /*step*/, const std::array<Ymm, 2>& /*temps*/) override {
+    for (int row = 0; row < ceil_div(kLineBytes, geometry.chunk()); ++row) {
+      for (int strip = 0; strip < geometry.strips(); ++strip) {
+        prefetch(nth(kPrefetch, strip, kStripStride, kThreeStripStrides) + lead());
+      }
+      as.add(kPrefetch, kAdvance);
+      if (has_two_lines()) as.xor_(kAdvance, kAdvanceFlip);
+    }
+  }
+
+ private:
+  [[nodiscard]] bool has_two_lines() const { return geometry.chunk() > kLineBytes; }
+
+  void aim_prefetches() {
     as.mov(kPrefetch, first_row_);
     as.add(kPrefetch, frame.k);
     as.imul(rax, kStride, geometry.block_cols());
     as.lea(rax, ptr[kPrefetch + rax - geometry.padded_k()]);
     compare_lead_with_end();
     as.cmovge(kPrefetch, rax);
-  }
 
-  // The prefetches walk down the panel's rows, spread over the loop so that memory stays busy.
-  void step(int step, const std::array<Ymm, 2>& /*temps*/) override {
-    const std::int64_t rows = ceil_div(geometry.panel_cols(), geometry.chunk() / step);
-    for (int row = 0; row < rows; ++row) {
-      for (int line = 0; line < geometry.chunk(); line += kLineBytes) {
-        prefetch(kPrefetch + lead() + line);
-      }
-      as.add(kPrefetch, kStride);
+    if (has_two_lines()) {
+      // Alternately to the row's second line, and to the next row's first.
+      as.mov(kAdvance, kLineBytes);
+      as.lea(kAdvanceFlip, ptr[kStride - kLineBytes]);
+      as.xor_(kAdvanceFlip, kAdvance);
+    } else {
+      as.mov(kAdvance, kStride);
     }
+    as.imul(kStripStride, kStride, kLanes);
+    as.lea(kThreeStripStrides, ptr[kStripStride + kStripStride * 2]);
   }
 
- private:
   void pack_strip(int strip) {
     Label by_bytes;
     Label packed;
@@ -85,11 +110,11 @@ class TransposingSource final : public WeightSource {
     as.jne(by_bytes);
     as.mov(kIndexEnd, frame.k_end);
     if (geometry.spec.k != geometry.padded_k()) {
-      as.clamp(kIndexEnd, geometry.padded_k() - kStep);
+      as.clamp(kIndexEnd, geometry.padded_k() - kVectorBytes);
       as.cmp(kIndex, kIndexEnd);
       as.jge(by_bytes);
     }
-    pack_pieces(strip);
+    pack_vectors(strip);
     as.cmp(kIndex, frame.k_end);
     as.jge(packed);
     as.L(by_bytes);
@@ -99,28 +124,30 @@ class TransposingSource final : public WeightSource {
     as.vmovdqa(ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset], kSummary);
   }
 
-  void pack_pieces(int strip) {
+  // Transposes 8 rows of 32 codes at a time.
+  void pack_vectors(int strip) {
     const Reg64 rows = rdi;
-    const auto row_at = [](const Reg64& base, int row) {
-      if (row == 0) return RegExp(base);
-      return row == 3 ? base + kThreeStrides : base + kStride * row;
-    };
     as.lea(rows, ptr[kRows + kIndex]);
     as.lea(kLaterRows, ptr[rows + kStride * 4]);
-    as.loop(kIndex, kStep, kIndexEnd, [&] {
-      for (int k = 0; k < kStep; k += kPiece) {
-        for (int row = 0; row < 4; ++row) {
-          as.vmovdqu(Xmm(row), ptr[row_at(rows, row) + k]);
-          as.vinserti128(Ymm(row), Ymm(row), ptr[row_at(kLaterRows, row) + k], 1);
-        }
-        int index = k / PackedLayout::kQuadCodes;
-        for (const Ymm& codes : transpose_halves(as, {ymm0, ymm1, ymm2, ymm3}, ymm4)) {
-          as.vmovdqa(ptr[quad(strip, index++)], codes);
-          summarize(codes);
-        }
+    as.loop(kIndex, kVectorBytes, kIndexEnd, [&] {
+      for (int row = 0; row < 4; ++row) {
+        as.vmovdqu(Ymm(row), ptr[nth(rows, row, kStride, kThreeStrides)]);
+        as.vmovdqu(Ymm(4 + row), ptr[nth(kLaterRows, row, kStride, kThreeStrides)]);
       }
-      as.add(rows, kStep);
-      as.add(kLaterRows, kStep);
+      const auto first = transpose_halves(as, {ymm0, ymm1, ymm2, ymm3}, ymm8);
+      const auto later = transpose_halves(as, {ymm4, ymm5, ymm6, ymm7}, ymm9);
+      const Ymm codes = ymm10;
+      for (int index = 0; index < 2 * 4; ++index) {
+        if (index < 4) {
+          as.vinserti128(codes, first[index], Xmm(later[index].getIdx()), 1);
+        } else {
+          as.vperm2i128(codes, first[index - 4], later[index - 4], 0x31);
+        }
+        as.vmovdqa(ptr[quad(strip, index)], codes);
+        summarize(codes);
+      }
+      as.add(rows, kVectorBytes);
+      as.add(kLaterRows, kVectorBytes);
     });
   }
 
