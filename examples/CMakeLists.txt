@@ -1,0 +1,12 @@
+# This folder also builds on its own, against an installed blockjit.
+cmake_minimum_required(VERSION 3.25)
+project(blockjit_examples LANGUAGES CXX)
+
+if(NOT TARGET blockjit::blockjit)
+  find_package(blockjit REQUIRED)
+endif()
+
+foreach(example first_gemm run_layer)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE blockjit::blockjit)
+endforeach()

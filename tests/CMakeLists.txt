@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+list(FILTER sources EXCLUDE REGEX allocation_test)
+add_executable(blockjit-tests ${sources})
+target_link_libraries(blockjit-tests PRIVATE
+  blockjit_static GTest::gmock_main rapidcheck nlohmann_json::nlohmann_json)
+add_dependencies(blockjit-tests blockjit_command run_layer)
+# The tests' own code is not worth optimizing, but making their data is.
+list(FILTER sources INCLUDE REGEX "_test.cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+gtest_discover_tests(blockjit-tests DISCOVERY_MODE PRE_TEST)
+
+# Sanitizers replace malloc themselves, and add libraries to what is installed.
+if(NOT BLOCKJIT_SANITIZE)
+  add_executable(blockjit-allocation-test allocation_test.cpp)
+  target_link_libraries(blockjit-allocation-test PRIVATE blockjit::blockjit GTest::gtest_main)
+  gtest_discover_tests(blockjit-allocation-test DISCOVERY_MODE PRE_TEST)
+
+  add_test(NAME Install.AnOutsideProjectBuildsTheExamples
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples)
+  add_test(NAME Demo.Runs COMMAND blockjit-demo)
+endif()

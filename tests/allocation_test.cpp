@@ -1,0 +1,73 @@
+// A program of its own, because it replaces malloc. It uses the shared library, as a host does.
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <vector>
+
+#include <blockjit/blockjit.hpp>
+
+namespace {
+std::atomic<int> allocations = 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): glibc's own names.
+extern "C" {
+void* __libc_malloc(std::size_t size);
+void* __libc_calloc(std::size_t count, std::size_t size);
+void* __libc_realloc(void* old, std::size_t size);
+void* __libc_memalign(std::size_t alignment, std::size_t size);
+
+#pragma GCC visibility push(default)
+void* malloc(std::size_t size) noexcept { return ++allocations, __libc_malloc(size); }
+void* calloc(std::size_t count, std::size_t size) noexcept {
+  return ++allocations, __libc_calloc(count, size);
+}
+void* realloc(void* old, std::size_t size) noexcept {
+  return ++allocations, __libc_realloc(old, size);
+}
+void* memalign(std::size_t alignment, std::size_t size) noexcept {
+  return ++allocations, __libc_memalign(alignment, size);
+}
+void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
+  return memalign(alignment, size);
+}
+#pragma GCC visibility pop
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+namespace blockjit {
+namespace {
+
+TEST(Allocation, AWarmCallAndARepeatedCompileMakeNone) {
+  constexpr std::int64_t kSize = 512;
+  const std::vector<std::uint8_t> codes(kSize * kSize, 0x38);
+  const std::vector<float> ones(kSize * kSize, 1);
+  std::vector<float> out(kSize * kSize);
+  const TensorView weights(codes.data(), e4m3, {kSize, kSize});
+  const TensorView scales(ones.data(), f32, {4, 4});
+  const GemmSpec spec{.n = kSize, .k = kSize, .a = f32, .b = fp8_block(128, 128), .bias = f32};
+
+  for (const int threads : {1, 2}) {
+    Runtime runtime({.cache_dir = "", .jit = true, .num_threads = threads});
+    const PackedWeights packed = runtime.pack(weights);
+    const auto call_everything = [&] {
+      const int before = allocations;
+      for (const std::int64_t m : {1, 4, 200, 2}) {
+        for (const Operand& b : {Operand(weights, scales), Operand(packed, scales)}) {
+          runtime.compile(spec)({.a = TensorView(ones.data(), f32, {m, kSize}),
+                                 .b = b,
+                                 .out = {out.data(), f32, {m, kSize}},
+                                 .bias = {ones.data(), f32, {kSize}}});
+        }
+      }
+      return allocations - before;
+    };
+    EXPECT_GT(call_everything(), 0) << "the cold pass shows that the counter sees the library";
+    EXPECT_EQ(call_everything(), 0);
+    EXPECT_EQ(out[199 * kSize], kSize + 1);
+  }
+}
+
+}  // namespace
+}  // namespace blockjit

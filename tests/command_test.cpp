@@ -1,0 +1,156 @@
+// Runs the built programs as a user would.
+
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/helpers.hpp"
+#include "tests/support/safetensors_bytes.hpp"
+#include "tools/temporary_folder.hpp"
+
+namespace blockjit::test {
+namespace {
+
+using nlohmann::json;
+using testing::HasSubstr;
+
+const std::string kLayer = "n=64 k=256 a=bf16 b=e4m3:128x128 out=f32";
+
+class Command : public testing::Test {
+ protected:
+  /// Runs a shell command in the test's folder, with the built programs on the PATH.
+  int run(const std::string& command) {
+    ::setenv("TEST_FOLDER", folder.path().c_str(), 1);
+    ::setenv("TEST_PROGRAMS", std::filesystem::canonical("/proc/self/exe").parent_path().c_str(),
+             1);
+    const std::string script =
+        R"(cd "$TEST_FOLDER" && export PATH="$TEST_PROGRAMS:$PATH" BLOCKJIT_CACHE_DIR=cache && )" +
+        command + " >out 2>err";
+    const int status = std::system(script.c_str());
+    out = read_file(folder.path() / "out");
+    err = read_file(folder.path() / "err");
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  }
+
+  json run_json(const std::string& command) {
+    EXPECT_EQ(run(command + " --json"), 0) << err;
+    return json::parse(out);
+  }
+
+  TemporaryFolder folder;
+  std::string out;
+  std::string err;
+};
+
+TEST_F(Command, InfoNamesTheTargetCompilerAndCache) {
+  ASSERT_EQ(run("blockjit info"), 0) << err;
+  EXPECT_THAT(
+      out, testing::AllOf(HasSubstr("avx2"), HasSubstr("xbyak"), HasSubstr("/cache (writable)")));
+  EXPECT_THAT(
+      run_json(R"(blockjit info --cache-dir 'a"\b')")["caches"][0]["path"].get<std::string>(),
+      testing::EndsWith(R"(/a"\b)"));
+}
+
+TEST_F(Command, BenchSamplesTheRangeAndPrintsItsFields) {
+  const json rows = run_json("blockjit bench 'gemm m=2..5 " + kLayer + "' --in-place --threads 1");
+  std::vector<int> sizes;
+  for (const json& row : rows) {
+    sizes.push_back(row.at("m"));
+    EXPECT_EQ(row.at("spec"), "gemm m=2..5 " + kLayer);
+    EXPECT_EQ(row.at("target"), "avx2");
+    EXPECT_EQ(row.at("threads"), 1);
+    EXPECT_LT(row.at("error"), 1e-5);
+    for (const char* field : {"error", "gbps", "roofline"}) EXPECT_GT(row.at(field), 0) << field;
+    EXPECT_NEAR(row.at("gflops").get<double>() * row.at("seconds").get<double>() * 1e9,
+                2.0 * sizes.back() * 64 * 256, 1);
+  }
+  EXPECT_EQ(sizes, (std::vector{2, 4, 5}));
+}
+
+TEST_F(Command, BenchTimesEveryVariantAndMarksTheChosenOne) {
+  const std::string spec = "'gemm m=4 " + kLayer + "'";
+  const json plan = run_json("blockjit inspect " + spec)[0];
+  json names;
+  for (const json& row : run_json("blockjit bench --variants " + spec)) {
+    names.push_back(row.at("variant"));
+    EXPECT_EQ(row.at("chosen"), row.at("variant") == plan["buckets"][0]["variant"]);
+  }
+  EXPECT_EQ(names, plan["variants"]);
+}
+
+TEST_F(Command, InspectDisassembles) {
+  ASSERT_EQ(run("blockjit inspect 'gemm " + kLayer + "' --target avx2 --asm"), 0) << err;
+  EXPECT_THAT(out, testing::AllOf(HasSubstr("M = 3..4"), HasSubstr("multiply_packed:"),
+                                  HasSubstr("vfmadd231ps")));
+  EXPECT_THAT(out, testing::Not(testing::AnyOf(HasSubstr(" call "), HasSubstr("zmm"))));
+}
+
+TEST_F(Command, PrewarmedKernelsRunInAnotherProcessWithCompilingOff) {
+  write_file(folder.path() / "specs",
+             "\xEF\xBB\xBF# layers\r\n\r\nGEMM\tm=1 " + kLayer + " # first\r\ngemm m=1 " + kLayer);
+  const json cold = run_json("blockjit prewarm --manifest specs --target avx2,avx2 --jobs 2");
+  const json warm = run_json("blockjit prewarm --manifest specs");
+  EXPECT_EQ(cold.at("compiled"), 2);  // One for each vendor.
+  EXPECT_EQ(cold.at("cached"), 0);
+  EXPECT_EQ(warm.at("compiled"), 0);
+  EXPECT_EQ(warm.at("cached"), 2);
+  EXPECT_EQ(run("BLOCKJIT_JIT=off blockjit bench --manifest specs"), 0) << err;
+  EXPECT_EQ(run("BLOCKJIT_JIT=off blockjit bench 'gemm m=9 " + kLayer + "'"), 1);
+  EXPECT_THAT(err, HasSubstr("Run: blockjit prewarm"));
+}
+
+TEST_F(Command, PrewarmCountsAFailureAndGoesOn) {
+  EXPECT_EQ(
+      run("blockjit prewarm --json 'gemm n=4 k=4 a=f32 b=e4m3:2x2 out=f32' 'gemm " + kLayer + "'"),
+      1);
+  EXPECT_EQ(json::parse(out).at("failed"), 1);
+  EXPECT_GT(json::parse(out).at("compiled"), 0);
+}
+
+TEST_F(Command, TheDefaultCacheIsPrivate) {
+  ASSERT_EQ(run("umask 0; BLOCKJIT_CACHE_DIR= XDG_CACHE_HOME=$PWD blockjit prewarm 'gemm " +
+                kLayer + "'"),
+            0)
+      << err;
+  EXPECT_EQ(std::filesystem::status(folder.path() / "blockjit").permissions(),
+            std::filesystem::perms::owner_all);
+}
+
+TEST_F(Command, BadUsageExitsWithTwoAndSaysWhy) {
+  write_file(folder.path() / "specs", "gemm " + kLayer + "\n\ngemm n=x\n");
+  for (const auto& [arguments, text] : std::vector<std::pair<std::string, const char*>>{
+           {"", "subcommand"},
+           {"bench", "no specs"},
+           {"bench gemm n=4", "in quotes"},
+           {"bench 'gemm n=4'", "k= is missing"},
+           {"bench --threads 0", "--threads"},
+           {"prewarm --manifest specs", "specs:3: gemm: n is 'x'"},
+           {"prewarm --target z80 'gemm " + kLayer + "'", "unknown target 'z80'"},
+           {"inspect 'gemm variant=x " + kLayer + "'", "variant is 'x'"},
+       }) {
+    EXPECT_EQ(run("blockjit " + arguments), 2) << arguments;
+    EXPECT_THAT(err, HasSubstr(text));
+    EXPECT_EQ(out, "");
+  }
+  EXPECT_FALSE(std::filesystem::exists(folder.path() / "cache"));
+  EXPECT_EQ(run("blockjit prewarm --manifest absent"), 1);
+  EXPECT_THAT(err, HasSubstr("cannot read absent: No such file"));
+}
+
+TEST_F(Command, TheExampleRunsALayerOfACheckpoint) {
+  std::string data;
+  for (int i = 0; i < 130 * 200; ++i) data += static_cast<char>(i * 37 % 127 + i % 2 * 128);
+  data += "\x01\x3C\x40\x3B\x80\xBC\x10\x3D";  // Four bf16 scales.
+  write_file(folder.path() / "model.safetensors",
+             safetensors_bytes(
+                 "{" + safetensors_entry("up.weight", "F8_E4M3", "130,200", 0, 26000) + "," +
+                     safetensors_entry("up.weight_scale_inv", "BF16", "2,2", 26000, 26008) + "}",
+                 data));
+  ASSERT_EQ(run("run_layer model.safetensors"), 0) << out << err;
+  EXPECT_THAT(out, HasSubstr("up: gemm n=130 k=200 a=f32 b=e4m3:128x128:bf16 out=f32"));
+  EXPECT_EQ(run("run_layer model.safetensors down"), 1);
+  EXPECT_THAT(err, HasSubstr("has no tensor 'down.weight'"));
+}
+
+}  // namespace
+}  // namespace blockjit::test

@@ -1,0 +1,199 @@
+// Exact results and special values, on every variant.
+
+#include <xmmintrin.h>
+
+#include <cmath>
+
+#include "runtime/reference/elements.hpp"
+#include "runtime/reference/gemm.hpp"
+#include "tests/support/gemm_case.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace blockjit::test {
+namespace {
+
+template <typename Check>
+void on_every_path(GemmCase& call, const Check& check) {
+  for (const GemmKernel& kernel : every_variant(call.spec)) {
+    for (const Weights weights : kBothWeights) {
+      SCOPED_TRACE(to_string(kernel.spec()) +
+                   (weights == Weights::packed ? " packed" : " in place"));
+      call.run(kernel, weights);
+      check();
+      if (testing::Test::HasFailure()) return;
+    }
+  }
+}
+
+/// Each output must be the float64 result, rounded to f32 and then to its own type.
+void expect_exact(GemmCase& call) {
+  const auto expected = reference::gemm(call.spec, call.args(), reference::sample(call.m, call.m),
+                                        reference::sample(call.spec.n, call.spec.n));
+  on_every_path(call, [&] {
+    for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
+      const double wanted = reference::decode(
+          call.spec.out,
+          reference::encode(call.spec.out,
+                            reference::decode(f32, reference::encode(f32, expected[i]))));
+      const double got = call.out.value(i / call.spec.n, i % call.spec.n);
+      ASSERT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted)))
+          << "row " << i / call.spec.n << ", column " << i % call.spec.n << ": " << got << ", not "
+          << wanted;
+    }
+  });
+}
+
+void make_one_hot(GuardedMatrix& matrix) {
+  const std::uint32_t one = reference::encode(matrix.view().dtype(), 1);
+  matrix.fill(
+      [&](std::int64_t row, std::int64_t col) { return row % matrix.cols() == col ? one : 0; });
+}
+
+/// Row r holds code r, in a column that moves along with it.
+void place_every_code(GuardedMatrix& matrix) {
+  matrix.fill([&](std::int64_t row, std::int64_t col) {
+    return static_cast<std::uint32_t>(row * 5 % matrix.cols() == col ? row % 256 : 0);
+  });
+}
+
+TEST(GemmNumerics, OneHotActivationsReturnEveryCodeTimesItsScale) {
+  for (const char* rest : {"a=f32 b=e4m3:128x128 out=f32", "a=bf16 b=e4m3:1x32:bf16 out=bf16",
+                           "a=f16 b=e4m3:row:f16 out=f16", "a=bf16 b=mxfp8:swizzled out=f32"}) {
+    for (const char* k : {"k=160 ", "k=45 "}) {
+      const GemmSpec spec = parse_gemm(std::string("gemm n=256 ") + k + rest);
+      GemmCase call(spec, spec.k);
+      make_one_hot(call.a.values);
+      place_every_code(call.b.values);
+      expect_exact(call);
+    }
+  }
+}
+
+TEST(GemmNumerics, EveryFiniteCodeIsExactAtEveryPosition) {
+  GemmCase call(parse_gemm("gemm n=254 k=64 a=f32 b=e4m3:tensor out=f32"), 64);
+  make_one_hot(call.a.values);
+  call.b.values.fill([](std::int64_t row, std::int64_t col) {
+    const auto code = static_cast<std::uint32_t>((row + col) % 254);
+    return code < 0x7F ? code : code + 1;
+  });
+  expect_exact(call);
+}
+
+TEST(GemmNumerics, EveryActivationCodeIsExact) {
+  GemmCase call(parse_gemm("gemm n=64 k=64 a=mxfp8 b=mxfp8 out=f32"), 256);
+  place_every_code(call.a.values);
+  make_one_hot(call.b.values);
+  expect_exact(call);
+}
+
+TEST(GemmNumerics, EveryScaleByteWorksWhileTheProductOfScalesIsNormal) {
+  for (std::uint32_t byte = 0; byte < 256; ++byte) {
+    GemmCase call(parse_gemm("gemm n=9 k=64 a=mxfp8 b=mxfp8 out=f32"), 1);
+    make_one_hot(call.a.values);
+    const std::uint32_t opposite = byte == 255 ? 127 : 254 - byte;
+    for (const int block : {0, 1}) {
+      call.a.set_scale_bits(0, block, block == 0 ? byte : opposite);
+      for (int row = 0; row < 9; ++row)
+        call.b.set_scale_bits(row, block, block == 0 ? opposite : byte);
+    }
+    expect_exact(call);
+  }
+}
+
+TEST(GemmNumerics, OutputsRoundToNearestEvenAndOverflowToInfinity) {
+  for (const char* out : {"out=bf16", "out=f16"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=9 k=1 a=f32 b=e4m3:tensor ") + out), 4096);
+    call.b.values.fill([](std::int64_t /*row*/, std::int64_t /*col*/) { return 0x38U; });
+    call.b.set_scale_bits(0, 0, reference::encode(f32, 1));
+    for (int row = 0; row < 4096; ++row)
+      call.a.values.set(row, 0, std::ldexp(1 + row * 0x1p-12, row % 61 - 30));
+    call.a.values.set_bits(0, 0, 0x7FFFFFFF);
+    call.a.values.set_bits(1, 0, 0x7F7FFFFF);
+    call.a.values.set(2, 0, -INFINITY);
+    expect_exact(call);
+  }
+}
+
+TEST(GemmNumerics, AlphaIsRoundedBeforeBiasIsAdded) {
+  GemmCase call(parse_gemm("gemm n=64 k=1 a=f32 b=e4m3:row out=f32 bias=f32"), 1,
+                {.alpha = Alpha::per_column});
+  make_one_hot(call.a.values);
+  on_every_path(call, [&] {
+    for (int col = 0; col < 64; ++col) {
+      const auto sum =
+          static_cast<float>(reference::dequantize_row(call.spec.b, call.b.operand(), col)[0]);
+      const float product = sum * static_cast<float>(call.alpha.value(0, col));
+      ASSERT_EQ(call.out.value(0, col), product + static_cast<float>(call.bias.value(0, col)));
+    }
+  });
+}
+
+TEST(GemmNumerics, TinyAndHugeRowsAreEachAccurateInOneCall) {
+  for (const char* a : {"a=f32", "a=bf16"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=64 k=1056 b=e4m3:128x128 out=f32 ") + a), 13);
+    for (int row = 0; row < 13; ++row) {
+      for (int k = 0; k < 1056; ++k)
+        call.a.values.set(row, k, call.a.values.value(row, k) * std::pow(10.0, 5 * row - 30));
+    }
+    const auto cols = reference::sample(64, 64);
+    on_every_path(call, [&] {
+      for (int row = 0; row < 13; ++row) {
+        EXPECT_LE(reference::relative_error(reference::read(call.out.view(), {row}, cols),
+                                            reference::gemm(call.spec, call.args(), {row}, cols)),
+                  1e-5)
+            << row;
+      }
+    });
+  }
+}
+
+TEST(GemmNumerics, ANanReachesItsRowOrColumnAndNoOther) {
+  for (const char* rest :
+       {"k=288 a=bf16 out=bf16", "k=300 a=f32 out=f16", "k=288 a=e4m3:1x128 out=f32"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=51 b=e4m3:1x128 ") + rest), 7);
+    const std::int64_t last = call.spec.k - 1;
+    call.a.values.set(2, 130, NAN);
+    call.a.values.set(6, last, -NAN);
+    call.b.values.set_bits(0, last, 0x7F);
+    call.b.values.set_bits(21, 0, 0xFF);
+    call.b.values.set_bits(50, 133, 0x7F);
+    call.b.set_scale_bits(33, 1, 0x7FC00000);
+    on_every_path(call, [&] {
+      for (int row = 0; row < 7; ++row) {
+        for (int col = 0; col < 51; ++col) {
+          const bool wanted =
+              row == 2 || row == 6 || col == 0 || col == 21 || col == 33 || col == 50;
+          ASSERT_EQ(std::isnan(call.out.value(row, col)), wanted) << row << ", " << col;
+        }
+      }
+    });
+  }
+}
+
+TEST(GemmNumerics, ZeroScalesGiveZero) {
+  GemmCase call(parse_gemm("gemm n=16 k=64 a=bf16 b=e4m3:tensor out=f32"), 3);
+  call.b.set_scale_bits(0, 0, 0);
+  expect_exact(call);
+}
+
+TEST(GemmNumerics, TheCallersMxcsrChangesNothingAndIsRestored) {
+  constexpr unsigned kHostile =
+      0x8000 | 0x6000 | 0x0040;  // Flush, truncate, and trap on everything.
+  GemmCase call(parse_gemm("gemm n=40 k=256 a=f32 b=e4m3:128x128 out=f16"), 5);
+  for (const GemmKernel& kernel : every_variant(call.spec)) {
+    const GemmArgs args = call.args();
+    kernel(args);
+    const auto usual = call.output_bits();
+    call.out.erase();
+    const unsigned before = _mm_getcsr();
+    _mm_setcsr(kHostile);
+    kernel(args);
+    const unsigned after = _mm_getcsr();
+    _mm_setcsr(before);
+    EXPECT_EQ(after, kHostile);
+    EXPECT_EQ(call.output_bits(), usual);
+  }
+}
+
+}  // namespace
+}  // namespace blockjit::test

@@ -1,0 +1,94 @@
+// The shapes of real layers, on the planner's variants and the default threads.
+
+#include "tests/support/gemm_case.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace blockjit::test {
+namespace {
+
+using Shape = std::pair<std::int64_t, std::int64_t>;
+
+void expect_right(GemmCase& call) {
+  for (const Weights weights : kBothWeights) {
+    call.run(shared_runtime().compile(call.spec), weights, nullptr);
+    EXPECT_TRUE(call.is_right(full_run() ? 256 : 131));
+  }
+}
+
+class W8A16 : public testing::TestWithParam<Shape> {};
+
+TEST_P(W8A16, MatchesTheReferenceWithAndWithoutBias) {
+  const auto [n, k] = GetParam();
+  constexpr std::array kTypes{f32, bf16, f16};
+  std::size_t turn = 0;
+  for (const std::int64_t m : {1, 4, 16, 64, 128}) {
+    GemmCase call({.n = n, .k = k, .a = kTypes[turn++ % 3], .b = fp8_block(128, 128), .bias = f32},
+                  m);
+    expect_right(call);
+    call.spec.bias.reset();
+    expect_right(call);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Layers, W8A16,
+                         testing::Values(Shape{128, 256}, Shape{256, 512}, Shape{512, 1024},
+                                         Shape{1024, 2048}, Shape{5120, 5120}, Shape{17408, 5120},
+                                         Shape{5120, 17408}));
+
+class W8A8 : public testing::TestWithParam<std::int64_t> {};
+
+// A quick run takes one K for each M and N, and so every K for each M.
+TEST_P(W8A8, MatchesTheReferenceWithSignedColumnMajorScales) {
+  constexpr std::array<std::int64_t, 6> kN{128, 512, 1024, 4096, 8192, 14080};
+  constexpr std::array<std::int64_t, 6> kK{512, 1024, 4096, 8192, 14080, 16384};
+  const std::int64_t m = GetParam();
+  for (std::size_t i = 0; i < kN.size(); ++i) {
+    for (std::size_t j = 0; j < kK.size(); ++j) {
+      if (!full_run() && (i + j + m) % kK.size() != 0) continue;
+      GemmCase call({.n = kN[i],
+                     .k = kK[j],
+                     .a = fp8_block(1, 128).with_layout(ScaleLayout::colmajor),
+                     .b = fp8_block(128, 128).with_layout(j % 2 == 0 ? ScaleLayout::rowmajor
+                                                                     : ScaleLayout::colmajor)},
+                    m);
+      expect_right(call);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Batches, W8A8, testing::Values(1, 3, 5, 127, 128, 512, 1024, 4096));
+
+TEST(AwkwardShapes, MatchTheReference) {
+  for (const auto& [n, k] :
+       {Shape{576, 7168}, Shape{5760, 2880}, Shape{1536, 576}, Shape{2048, 768}}) {
+    for (const std::int64_t m : {3, 5, 127}) {
+      for (const Format& format :
+           {fp8_block(1, 128), fp8_row, mxfp8.with_layout(ScaleLayout::swizzled)}) {
+        GemmCase call({.n = n, .k = k, .a = format, .b = format}, m);
+        expect_right(call);
+      }
+    }
+  }
+}
+
+TEST(HugeStrides, OffsetsPast32BitsWork) {
+  constexpr std::int64_t kStride = (std::int64_t{1} << 29) + 1;
+  GemmCase call(parse_gemm("gemm n=9 k=64 a=f32 b=e4m3:row out=f32"), 5);
+  // Only the pages that hold a row are ever touched.
+  const Mapping memory(9 * kStride);
+  GemmArgs args = call.args();
+  for (std::int64_t row = 0; row < 9; ++row) {
+    for (std::int64_t k = 0; k < 64; ++k) {
+      memory.bytes()[row * kStride + k] = static_cast<std::byte>(call.b.values.bits(row, k));
+    }
+  }
+  args.b = {TensorView(memory.bytes().data(), e4m3, {9, 64}, {kStride, 1}), args.b.scales()};
+  for (const GemmKernel& kernel : every_variant(call.spec)) {
+    call.out.erase();
+    kernel(args);
+    EXPECT_TRUE(call.is_right());
+  }
+}
+
+}  // namespace
+}  // namespace blockjit::test

@@ -1,0 +1,149 @@
+#include "tests/support/gemm_case.hpp"
+
+#include "runtime/reference/elements.hpp"
+#include "runtime/reference/gemm.hpp"
+
+namespace blockjit::test {
+namespace {
+
+GuardedMatrix make_scales(const Format& format, const ScaleGrid& grid, Spacing spacing,
+                          Flush flush) {
+  if (grid.swizzled()) return {format.scale_type(), 1, grid.size(), Spacing::dense, flush};
+  if (format.layout() == ScaleLayout::colmajor) spacing = Spacing::transposed;
+  return {format.scale_type(), grid.rows, grid.cols, spacing, flush};
+}
+
+std::uint32_t bell_bits(DType type, std::mt19937_64& random) {
+  return reference::encode(type, std::normal_distribution<double>()(random));
+}
+
+std::uint32_t finite_code(std::mt19937_64& random) {
+  const auto code = static_cast<std::uint32_t>(random() % 254);
+  return code < 0x7F ? code : code + 1;
+}
+
+// About 1/256, so that elements times scales are about 1 and f16 outputs stay finite.
+std::uint32_t scale_bits(DType type, std::mt19937_64& random) {
+  if (type == e8m0) return 117 + random() % 4;
+  const double magnitude = std::uniform_real_distribution<double>(0.25, 2)(random) / 256;
+  return reference::encode(type, random() % 2 == 0 ? magnitude : -magnitude);
+}
+
+}  // namespace
+
+RuntimeOptions isolated_options() {
+  return {.cache_dir = "",
+          .cache_path = std::vector<std::filesystem::path>{},
+          .jit = true,
+          .perf_map = false,
+          .log_level = LogLevel::warn};
+}
+
+Runtime& shared_runtime() {
+  static Runtime runtime(isolated_options());
+  return runtime;
+}
+
+GemmSpec parse_gemm(std::string_view text) { return Spec::parse(text).gemm(); }
+
+std::vector<GemmKernel> every_variant(GemmSpec spec) {
+  std::vector<GemmKernel> kernels;
+  for (const std::string& name : shared_runtime().variants(spec)) {
+    spec.variant = name;
+    kernels.push_back(shared_runtime().compile(spec));
+  }
+  return kernels;
+}
+
+TestOperand::TestOperand(const Format& format, std::int64_t rows, std::int64_t cols,
+                         Spacing spacing, Flush flush, std::mt19937_64& random)
+    : values(format.element(), rows, cols, spacing, flush),
+      format_(format),
+      grid_(format, rows, cols),
+      scales_(make_scales(format, grid_, spacing, flush)) {
+  values.fill([&](std::int64_t /*row*/, std::int64_t /*col*/) {
+    return format.scaled() ? finite_code(random) : bell_bits(format.element(), random);
+  });
+  for (std::int64_t r = 0; r < grid_.rows; ++r) {
+    for (std::int64_t c = 0; c < grid_.cols; ++c)
+      set_scale_bits(r, c, scale_bits(format.scale_type(), random));
+  }
+}
+
+Operand TestOperand::operand() const {
+  if (!format_.scaled()) return values.view();
+  return {values.view(), grid_.swizzled() ? scales_.vector() : scales_.view()};
+}
+
+void TestOperand::set_scale_bits(std::int64_t r, std::int64_t c, std::uint32_t bits) {
+  if (grid_.swizzled()) {
+    scales_.set_bits(0, reference::swizzled_offset(format_.layout(), r, c, grid_.cols), bits);
+  } else {
+    scales_.set_bits(r, c, bits);
+  }
+}
+
+GemmCase::GemmCase(const GemmSpec& gemm, std::int64_t rows, const CaseOptions& options)
+    : options_(options),
+      random_(options.seed),
+      spec(gemm),
+      m(rows),
+      a(spec.a, m, spec.k, options.a, options.flush, random_),
+      b(spec.b, spec.n, spec.k, options.b, options.flush, random_),
+      bias(spec.bias.value_or(f32), 1, spec.n, options.out, options.flush),
+      alpha(f32, 1, options.alpha == Alpha::per_column ? spec.n : 1, options.out, options.flush),
+      out(spec.out, m, spec.n, options.out, options.flush) {
+  for (GuardedMatrix* vector : {&bias, &alpha}) {
+    vector->fill([&](std::int64_t /*row*/, std::int64_t /*col*/) {
+      return bell_bits(vector->view().dtype(), random_);
+    });
+  }
+}
+
+GemmArgs GemmCase::args() const {
+  return {.a = a.operand(),
+          .b = b.operand(),
+          .out = out.view(),
+          .bias = spec.bias ? bias.vector() : TensorView(),
+          .alpha = options_.alpha != Alpha::none ? alpha.vector() : TensorView()};
+}
+
+void GemmCase::run(const GemmKernel& kernel, Weights weights, Executor* executor) {
+  GemmArgs call = args();
+  const GuardedBytes workspace(kernel.workspace_bytes(m), options_.flush);
+  call.workspace = {.data = workspace.bytes().data(), .bytes = workspace.bytes().size()};
+  call.executor = executor;
+
+  std::optional<GuardedBytes> memory;
+  if (weights == Weights::packed) {
+    // One thread, because ThreadSanitizer misreads libgomp.
+    RuntimeOptions serial = isolated_options();
+    serial.num_threads = 1;
+    const Runtime runtime(serial);
+    const auto bytes =
+        memory.emplace(runtime.packed_bytes(b.values.view()), options_.flush).bytes();
+    call.b = {runtime.pack(b.values.view(), Device::cpu(), bytes), call.b.scales()};
+  }
+  out.erase();
+  kernel(call);
+}
+
+testing::AssertionResult GemmCase::is_right(std::int64_t most) const {
+  const auto rows = reference::sample(m, most);
+  const auto cols = reference::sample(spec.n, most);
+  const double error = reference::relative_error(reference::read(out.view(), rows, cols),
+                                                 reference::gemm(spec, args(), rows, cols));
+  if (error <= reference::tolerance(spec.out)) return testing::AssertionSuccess();
+  return testing::AssertionFailure()
+         << to_string(spec) << " at M=" << m << " has an error of " << error;
+}
+
+std::vector<std::uint32_t> GemmCase::output_bits() const {
+  std::vector<std::uint32_t> bits;
+  for (std::int64_t row = 0; row < m; ++row) {
+    for (std::int64_t col = 0; col < spec.n; ++col) bits.push_back(out.bits(row, col));
+  }
+  return bits;
+}
+
+}  // namespace blockjit::test

@@ -1,0 +1,76 @@
+#include "tests/support/guarded.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "codegen/sizes.hpp"
+#include "runtime/reference/elements.hpp"
+
+namespace blockjit::test {
+namespace {
+
+constexpr std::int64_t kPage = 4096;
+constexpr std::byte kPoison{0xFF};
+
+Dims strides_of(std::int64_t rows, std::int64_t cols, Spacing spacing) {
+  if (spacing == Spacing::padded_rows) return {cols + 13, 1};
+  if (spacing == Spacing::transposed) return {1, rows + 3};
+  if (spacing == Spacing::spread) return {3 * cols + 1, 3};
+  if (spacing == Spacing::reversed) return {-cols, 1};
+  return {cols, 1};
+}
+
+}  // namespace
+
+GuardedBytes::GuardedBytes(std::size_t size, Flush flush)
+    : mapping_(round_up(static_cast<std::int64_t>(size), kPage) + 2 * kPage),
+      pages_(mapping_.bytes().subspan(kPage, mapping_.bytes().size() - 2 * kPage)),
+      bytes_(flush == Flush::start ? pages_.first(size) : pages_.last(size)) {
+  for (std::byte* guard : {mapping_.bytes().data(), pages_.data() + pages_.size()}) {
+    if (::mprotect(guard, kPage, PROT_NONE) != 0) throw std::runtime_error("no guard page");
+  }
+  std::ranges::fill(pages_, kPoison);
+}
+
+GuardedMatrix::GuardedMatrix(DType type, std::int64_t rows, std::int64_t cols, Spacing spacing,
+                             Flush flush)
+    : type_(type),
+      rows_(rows),
+      cols_(cols),
+      strides_(strides_of(rows, cols, spacing)),
+      memory_(((rows - 1) * std::abs(strides_[0]) + (cols - 1) * strides_[1] + 1) * byte_size(type),
+              flush),
+      origin_(&memory_.bytes()[strides_[0] < 0 ? (1 - rows) * strides_[0] * byte_size(type) : 0]) {}
+
+TensorView GuardedMatrix::view() const { return {origin_, type_, {rows_, cols_}, strides_}; }
+
+TensorView GuardedMatrix::vector() const { return {origin_, type_, {cols_}, {strides_[1]}}; }
+
+std::uint32_t GuardedMatrix::bits(std::int64_t row, std::int64_t col) const {
+  return reference::load_bits(type_, origin_, row * strides_[0] + col * strides_[1]);
+}
+
+double GuardedMatrix::value(std::int64_t row, std::int64_t col) const {
+  return reference::decode(type_, bits(row, col));
+}
+
+void GuardedMatrix::set_bits(std::int64_t row, std::int64_t col, std::uint32_t bits) {
+  reference::store_bits(type_, origin_, row * strides_[0] + col * strides_[1], bits);
+}
+
+void GuardedMatrix::set(std::int64_t row, std::int64_t col, double value) {
+  set_bits(row, col, reference::encode(type_, value));
+}
+
+bool GuardedMatrix::is_untouched() const {
+  return std::ranges::all_of(memory_.pages(), [](std::byte byte) { return byte == kPoison; });
+}
+
+void GuardedMatrix::erase() {
+  fill([](std::int64_t /*row*/, std::int64_t /*col*/) { return ~0U; });
+}
+
+}  // namespace blockjit::test
