@@ -13,7 +13,8 @@ namespace {
 // The two enums agree from `trace` to `error`.
 spdlog::level::level_enum to_spdlog(LogLevel level) {
   static_assert(static_cast<int>(LogLevel::error) == spdlog::level::err);
-  return level == LogLevel::off ? spdlog::level::off : static_cast<spdlog::level::level_enum>(level);
+  return level == LogLevel::off ? spdlog::level::off
+                                : static_cast<spdlog::level::level_enum>(level);
 }
 
 class HostSink final : public spdlog::sinks::base_sink<std::mutex> {

@@ -18,11 +18,13 @@ std::string read_text(const std::filesystem::path& path) {
   while (file.read(buffer.data(), buffer.size()) || file.gcount() > 0) {
     text.append(buffer.data(), file.gcount());
     if (text.find('\0', text.size() - file.gcount()) != std::string::npos) {
-      fail(ErrorCode::bad_file, "{} is not UTF-8 text; if it is UTF-16, save it as UTF-8", path.string());
+      fail(ErrorCode::bad_file, "{} is not UTF-8 text; if it is UTF-16, save it as UTF-8",
+           path.string());
     }
   }
   if (!file.eof()) {
-    fail(ErrorCode::bad_file, "cannot read {}: {}", path.string(), std::generic_category().message(errno));
+    fail(ErrorCode::bad_file, "cannot read {}: {}", path.string(),
+         std::generic_category().message(errno));
   }
   return text;
 }

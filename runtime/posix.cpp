@@ -26,7 +26,8 @@ auto checked(Call call) {
 std::span<std::byte> map(std::size_t bytes, int protection, int flags, int descriptor) {
   void* const start = ::mmap(nullptr, bytes, protection, MAP_PRIVATE | flags, descriptor, 0);
   if (start == MAP_FAILED) {
-    fail(ErrorCode::system, "cannot map {} bytes: {}", bytes, std::generic_category().message(errno));
+    fail(ErrorCode::system, "cannot map {} bytes: {}", bytes,
+         std::generic_category().message(errno));
   }
   return {static_cast<std::byte*>(start), bytes};
 }
@@ -34,12 +35,13 @@ std::span<std::byte> map(std::size_t bytes, int protection, int flags, int descr
 }  // namespace
 
 File::File(const std::filesystem::path& path, int flags, mode_t mode)
-    : descriptor_(checked([&] { return ::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode); })) {}
+    : descriptor_(
+          checked([&] { return ::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode); })) {}
 
 File::~File() { ::close(descriptor_); }
 
 struct stat File::status() const {
-  struct stat status {};
+  struct stat status{};
   checked([&] { return ::fstat(descriptor_, &status); });
   return status;
 }
@@ -66,7 +68,8 @@ void File::sync() const {
   checked([&] { return ::fsync(descriptor_); });
 }
 
-Mapping::Mapping(std::size_t bytes) : bytes_(map(bytes, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1)) {
+Mapping::Mapping(std::size_t bytes)
+    : bytes_(map(bytes, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1)) {
   if (bytes >= kHugePageBytes) ::madvise(bytes_.data(), bytes, MADV_HUGEPAGE);
 }
 

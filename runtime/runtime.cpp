@@ -88,7 +88,8 @@ GemmKernel Runtime::compile(const GemmSpec& spec, Device device) {
   const Plan plan = make_plan(checked, kernel.target, host_vendor());
   for (const Bucket& bucket : plan.buckets) {
     kernel.choices.push_back(
-        {.m = bucket.m, .code = state_->load(checked, kernel.target, plan.variants[bucket.variant])});
+        {.m = bucket.m,
+         .code = state_->load(checked, kernel.target, plan.variants[bucket.variant])});
   }
   const GemmKernel handle(std::make_shared<GemmKernel::State>(std::move(kernel)));
   const std::scoped_lock lock(state_->kernels_mutex);

@@ -54,7 +54,8 @@ LogLevel parse_level(std::string_view text) {
   for (std::size_t level = 0; level < kNames.size(); ++level) {
     if (word == kNames[level]) return static_cast<LogLevel>(level);
   }
-  fail(ErrorCode::invalid_argument, "{} is not trace, debug, info, warn, error or off", quote(text));
+  fail(ErrorCode::invalid_argument, "{} is not trace, debug, info, warn, error or off",
+       quote(text));
 }
 
 std::vector<fs::path> parse_folders(std::string_view text) {

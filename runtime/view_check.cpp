@@ -32,7 +32,8 @@ ViewCheck::ViewCheck(std::string_view name, const TensorView& view, DType type, 
     fail(kCode, "{} has dtype {}, but must be {}", name, to_string(view.dtype()), to_string(type));
   }
   if (view.device() != device) {
-    fail(kCode, "{} is on {}, but must be on {}", name, to_string(view.device()), to_string(device));
+    fail(kCode, "{} is on {}, but must be on {}", name, to_string(view.device()),
+         to_string(device));
   }
   const std::int64_t elements = element_count(view.shape());
   if (elements == 0) return;

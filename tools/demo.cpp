@@ -1,4 +1,5 @@
-// Runs one FP8 layer on built-in data, and shows its error, its speed and how long it takes to start.
+// Runs one FP8 layer on built-in data, and shows its error, its speed and how long it takes to
+// start.
 
 #include <fmt/format.h>
 
@@ -19,7 +20,8 @@ namespace {
 GemmKernel start(const char* label, const RuntimeOptions& options, const GemmSpec& spec) {
   std::optional<Runtime> runtime;
   GemmKernel kernel;
-  const double seconds = measure::seconds_of([&] { kernel = runtime.emplace(options).compile(spec); });
+  const double seconds =
+      measure::seconds_of([&] { kernel = runtime.emplace(options).compile(spec); });
   const CacheCounts counts = runtime ? runtime->counts() : CacheCounts{};
   fmt::print("{:<12}{:8.2f} ms  ({} variants compiled, {} read from disk)\n", label, 1e3 * seconds,
              counts.compiled, counts.cached);
@@ -31,20 +33,25 @@ void demo() {
   const TemporaryFolder cache;
   const RuntimeOptions options{.cache_dir = cache.path(), .cache_path = {{}}, .jit = true};
   const Runtime runtime(options);
-  fmt::print("{}\n{}, target {}\n\n", to_string(spec), measure::cpu_name(), runtime.target().name());
+  fmt::print("{}\n{}, target {}\n\n", to_string(spec), measure::cpu_name(),
+             runtime.target().name());
   start("cold start", options, spec);
   const GemmKernel kernel = start("warm start", options, spec);
 
   measure::Roofline roofline(Settings(options).num_threads);
   measure::LayerWeights weights(runtime, spec);
-  fmt::print("\nOn {} threads, with packed weights that come from memory:\n{:>5}{:>10}{:>10}{:>10}{:>16}\n",
-             roofline.threads(), "M", "ms", "GFLOP/s", "roofline", "relative error");
+  fmt::print(
+      "\nOn {} threads, with packed weights that come from "
+      "memory:\n{:>5}{:>10}{:>10}{:>10}{:>16}\n",
+      roofline.threads(), "M", "ms", "GFLOP/s", "roofline", "relative error");
   for (const std::int64_t m : {1, 4, 16, 128}) {
     measure::GemmProblem problem(spec, m, weights);
     const double error = problem.check(kernel, measure::Weights::packed);
-    const auto result = roofline.compare({[&] { problem.run(kernel, measure::Weights::packed); }}, {.seconds = 0.5});
+    const auto result = roofline.compare({[&] { problem.run(kernel, measure::Weights::packed); }},
+                                         {.seconds = 0.5});
     const double seconds = measure::median(result.seconds[0]);
-    fmt::print("{:>5}{:>10.2f}{:>10.1f}{:>9.0f}%{:>16.1e}\n", m, 1e3 * seconds, problem.cost().flops / seconds / 1e9,
+    fmt::print("{:>5}{:>10.2f}{:>10.1f}{:>9.0f}%{:>16.1e}\n", m, 1e3 * seconds,
+               problem.cost().flops / seconds / 1e9,
                100 * result.share_of_roofline(0, problem.cost()), error);
   }
 }

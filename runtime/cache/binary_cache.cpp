@@ -25,11 +25,14 @@ struct BinaryCache::Request {
 };
 
 BinaryCache::BinaryCache(const Settings& settings, const Log& log)
-    : log_(log), jit_(settings.jit), searched_(settings.cache_path.begin(), settings.cache_path.end()) {
+    : log_(log),
+      jit_(settings.jit),
+      searched_(settings.cache_path.begin(), settings.cache_path.end()) {
   for (const CacheFolder& folder : searched_) {
     if (!folder.is_world_writable()) continue;
-    log_.write(LogLevel::warn, fmt::format("the cache folder {} is world-writable, so it is not used",
-                                           folder.path().string()));
+    log_.write(LogLevel::warn,
+               fmt::format("the cache folder {} is world-writable, so it is not used",
+                           folder.path().string()));
   }
   if (!settings.cache_dir.empty()) {
     searched_.push_back(writable_.emplace(settings.cache_dir, settings.cache_dir_is_default));

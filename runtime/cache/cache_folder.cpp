@@ -46,7 +46,7 @@ void make_folders(const fs::path& path, mode_t mode) {
 fs::path CacheFolder::file(const std::string& key) const { return path_ / (key + ".bjk"); }
 
 bool CacheFolder::is_world_writable() const {
-  struct stat status {};
+  struct stat status{};
   return ::stat(path_.c_str(), &status) == 0 && (status.st_mode & S_IWOTH) != 0;
 }
 

@@ -40,8 +40,9 @@ const SafetensorsFile::Metadata& SafetensorsFile::metadata() const {
 }
 
 TensorView SafetensorsFile::view(std::string_view name) const {
-  static const std::map<std::string_view, DType> kTypes{
-      {"F32", f32}, {"F16", f16}, {"BF16", bf16}, {"F8_E4M3", e4m3}, {"F4", e2m1}, {"F8_E8M0", e8m0}};
+  static const std::map<std::string_view, DType> kTypes{{"F32", f32},   {"F16", f16},
+                                                        {"BF16", bf16}, {"F8_E4M3", e4m3},
+                                                        {"F4", e2m1},   {"F8_E8M0", e8m0}};
   const auto found = tensors().find(name);
   if (found == tensors().end()) {
     fail(ErrorCode::invalid_argument, "{} has no tensor {}", state_->path, quote(name));

@@ -77,11 +77,11 @@ std::string_view header_text(std::span<const std::byte> file) {
 
 int bits_of(const std::string& name, const std::string& dtype) {
   static const std::map<std::string_view, int> kBits{
-      {"F4", 4},      {"F6_E2M3", 6}, {"F6_E3M2", 6},     {"BOOL", 8},        {"U8", 8},
-      {"I8", 8},      {"F8_E5M2", 8}, {"F8_E4M3", 8},     {"F8_E8M0", 8},     {"F8_E4M3FNUZ", 8},
-      {"I16", 16},    {"U16", 16},    {"F8_E5M2FNUZ", 8}, {"F16", 16},        {"BF16", 16},
-      {"I32", 32},    {"U32", 32},    {"F32", 32},        {"C64", 64},        {"F64", 64},
-      {"I64", 64},    {"U64", 64}};
+      {"F4", 4},   {"F6_E2M3", 6}, {"F6_E3M2", 6},     {"BOOL", 8},    {"U8", 8},
+      {"I8", 8},   {"F8_E5M2", 8}, {"F8_E4M3", 8},     {"F8_E8M0", 8}, {"F8_E4M3FNUZ", 8},
+      {"I16", 16}, {"U16", 16},    {"F8_E5M2FNUZ", 8}, {"F16", 16},    {"BF16", 16},
+      {"I32", 32}, {"U32", 32},    {"F32", 32},        {"C64", 64},    {"F64", 64},
+      {"I64", 64}, {"U64", 64}};
   const auto found = kBits.find(dtype);
   if (found == kBits.end()) fail(kCode, "{} has the unknown dtype {}", quote(name), quote(dtype));
   return found->second;
@@ -93,7 +93,8 @@ std::vector<std::int64_t> sizes_of(const std::string& name, const json& entry, c
            value.get<std::uint64_t>() <= std::uint64_t{std::numeric_limits<std::int64_t>::max()};
   };
   const auto list = entry.find(key);
-  if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
+  if (list == entry.end() || !list->is_array() ||
+      !std::all_of(list->begin(), list->end(), is_size)) {
     fail(kCode, "{} needs a list of sizes as its {}", quote(name), key);
   }
   return list->get<std::vector<std::int64_t>>();
@@ -128,8 +129,8 @@ SafetensorsFile::Tensor read_tensor(const std::string& name, const json& entry,
 
 SafetensorsFile::Metadata read_metadata(const json& entry) {
   if (entry.is_null()) return {};
-  if (!entry.is_object() ||
-      !std::all_of(entry.begin(), entry.end(), [](const json& value) { return value.is_string(); })) {
+  if (!entry.is_object() || !std::all_of(entry.begin(), entry.end(),
+                                         [](const json& value) { return value.is_string(); })) {
     fail(kCode, "its __metadata__ must map strings to strings");
   }
   return entry.get<SafetensorsFile::Metadata>();

@@ -30,7 +30,8 @@ static_assert(sizeof(Header) == kAlignment);
 ViewCheck checked(const TensorView& codes) {
   const ViewCheck check("pack: codes", codes, e4m3, Device::cpu());
   const Dims& shape = codes.shape();
-  if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMaxRows || shape[1] < 1 || shape[1] > kMaxK) {
+  if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMaxRows || shape[1] < 1 ||
+      shape[1] > kMaxK) {
     fail(kCode, "pack: codes has shape {}, but must be [n, k], from [1, 1] to [{}, {}]",
          to_string(shape), kMaxRows, kMaxK);
   }

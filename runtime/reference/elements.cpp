@@ -40,7 +40,8 @@ double magnitude_of(DType type, const Fields& fields, std::uint32_t bits) {
   const std::uint32_t one = 1U << fields.mantissa_bits;
   const auto exponent = static_cast<int>(bits / one);
   const int least = fields.min_exponent() - fields.mantissa_bits;
-  return exponent == 0 ? std::ldexp(bits, least) : std::ldexp(one + bits % one, least + exponent - 1);
+  return exponent == 0 ? std::ldexp(bits, least)
+                       : std::ldexp(one + bits % one, least + exponent - 1);
 }
 
 }  // namespace

@@ -71,7 +71,8 @@ std::vector<double> gemm(const GemmSpec& spec, const GemmArgs& args, const Indic
     const double alpha = args.alpha ? at(args.alpha, cols[j]) : 1;
     const double bias = args.bias ? at(args.bias, cols[j]) : 0;
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      out[i * cols.size() + j] = alpha * std::inner_product(b.begin(), b.end(), a[i].begin(), 0.0) + bias;
+      out[i * cols.size() + j] =
+          alpha * std::inner_product(b.begin(), b.end(), a[i].begin(), 0.0) + bias;
     }
   }
   return out;

@@ -14,7 +14,8 @@ std::vector<Spec> Arguments::all_specs() const {
     if (seen.insert(to_string(spec)).second) all.push_back(spec);
   };
   for (const std::string& text : specs) {
-    if (text == "gemm") fail(ErrorCode::invalid_spec, "put each spec in quotes: 'gemm n=... k=...'");
+    if (text == "gemm")
+      fail(ErrorCode::invalid_spec, "put each spec in quotes: 'gemm n=... k=...'");
     add(Spec::parse(text));
   }
   for (const std::string& path : manifests) std::ranges::for_each(read_manifest(path), add);

@@ -20,11 +20,11 @@ std::set<std::int64_t> sample_m(const MRange& range) {
 }
 
 void print_row(const Json& row) {
-  fmt::print("{:>6}  {:<14}{:>11.4f}{:>10.1f}{:>8.1f}{:>9.0f}%{:>10.1e}{}\n", row["m"].get<std::int64_t>(),
-             row["variant"].get<std::string>(), 1e3 * row["seconds"].get<double>(),
-             row["gflops"].get<double>(), row["gbps"].get<double>(),
-             100 * row["roofline"].get<double>(), row["error"].get<double>(),
-             row["chosen"].get<bool>() ? "  chosen" : "");
+  fmt::print("{:>6}  {:<14}{:>11.4f}{:>10.1f}{:>8.1f}{:>9.0f}%{:>10.1e}{}\n",
+             row["m"].get<std::int64_t>(), row["variant"].get<std::string>(),
+             1e3 * row["seconds"].get<double>(), row["gflops"].get<double>(),
+             row["gbps"].get<double>(), 100 * row["roofline"].get<double>(),
+             row["error"].get<double>(), row["chosen"].get<bool>() ? "  chosen" : "");
   std::fflush(stdout);
 }
 
@@ -47,12 +47,14 @@ class Bench {
  private:
   void run(const GemmSpec& spec, measure::Roofline& roofline) {
     const GemmKernel planned = runtime_.compile(spec, device_);
-    const std::vector<GemmKernel> kernels = arguments_.variants ? pin_each_variant(spec) : std::vector{planned};
+    const std::vector<GemmKernel> kernels =
+        arguments_.variants ? pin_each_variant(spec) : std::vector{planned};
     measure::LayerWeights weights(runtime_, spec);
     if (!arguments_.json) {
-      fmt::print("{}\n{}, {} threads, weights {}\n{:>6}  {:<14}{:>11}{:>10}{:>8}{:>10}{:>10}\n", to_string(spec),
-                 planned.target().name(), roofline.threads(), arguments_.in_place ? "in place" : "packed",
-                 "M", "variant", "ms", "GFLOP/s", "GB/s", "roofline", "error");
+      fmt::print("{}\n{}, {} threads, weights {}\n{:>6}  {:<14}{:>11}{:>10}{:>8}{:>10}{:>10}\n",
+                 to_string(spec), planned.target().name(), roofline.threads(),
+                 arguments_.in_place ? "in place" : "packed", "M", "variant", "ms", "GFLOP/s",
+                 "GB/s", "roofline", "error");
     }
     for (const std::int64_t m : sample_m(spec.m)) {
       measure::GemmProblem problem(spec, m, weights);
@@ -62,7 +64,8 @@ class Bench {
         errors.push_back(problem.check(kernel, weights_));
         contenders.emplace_back([&] { problem.run(kernel, weights_); });
       }
-      const auto result = roofline.compare(contenders, {.seconds = arguments_.variants ? 3.0 : 1.0});
+      const auto result =
+          roofline.compare(contenders, {.seconds = arguments_.variants ? 3.0 : 1.0});
       for (std::size_t i = 0; i < kernels.size(); ++i) {
         const double seconds = measure::median(result.seconds[i]);
         rows_.push_back({{"spec", to_string(spec)},

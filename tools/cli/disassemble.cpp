@@ -14,9 +14,11 @@ std::string disassemble(const Binary& binary) {
     const std::uint64_t end = symbol.offset + symbol.size;
     ZydisDisassembledInstruction instruction;
     for (std::uint64_t at = symbol.offset; at < end; at += instruction.info.length) {
-      const ZyanStatus status = ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, at, &binary.code[at], end - at, &instruction);
+      const ZyanStatus status = ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, at,
+                                                      &binary.code[at], end - at, &instruction);
       if (!ZYAN_SUCCESS(status)) {
-        throw std::runtime_error(fmt::format("{} has no valid instruction at {:#x}", symbol.name, at));
+        throw std::runtime_error(
+            fmt::format("{} has no valid instruction at {:#x}", symbol.name, at));
       }
       text += fmt::format("{:8X}  {}\n", at, static_cast<const char*>(instruction.text));
     }

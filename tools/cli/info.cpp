@@ -46,8 +46,10 @@ Json describe(const Settings& settings) {
     all["compilers"].push_back({{"back_end", backend->name}, {"compiler", backend->compiler()}});
   }
   all["caches"] = Json::array();
-  for (const auto& path : settings.cache_path) all["caches"].push_back(describe_folder(path, "read-only"));
-  if (!settings.cache_dir.empty()) all["caches"].push_back(describe_folder(settings.cache_dir, "writable"));
+  for (const auto& path : settings.cache_path)
+    all["caches"].push_back(describe_folder(path, "read-only"));
+  if (!settings.cache_dir.empty())
+    all["caches"].push_back(describe_folder(settings.cache_dir, "writable"));
   return all;
 }
 
@@ -56,7 +58,8 @@ void print_text(const Json& all) {
              all["jit"].get<bool>() ? "" : ", compiling is off");
   for (const Json& device : all["devices"]) {
     fmt::print("device    {}: {}, {} threads, {}\n", text(device["device"]), text(device["name"]),
-               text(device["threads"]), device.value("problem", "target " + text(device["target"])));
+               text(device["threads"]),
+               device.value("problem", "target " + text(device["target"])));
   }
   for (const Json& target : all["targets"]) {
     fmt::print("target    {}: {}\n", text(target["name"]),
@@ -66,7 +69,8 @@ void print_text(const Json& all) {
     fmt::print("compiler  {}: {}\n", text(compiler["back_end"]), text(compiler["compiler"]));
   }
   for (const Json& cache : all["caches"]) {
-    fmt::print("cache     {} ({}), {} entries\n", text(cache["path"]), text(cache["use"]), text(cache["entries"]));
+    fmt::print("cache     {} ({}), {} entries\n", text(cache["path"]), text(cache["use"]),
+               text(cache["entries"]));
   }
   if (all["caches"].empty()) fmt::print("cache     none; set BLOCKJIT_CACHE_DIR\n");
 }

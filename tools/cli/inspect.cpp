@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::array<const char*, kPlacements> kPlacementNames{"packed", "in place", "strided"};
 
-Json describe(const Spec& spec, Target target, const Variant& variant, const MRange& m, bool assembly) {
+Json describe(const Spec& spec, Target target, const Variant& variant, const MRange& m,
+              bool assembly) {
   const Binary binary = variant.backend->generate(spec, target, variant.name);
   const std::int64_t rows = std::min(m.max, variant.rows_per_pass);
   Json bucket{{"m", m.max == MRange{}.max ? fmt::format("{} and up", m.min) : to_string(m)},
@@ -24,7 +25,8 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
               {"pass_rows", rows}};
   for (std::size_t placement = 0; placement < kPlacements; ++placement) {
     for (const CpuStage& stage : variant.stages[placement]) {
-      bucket["stages"][kPlacementNames[placement]].push_back({{"name", stage.symbol}, {"tasks", stage.tasks(rows)}});
+      bucket["stages"][kPlacementNames[placement]].push_back(
+          {{"name", stage.symbol}, {"tasks", stage.tasks(rows)}});
     }
   }
   if (assembly) bucket["asm"] = disassemble(binary);
@@ -36,7 +38,8 @@ Json describe(const Spec& spec, Target target, bool assembly) {
   Json all{{"spec", to_string(spec)}, {"target", target.name()}};
   for (const Variant& variant : plan.variants) all["variants"].push_back(variant.name);
   for (const Bucket& bucket : plan.buckets) {
-    all["buckets"].push_back(describe(spec, target, plan.variants[bucket.variant], bucket.m, assembly));
+    all["buckets"].push_back(
+        describe(spec, target, plan.variants[bucket.variant], bucket.m, assembly));
   }
   return all;
 }
@@ -45,13 +48,16 @@ void print_text(const Json& plan) {
   fmt::print("{}\ntarget {}, variants:", text(plan["spec"]), text(plan["target"]));
   for (const Json& name : plan["variants"]) fmt::print(" {}", text(name));
   for (const Json& bucket : plan["buckets"]) {
-    fmt::print("\n\nM = {}: {}, from the {} back end\n  {}\n  key {}, {} bytes of code\n"
+    fmt::print(
+        "\n\nM = {}: {}, from the {} back end\n  {}\n  key {}, {} bytes of code\n"
         "  a pass of {} rows takes {} bytes of scratch, and these stages (tasks):",
-        text(bucket["m"]), text(bucket["variant"]), text(bucket["back_end"]), text(bucket["description"]),
-        text(bucket["key"]), text(bucket["code_bytes"]), text(bucket["pass_rows"]), text(bucket["scratch_bytes"]));
+        text(bucket["m"]), text(bucket["variant"]), text(bucket["back_end"]),
+        text(bucket["description"]), text(bucket["key"]), text(bucket["code_bytes"]),
+        text(bucket["pass_rows"]), text(bucket["scratch_bytes"]));
     for (const char* placement : kPlacementNames) {
       fmt::print("\n    {:<9}", placement);
-      for (const Json& stage : bucket["stages"][placement]) fmt::print(" {} ({})", text(stage["name"]), text(stage["tasks"]));
+      for (const Json& stage : bucket["stages"][placement])
+        fmt::print(" {} ({})", text(stage["name"]), text(stage["tasks"]));
     }
     if (bucket.contains("asm")) fmt::print("\n\n{}", text(bucket["asm"]));
   }
@@ -65,9 +71,11 @@ int inspect(const Arguments& arguments) {
   const std::vector<Target> targets = arguments.all_targets(Runtime(arguments.runtime));
   Json plans = Json::array();
   for (const Spec& spec : specs) {
-    for (const Target target : targets) plans.push_back(describe(spec, target, arguments.assembly || arguments.source));
+    for (const Target target : targets)
+      plans.push_back(describe(spec, target, arguments.assembly || arguments.source));
   }
-  if (arguments.source) fmt::print(stderr, "x86 kernels have no source, so their disassembly is shown\n");
+  if (arguments.source)
+    fmt::print(stderr, "x86 kernels have no source, so their disassembly is shown\n");
   if (arguments.json) {
     print_json(plans);
   } else {

@@ -22,7 +22,8 @@ class CommandLine {
     CLI::App& timing = add("bench", "Check kernels against the reference, then time them", bench);
     add_specs(timing);
     add_cache(timing);
-    timing.add_flag("--variants", arguments_.variants, "Time every variant, not just the chosen one");
+    timing.add_flag("--variants", arguments_.variants,
+                    "Time every variant, not just the chosen one");
     timing.add_flag("--in-place", arguments_.in_place, "Read the weights as stored, not packed");
     add_count(timing, "--threads", arguments_.runtime.num_threads, "Threads for each call");
 
@@ -76,11 +77,14 @@ class CommandLine {
 
   void add_cache(CLI::App& sub) {
     const auto set = [this](const std::string& folder) { arguments_.runtime.cache_dir = folder; };
-    sub.add_option_function<std::string>("--cache-dir", set, "The writable cache")->type_name("DIR");
+    sub.add_option_function<std::string>("--cache-dir", set, "The writable cache")
+        ->type_name("DIR");
   }
 
-  static void add_count(CLI::App& sub, const char* name, std::optional<int>& count, const char* help) {
-    sub.add_option_function<int>(name, [&count](int value) { count = value; }, help)
+  static void add_count(CLI::App& sub, const char* name, std::optional<int>& count,
+                        const char* help) {
+    sub.add_option_function<int>(
+           name, [&count](int value) { count = value; }, help)
         ->check(CLI::Range(1, 1024));
   }
 
@@ -102,9 +106,11 @@ int main(int argc, char** argv) {
   namespace cli = blockjit::cli;
   try {
     const int status = cli::CommandLine().run(argc, argv);
-    return std::fflush(stdout) == 0 ? status : cli::report("cannot write the output", cli::kFailure);
+    return std::fflush(stdout) == 0 ? status
+                                    : cli::report("cannot write the output", cli::kFailure);
   } catch (const blockjit::Error& error) {
-    const bool usage = error.code() == ErrorCode::invalid_spec || error.code() == ErrorCode::invalid_argument;
+    const bool usage =
+        error.code() == ErrorCode::invalid_spec || error.code() == ErrorCode::invalid_argument;
     return cli::report(error.what(), usage ? cli::kBadUsage : cli::kFailure);
   } catch (const std::exception& error) {
     return cli::report(error.what(), cli::kFailure);

@@ -34,9 +34,13 @@ int prewarm(const Arguments& arguments) {
   const CacheCounts counts = runtime.counts();
   const std::string folder = Settings(arguments.runtime).cache_dir.string();
   if (arguments.json) {
-    print_json({{"compiled", counts.compiled}, {"cached", counts.cached}, {"failed", errors.size()}, {"cache_dir", folder}});
+    print_json({{"compiled", counts.compiled},
+                {"cached", counts.cached},
+                {"failed", errors.size()},
+                {"cache_dir", folder}});
   } else {
-    fmt::print("{} compiled, {} cached, {} failed, in {}\n", counts.compiled, counts.cached, errors.size(), folder);
+    fmt::print("{} compiled, {} cached, {} failed, in {}\n", counts.compiled, counts.cached,
+               errors.size(), folder);
   }
   if (bad_spec) return kBadUsage;
   return errors.empty() ? 0 : kFailure;

@@ -67,9 +67,9 @@ double GemmProblem::check(const GemmKernel& kernel, Weights weights) {
   run(kernel, weights);
   const double error = error_of(args_.out);
   if (error <= reference::tolerance(spec_.out)) return error;
-  throw std::runtime_error(
-      fmt::format("variant {} of '{}' is wrong at M={}: its relative error is {:.2e}, over {:.2e}",
-                  kernel.variant(m_), to_string(spec_), m_, error, reference::tolerance(spec_.out)));
+  throw std::runtime_error(fmt::format(
+      "variant {} of '{}' is wrong at M={}: its relative error is {:.2e}, over {:.2e}",
+      kernel.variant(m_), to_string(spec_), m_, error, reference::tolerance(spec_.out)));
 }
 
 double GemmProblem::error_of(const TensorView& out) const {

@@ -15,7 +15,8 @@ constexpr double kCodeDeviation = 112;
 
 // Encodes a table of samples and draws from that, which is far quicker than encoding each element.
 template <typename Draw>
-void fill_from(std::byte* data, DType type, std::int64_t count, std::mt19937_64& random, Draw draw) {
+void fill_from(std::byte* data, DType type, std::int64_t count, std::mt19937_64& random,
+               Draw draw) {
   constexpr int kIndexBits = 16;
   std::vector<std::uint32_t> samples(1U << kIndexBits);
   for (std::uint32_t& sample : samples) {

@@ -55,7 +55,8 @@ Series rates(Series seconds, double amount) {
 double Comparison::share_of_roofline(std::size_t contender, const Cost& cost) const {
   Series least(bytes_per_second.size());
   for (std::size_t round = 0; round < least.size(); ++round) {
-    least[round] = std::max(cost.bytes / bytes_per_second[round], cost.flops / flops_per_second[round]);
+    least[round] =
+        std::max(cost.bytes / bytes_per_second[round], cost.flops / flops_per_second[round]);
   }
   return median_ratio(least, seconds.at(contender));
 }
@@ -68,17 +69,20 @@ Comparison Roofline::compare(std::vector<Work> contenders, const Rounds& rounds)
   const auto read_tasks = static_cast<std::int64_t>(memory_.bytes().size() / kReadTaskBytes);
   const std::int64_t fma_tasks = std::int64_t{kFmaTasksPerThread} * threads();
   contenders.emplace_back([&] {
-    for_each_index(executor_, read_tasks,
-                   [&](std::int64_t task) { read_streams(&memory_.bytes()[task * kReadTaskBytes]); });
+    for_each_index(executor_, read_tasks, [&](std::int64_t task) {
+      read_streams(&memory_.bytes()[task * kReadTaskBytes]);
+    });
   });
   contenders.emplace_back(
       [&] { for_each_index(executor_, fma_tasks, [](std::int64_t /*task*/) { multiply_add(); }); });
 
   Comparison result;
   result.seconds = interleave(contenders, rounds);
-  result.flops_per_second = rates(result.seconds.back(), kFmaTaskFlops * static_cast<double>(fma_tasks));
+  result.flops_per_second =
+      rates(result.seconds.back(), kFmaTaskFlops * static_cast<double>(fma_tasks));
   result.seconds.pop_back();
-  result.bytes_per_second = rates(result.seconds.back(), static_cast<double>(read_tasks * kReadTaskBytes));
+  result.bytes_per_second =
+      rates(result.seconds.back(), static_cast<double>(read_tasks * kReadTaskBytes));
   result.seconds.pop_back();
   return result;
 }

@@ -30,7 +30,8 @@ std::vector<Series> interleave(const std::vector<Work>& contenders, const Rounds
 
   std::vector<Series> times(contenders.size());
   double spent = 0;
-  for (int round = 0; round < rounds.most && (round < rounds.least || spent < rounds.seconds); ++round) {
+  for (int round = 0; round < rounds.most && (round < rounds.least || spent < rounds.seconds);
+       ++round) {
     for (std::size_t i = 0; i < contenders.size(); ++i) {
       const double seconds = time_calls(contenders[i], calls[i]);
       times[i].push_back(seconds / static_cast<double>(calls[i]));

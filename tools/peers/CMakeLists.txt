@@ -10,5 +10,10 @@ target_include_directories(blockjit-peers SYSTEM PRIVATE ${GGML_INCLUDE_DIR} ${D
 target_link_libraries(blockjit-peers PRIVATE
   blockjit_measure CLI11::CLI11 OpenMP::OpenMP_CXX
   ${GGML_CPU_LIBRARY} ${GGML_BASE_LIBRARY} ${DNNL_LIBRARY})
-# conda-forge's oneDNN needs the newer C++ runtime beside it, which an RPATH gives the whole process.
-target_link_options(blockjit-peers PRIVATE LINKER:--allow-shlib-undefined LINKER:--disable-new-dtags)
+# conda-forge's oneDNN needs the newer C++ and OpenMP runtimes beside it. An RPATH gives them to the
+# whole process, so every contender shares one pool of threads.
+cmake_path(GET GGML_CPU_LIBRARY PARENT_PATH ggml_dir)
+cmake_path(GET DNNL_LIBRARY PARENT_PATH dnnl_dir)
+set_target_properties(blockjit-peers PROPERTIES SKIP_BUILD_RPATH ON)
+target_link_options(blockjit-peers PRIVATE
+  LINKER:-rpath,${ggml_dir}:${dnnl_dir},--disable-new-dtags,--allow-shlib-undefined)

@@ -16,13 +16,16 @@ class GgmlPeer final : public Peer {
  public:
   GgmlPeer(ggml_type type, const Matrix& weights, int threads)
       : type_(type), threads_(threads), copies_(ggml_row_size(type, weights.cols) * weights.rows) {
-    ggml_quantize_chunk(type, weights.values.data(), copies_.copy(0).data(), 0, weights.rows, weights.cols, nullptr);
+    ggml_quantize_chunk(type, weights.values.data(), copies_.copy(0).data(), 0, weights.rows,
+                        weights.cols, nullptr);
     copies_.replicate();
     ggml_threadpool_params pool = ggml_threadpool_params_default(threads);
     pool_.reset(ggml_threadpool_new(&pool));
   }
 
-  [[nodiscard]] std::string name() const override { return fmt::format("ggml {}", ggml_type_name(type_)); }
+  [[nodiscard]] std::string name() const override {
+    return fmt::format("ggml {}", ggml_type_name(type_));
+  }
   [[nodiscard]] double tolerance() const override { return 0.02; }
 
   measure::Work bind(const Matrix& a, const Matrix& out) override {
@@ -42,7 +45,8 @@ class GgmlPeer final : public Peer {
     plan_.work_data = reinterpret_cast<std::uint8_t*>(scratch_->bytes().data());
     return [this, weights, graph] {
       weights->data = copies_.copy(copies_.next()).data();
-      if (ggml_graph_compute(graph, &plan_) != GGML_STATUS_SUCCESS) throw std::runtime_error("ggml failed");
+      if (ggml_graph_compute(graph, &plan_) != GGML_STATUS_SUCCESS)
+        throw std::runtime_error("ggml failed");
     };
   }
 
@@ -50,7 +54,8 @@ class GgmlPeer final : public Peer {
   ggml_type type_;
   int threads_;
   measure::Rotation copies_;
-  std::unique_ptr<ggml_threadpool, decltype(&ggml_threadpool_free)> pool_{nullptr, ggml_threadpool_free};
+  std::unique_ptr<ggml_threadpool, decltype(&ggml_threadpool_free)> pool_{nullptr,
+                                                                          ggml_threadpool_free};
   std::unique_ptr<ggml_context, decltype(&ggml_free)> context_{nullptr, ggml_free};
   std::unique_ptr<Mapping> scratch_;
   ggml_cplan plan_{};
@@ -60,10 +65,12 @@ class GgmlPeer final : public Peer {
 
 std::string start_ggml() {
   ggml_cpu_init();
-  const bool has_avx2 = ggml_cpu_has_avx2() != 0 && ggml_cpu_has_fma() != 0 && ggml_cpu_has_f16c() != 0;
+  const bool has_avx2 =
+      ggml_cpu_has_avx2() != 0 && ggml_cpu_has_fma() != 0 && ggml_cpu_has_f16c() != 0;
   const bool has_more = ggml_cpu_has_avx512() != 0 || ggml_cpu_has_avx_vnni() != 0;
   if (!has_avx2 || has_more || ggml_cpu_has_llamafile() == 0) {
-    throw std::runtime_error("ggml must be built for AVX2, FMA and F16C alone, with GGML_LLAMAFILE");
+    throw std::runtime_error(
+        "ggml must be built for AVX2, FMA and F16C alone, with GGML_LLAMAFILE");
   }
   return fmt::format("ggml {} (AVX2, llamafile GEMM on)", ggml_version());
 }

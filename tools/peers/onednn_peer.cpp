@@ -24,7 +24,8 @@ dnnl::memory::desc matrix(std::int64_t rows, std::int64_t cols, Tag tag) {
 dnnl::matmul::primitive_desc describe(std::int64_t m, std::int64_t n, std::int64_t k) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return {engine(), matrix(m, k, Tag::ab), matrix(k, n, Tag::any), matrix(m, n, Tag::ab), attributes};
+  return {engine(), matrix(m, k, Tag::ab), matrix(k, n, Tag::any), matrix(m, n, Tag::ab),
+          attributes};
 }
 
 /// A matmul made for each M, with weights prepacked in the layout that it asks for.
@@ -53,7 +54,8 @@ class OneDnnPeer final : public Peer {
   void prepack(const dnnl::memory::desc& layout) {
     copies_ = std::make_unique<measure::Rotation>(layout.get_size());
     packed_ = dnnl::memory(layout, engine(), copies_->copy(0).data());
-    dnnl::memory plain(matrix(weights_.cols, weights_.rows, Tag::ba), engine(), weights_.values.data());
+    dnnl::memory plain(matrix(weights_.cols, weights_.rows, Tag::ba), engine(),
+                       weights_.values.data());
     dnnl::reorder(plain, packed_).execute(stream_, plain, packed_);
     stream_.wait();
     copies_->replicate();
@@ -79,7 +81,9 @@ std::string start_onednn() {
                      describe(64, 1024, 1024).impl_info_str());
 }
 
-std::unique_ptr<Peer> make_onednn_f32(const Matrix& weights) { return std::make_unique<OneDnnPeer>(weights); }
+std::unique_ptr<Peer> make_onednn_f32(const Matrix& weights) {
+  return std::make_unique<OneDnnPeer>(weights);
+}
 
 measure::Work onednn_cache_hit(std::int64_t m, std::int64_t n, std::int64_t k) {
   return [plan = describe(m, n, k)] { const dnnl::matmul primitive(plan); };

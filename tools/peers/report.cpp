@@ -20,7 +20,8 @@ void print_titles(const std::vector<std::string>& titles) {
   fmt::print("\n{}\n", rule);
 }
 
-void print_group(const std::vector<Row>& rows, const std::string& label, std::int64_t first_m, std::int64_t last_m) {
+void print_group(const std::vector<Row>& rows, const std::string& label, std::int64_t first_m,
+                 std::int64_t last_m) {
   std::vector<Row> group = rows;
   std::erase_if(group, [&](const Row& row) { return row.m < first_m || row.m > last_m; });
   if (group.empty()) return;
@@ -37,8 +38,9 @@ void print_group(const std::vector<Row>& rows, const std::string& label, std::in
       worst.speedup = std::min(worst.speedup, outcome.speedup);
       worst.in_place = std::min(worst.in_place, outcome.in_place);
     }
-    fmt::print(" {:.2f} ({:.2f}) | {:.0f}% | {:.2f} ({:.2f}) |", std::exp(sum.speedup / count), worst.speedup,
-               100 * sum.roofline / count, std::exp(sum.in_place / count), worst.in_place);
+    fmt::print(" {:.2f} ({:.2f}) | {:.0f}% | {:.2f} ({:.2f}) |", std::exp(sum.speedup / count),
+               worst.speedup, 100 * sum.roofline / count, std::exp(sum.in_place / count),
+               worst.in_place);
   }
   fmt::print("\n");
 }
@@ -48,17 +50,21 @@ void print_group(const std::vector<Row>& rows, const std::string& label, std::in
 void print_header(const std::vector<std::string>& peer_names) {
   std::vector<std::string> titles{"N", "K", "M"};
   for (const std::string& name : peer_names) titles.push_back(name + " ms");
-  for (const std::string mode : kModes) titles.insert(titles.end(), {mode + " ms", "speedup", "roofline", "in place"});
+  for (const std::string mode : kModes)
+    titles.insert(titles.end(), {mode + " ms", "speedup", "roofline", "in place"});
   print_titles(titles);
 }
 
 void print_row(const Row& row) {
   fmt::print("| {} | {} | {} |", row.n, row.k, row.m);
-  const auto print_time = [](double seconds) { fmt::print(" {:.{}f} |", 1e3 * seconds, seconds < 1e-3 ? 3 : 2); };
+  const auto print_time = [](double seconds) {
+    fmt::print(" {:.{}f} |", 1e3 * seconds, seconds < 1e-3 ? 3 : 2);
+  };
   std::ranges::for_each(row.peer_seconds, print_time);
   for (const Outcome& outcome : row.ours) {
     print_time(outcome.seconds);
-    fmt::print(" {:.2f} | {:.0f}% | {:.2f} |", outcome.speedup, 100 * outcome.roofline, outcome.in_place);
+    fmt::print(" {:.2f} | {:.0f}% | {:.2f} |", outcome.speedup, 100 * outcome.roofline,
+               outcome.in_place);
   }
   fmt::print("\n");
   std::fflush(stdout);
@@ -66,7 +72,8 @@ void print_row(const Row& row) {
 
 void print_summary(const std::vector<Row>& rows) {
   std::vector<std::string> titles{"M"};
-  for (const std::string mode : kModes) titles.insert(titles.end(), {mode + " speedup (worst)", "roofline", "in place (worst)"});
+  for (const std::string mode : kModes)
+    titles.insert(titles.end(), {mode + " speedup (worst)", "roofline", "in place (worst)"});
   print_titles(titles);
   std::set<std::int64_t> sizes;
   for (const Row& row : rows) sizes.insert(row.m);
