@@ -147,6 +147,15 @@ TEST(GemmNumerics, TinyAndHugeRowsAreEachAccurateInOneCall) {
   }
 }
 
+TEST(GemmNumerics, AHugeActivationAndAHugeScaleDoNotOverflowEarly) {
+  GemmCase call(parse_gemm("gemm n=9 k=32 a=f32 b=e4m3:tensor out=f32"), 1);
+  call.a.values.fill([](std::int64_t /*row*/, std::int64_t /*col*/) { return 0U; });
+  call.a.values.set(0, 0, 0x1p100);
+  call.b.values.fill([](std::int64_t row, std::int64_t /*col*/) { return row % 2; });
+  call.b.set_scale_bits(0, 0, reference::encode(f32, 0x1p36));
+  expect_exact(call);
+}
+
 TEST(GemmNumerics, ANanReachesItsRowOrColumnAndNoOther) {
   for (const char* rest :
        {"k=288 a=bf16 out=bf16", "k=300 a=f32 out=f16", "k=288 a=e4m3:1x128 out=f32"}) {

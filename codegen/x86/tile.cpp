@@ -25,8 +25,8 @@ TileEmitter::TileEmitter(const StageContext& context, WeightSource& source)
       sets_(rows_ * strips_ <= kLanes / 2 ? 2 : 1),
       sum_count_(rows_ * strips_ * sets_),
       step_(loop_step(geometry)),
-      decoded_(as.stack(geometry.reuses_decoded() ? geometry.chunk() * strips_ * kVectorBytes : 0)),
-      products_(as.stack(kLineBytes)) {}
+      decoded_(
+          as.stack(geometry.reuses_decoded() ? geometry.chunk() * strips_ * kVectorBytes : 0)) {}
 
 void TileEmitter::emit(const Address& records, const Address& bytes) {
   if (!geometry.reuses_decoded()) {
@@ -160,28 +160,37 @@ void TileEmitter::zero_sums() {
   for (int index = 0; index < sum_count_; ++index) as.zero(Ymm(index));
 }
 
-// totals += sums * (activation scale * weight scale). Multiplying the scales first keeps every
-// step finite while their product is. Leaves the tile's first record in `kActivations`.
+// totals += sums * weight scale * activation scale. Leaves the tile's first record in
+// `kActivations`.
 void TileEmitter::add_scaled_sums(const Address& records, const RegExp& totals) {
   const Ymm row_scale = spare(0);
-  const Ymm scale = spare(1);
+  const Ymm one_col_scale = spare(1);
+  const Ymm both_scales = spare(2);
   as.mov(kActivations, records);
-  const bool own_scales = geometry.lanes_along_k() && !geometry.vectors_share_a_scale();
-  const RegExp scales = at_panel(own_scales ? products_ : frame.scales, kFloatBytes, kIndex);
+  const RegExp scales = at_panel(frame.scales, kFloatBytes, kIndex);
   for (int row = 0; row < rows_; ++row) {
     const int scale_offset = row * geometry.record_bytes() + geometry.record_scale_offset();
     as.vmovaps(row_scale, ptr[kActivations + scale_offset]);
-    if (geometry.lanes_along_k()) as.vmulps(scale, row_scale, ptr[frame.scales]);
-    if (own_scales) as.vmovaps(ptr[products_], scale);
     for (int strip = 0; strip < strips_; ++strip) {
-      const int offset = strip * kVectorBytes;
-      if (own_scales) as.vbroadcastss(scale, ptr[scales + offset / kLanes]);
-      if (!geometry.lanes_along_k()) as.vmulps(scale, row_scale, ptr[scales + offset]);
+      const bool one_col = geometry.lanes_along_k();
+      const bool new_scale = strip == 0 || !one_col || !geometry.vectors_share_a_scale();
+      const Address stored = ptr[scales + strip * (one_col ? kFloatBytes : kVectorBytes)];
+      if (one_col && new_scale) as.vbroadcastss(one_col_scale, stored);
+      const Operand& col_scale = one_col ? static_cast<const Operand&>(one_col_scale) : stored;
+
       const Ymm sums = sum(row, strip);
+      const Address total = ptr[totals + row * geometry.row_total_bytes() + strip * kVectorBytes];
       if (sets_ == 2) as.vaddps(sums, sums, sum(row, strip, 1));
-      const int total_offset = row * geometry.row_total_bytes() + offset;
-      as.vfmadd213ps(sums, scale, ptr[totals + total_offset]);
-      as.vmovaps(ptr[totals + total_offset], sums);
+      if (geometry.spec.a.scaled()) {
+        // Either scale may be extreme while their product is not.
+        if (new_scale) as.vmulps(both_scales, row_scale, col_scale);
+        as.vfmadd213ps(sums, both_scales, total);
+      } else {
+        // The row's scale is our own and at least 1, so in this order nothing overflows early.
+        as.vmulps(sums, sums, col_scale);
+        as.vfmadd213ps(sums, row_scale, total);
+      }
+      as.vmovaps(total, sums);
     }
   }
 }

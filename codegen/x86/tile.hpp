@@ -44,7 +44,6 @@ class TileEmitter : StageContext {
   int sum_count_;
   int step_;  ///< Of K, in one pass of the innermost loop.
   RegExp decoded_;
-  RegExp products_;
 };
 
 }  // namespace blockjit::x86
