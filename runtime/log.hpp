@@ -7,7 +7,7 @@
 #include <blockjit/runtime.hpp>
 
 namespace spdlog {
-class logger;
+class logger;  // NOLINT(readability-identifier-naming)
 }
 
 namespace blockjit {

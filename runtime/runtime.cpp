@@ -111,15 +111,13 @@ CacheCounts Runtime::prewarm(const Spec& spec, Target target) {
 }
 
 PackedWeights Runtime::pack(const TensorView& codes, Device device,
-                            std::optional<std::span<std::byte>> memory) const {
+                            const PackOptions& options) const {
   const std::size_t size = packed_bytes(codes, device);
-  std::shared_ptr<Mapping> owner;
-  if (!memory) {
-    owner = std::make_shared<Mapping>(size);
-    memory = owner->bytes();
-  }
-  OpenMpExecutor executor(state_->settings.num_threads);
-  return {pack_into(*memory, codes, target(device), executor), std::move(owner)};
+  auto owner = options.memory ? nullptr : std::make_shared<Mapping>(size);
+  const std::span<std::byte> memory = options.memory ? *options.memory : owner->bytes();
+  OpenMpExecutor openmp(state_->settings.num_threads);
+  Executor& executor = options.executor != nullptr ? *options.executor : openmp;
+  return {pack_into(memory, codes, target(device), executor), std::move(owner)};
 }
 
 std::size_t Runtime::packed_bytes(const TensorView& codes, Device device) const {

@@ -53,7 +53,11 @@ ViewCheck::ViewCheck(std::string_view name, const TensorView& view, DType type, 
     span += std::abs(reach);
     forwards = forwards && reach >= 0;
   }
-  if (forwards && span == elements) extent_ = Extent::of(view.data(), span * byte_size(type));
+  const std::size_t rank = view.shape().size();
+  const std::int64_t first_run =
+      rank > 0 && view.strides()[rank - 1] == 1 ? view.shape()[rank - 1] : 1;
+  extent_ =
+      Extent::of(view.data(), (forwards && span == elements ? span : first_run) * byte_size(type));
 }
 
 void ViewCheck::need_shape(const Dims& shape) const {

@@ -13,7 +13,7 @@ namespace blockjit {
 /// "[4, 56]"
 std::string to_string(const Dims& dims);
 
-/// The addresses that an argument covers, if it has no gaps. Otherwise empty.
+/// The addresses that an argument covers, or if it has gaps, those before the first gap.
 struct Extent {
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;

@@ -19,6 +19,13 @@ if(NOT BLOCKJIT_SANITIZE)
   target_link_libraries(blockjit-allocation-test PRIVATE blockjit::blockjit GTest::gtest_main)
   gtest_discover_tests(blockjit-allocation-test DISCOVERY_MODE PRE_TEST)
 
+  add_library(late-load-plugin MODULE late_load/plugin.cpp)
+  target_link_libraries(late-load-plugin PRIVATE blockjit::blockjit)
+  add_executable(late-load-host late_load/host.cpp)
+  target_link_libraries(late-load-host PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  add_test(NAME OpenMp.AForkedChildMayLoadTheLibraryLate
+    COMMAND late-load-host $<TARGET_FILE:late-load-plugin>)
+
   add_test(NAME Install.AnOutsideProjectBuildsTheExamples
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples)
   add_test(NAME Demo.Runs COMMAND blockjit-demo)

@@ -1,8 +1,9 @@
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <map>
 
-#include "runtime/cache/entry.hpp"
+#include "runtime/cache/cache_folder.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
 #include "tools/temporary_folder.hpp"
@@ -150,6 +151,15 @@ TEST_F(DiskCache, WhatAnyoneCanWriteIsNotLoaded) {
   fs::permissions(folder, fs::perms::others_write, fs::perm_options::add);
   EXPECT_EQ(start().compiled, 1);
   EXPECT_THAT(warnings, testing::ElementsAre(HasSubstr("world-writable")));
+}
+
+TEST_F(DiskCache, APrivateFolderOfAnotherUserIsNotLoaded) {
+  start();
+  if (::chown(folder.c_str(), ::geteuid() + 1, -1) != 0)
+    GTEST_SKIP() << "only root can give a folder away";
+  const std::string key = entry().stem();
+  EXPECT_TRUE(CacheFolder(folder, false).read(key));
+  EXPECT_THROW(static_cast<void>(CacheFolder(folder, true).read(key)), BadEntry);
 }
 
 TEST_F(DiskCache, APrewarmedFolderMovesAndServesWithCompilingOff) {

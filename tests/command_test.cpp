@@ -99,6 +99,15 @@ TEST_F(Command, PrewarmedKernelsRunInAnotherProcessWithCompilingOff) {
   EXPECT_THAT(err, HasSubstr("Run: blockjit prewarm"));
 }
 
+TEST_F(Command, PrewarmCountsASharedVariantOnce) {
+  const std::string command =
+      "blockjit prewarm --jobs 2 'gemm " + kLayer + "' 'gemm m=1..9 " + kLayer + "'";
+  const json cold = run_json(command);
+  EXPECT_EQ(cold.at("cached"), 0);
+  EXPECT_EQ(cold.at("compiled"), run_json("blockjit info")["caches"][0]["entries"]);
+  EXPECT_EQ(run_json(command).at("cached"), cold.at("compiled"));
+}
+
 TEST_F(Command, PrewarmCountsAFailureAndGoesOn) {
   EXPECT_EQ(
       run("blockjit prewarm --json 'gemm n=4 k=4 a=f32 b=e4m3:2x2 out=f32' 'gemm " + kLayer + "'"),

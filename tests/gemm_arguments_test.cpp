@@ -99,6 +99,9 @@ TEST_F(GemmArguments, OverlapsAreNamed) {
                   [&](GemmArgs& g) { g.out = reshaped(out, {4, 576}, {500, 1}); });
   expect_rejected("a overlaps out",
                   [&](GemmArgs& g) { g.a = {TensorView(output, e4m3, {4, 256}), a_scales}; });
+  expect_rejected("a overlaps out", [&](GemmArgs& g) {
+    g.a = {TensorView(output, e4m3, {4, 256}, {300, 1}), a_scales};
+  });
   expect_rejected("overlaps the workspace",
                   [&](GemmArgs& g) { g.workspace = {.data = output, .bytes = 1}; });
 }
@@ -113,7 +116,7 @@ TEST_F(GemmArguments, ForeignPackedWeightsAreRejected) {
   expect_rejected("a is packed", [&](GemmArgs& g) { g.a = {other, a_scales}; });
 
   const GuardedBytes memory(runtime.packed_bytes(b), Flush::end);
-  const PackedWeights reused = runtime.pack(b, Device::cpu(), memory.bytes());
+  const PackedWeights reused = runtime.pack(b, Device::cpu(), {.memory = memory.bytes()});
   memory.bytes()[0] = {};
   expect_rejected("its memory was overwritten", [&](GemmArgs& g) { g.b = {reused, b_scales}; });
 }
@@ -122,7 +125,7 @@ TEST_F(GemmArguments, PackChecksItsOwn) {
   const Runtime& runtime = shared_runtime();
   const GuardedBytes memory(runtime.packed_bytes(b) + 1, Flush::start);
   const auto into = [&](std::span<std::byte> bytes) {
-    return [&, bytes] { return runtime.pack(b, Device::cpu(), bytes); };
+    return [&, bytes] { return runtime.pack(b, Device::cpu(), {.memory = bytes}); };
   };
   EXPECT_TRUE(fails_with(kInvalid, "codes has dtype bf16", [&] { return runtime.pack(out); }));
   EXPECT_TRUE(fails_with(kInvalid, "codes has shape [0, 4]",

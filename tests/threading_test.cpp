@@ -23,7 +23,7 @@ TEST(Threading, AHostsExecutorGivesTheSameBitsAtEveryThreadCount) {
       for (const int threads : {2, 3, 16}) {
         ThreadExecutor executor(threads);
         call.run(kernel, weights, &executor);
-        EXPECT_GT(executor.calls(), 0);
+        EXPECT_GT(executor.calls(), weights == Weights::packed ? 1 : 0);
         EXPECT_EQ(call.output_bits(), serial);
       }
     }
@@ -68,12 +68,31 @@ TEST(Threading, AnExecutorMayRunAnotherCallWhileTheFirstWaits) {
   EXPECT_TRUE(inner.is_right());
 }
 
+TEST(Threading, ACallWorksWhileItsThreadIsEnding) {
+  struct AtThreadExit {
+    std::function<void()> action;
+    ~AtThreadExit() { action(); }
+  };
+  const GemmKernel kernel = shared_runtime().compile(kSpec);
+  GemmCase call(kSpec, 2);
+  GemmArgs args = call.args();
+  args.executor = &Executor::this_thread();
+  on_threads(1, [&](int /*thread*/) {
+    // It is made before the thread's arena, so it is destroyed after it.
+    thread_local const AtThreadExit last{[&] { kernel(args); }};
+    kernel(args);
+    call.out.erase();
+  });
+  EXPECT_TRUE(call.is_right());
+}
+
 TEST(Stack, ATaskTouchesLessThan64KiB) {
   static constexpr std::size_t kPainted = std::size_t{1} << 20;
   GemmCase call(parse_gemm("gemm n=200 k=256 a=bf16 b=e4m3:1x128 out=f32"), 70);
   class OnPaintedStack final : public Executor {
    public:
-    void parallel_for(std::int64_t /*count*/, Task task) override {
+    void parallel_for(std::int64_t count, Task task) override {
+      this_thread().parallel_for(count, task);
       const GuardedBytes stack(kPainted, Flush::start);
       task_ = &task;
       pthread_attr_t attributes;

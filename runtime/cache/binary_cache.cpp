@@ -29,10 +29,10 @@ BinaryCache::BinaryCache(const Settings& settings, const Log& log)
       jit_(settings.jit),
       searched_(settings.cache_path.begin(), settings.cache_path.end()) {
   for (const CacheFolder& folder : searched_) {
-    if (!folder.is_world_writable()) continue;
-    log_.write(LogLevel::warn,
-               fmt::format("the cache folder {} is world-writable, so it is not used",
-                           folder.path().string()));
+    const std::string why = folder.distrust();
+    if (why.empty()) continue;
+    log_.write(LogLevel::warn, fmt::format("the cache folder {} is {}, so it is not used",
+                                           folder.path().string(), why));
   }
   if (!settings.cache_dir.empty()) {
     searched_.push_back(writable_.emplace(settings.cache_dir, settings.cache_dir_is_default));
@@ -42,17 +42,21 @@ BinaryCache::BinaryCache(const Settings& settings, const Log& log)
 Binary BinaryCache::get(const Spec& spec, Target target, const Variant& variant) {
   Request request{.spec = spec, .target = target, .variant = variant};
   for (const CacheFolder& folder : searched_) {
-    if (auto binary = find(folder, request)) return *std::move(binary);
+    if (auto binary = find(folder, request)) {
+      ++cached_;
+      return *std::move(binary);
+    }
   }
   if (!jit_) {
     fail(ErrorCode::not_cached,
          "compiling is off (BLOCKJIT_JIT), and variant {} is needed, but {}. Run: blockjit prewarm "
          "{} --target {} --cache-dir {}",
          variant.name, request.miss, shell_word(to_string(spec)), target.name(),
-         searched_.empty() ? "DIR" : shell_word(searched_.front().path().string()));
+         searched_.empty() ? "DIR" : shell_word(searched_.back().path().string()));
   }
 
   Entry entry = compile(request);
+  ++compiled_;
   try {
     if (writable_) writable_->write(entry);
   } catch (const Error& error) {
@@ -68,12 +72,20 @@ bool BinaryCache::prewarm(const Spec& spec, Target target, const Variant& varian
     fail(ErrorCode::invalid_argument, "prewarm needs a cache folder; set BLOCKJIT_CACHE_DIR");
   }
   Request request{.spec = spec, .target = target, .variant = variant};
-  if (find(*writable_, request)) return false;
+  // Specs that differ only in M share variants, which are compiled and counted once.
+  Prewarmed& prewarmed = prewarmed_[std::hash<std::string>{}(request.key) % prewarmed_.size()];
+  const std::scoped_lock lock(prewarmed.mutex);
+  const bool is_new = prewarmed.keys.insert(request.key).second;
+  if (find(*writable_, request)) {
+    if (is_new) ++cached_;
+    return false;
+  }
   writable_->write(compile(request));
+  ++compiled_;
   return true;
 }
 
-std::optional<Binary> BinaryCache::find(const CacheFolder& folder, Request& request) {
+std::optional<Binary> BinaryCache::find(const CacheFolder& folder, Request& request) const {
   const std::string file = folder.file(request.key).string();
   try {
     auto entry = folder.read(request.key);
@@ -84,7 +96,6 @@ std::optional<Binary> BinaryCache::find(const CacheFolder& folder, Request& requ
         if (entry->binary.find(stage.symbol) == nullptr) throw BadEntry("it lacks a stage");
       }
     }
-    ++cached_;
     log_.write(LogLevel::debug, fmt::format("found {} in {}", request.config, file));
     return std::move(entry->binary);
   } catch (const BadEntry& error) {
@@ -93,14 +104,13 @@ std::optional<Binary> BinaryCache::find(const CacheFolder& folder, Request& requ
   }
 }
 
-Entry BinaryCache::compile(const Request& request) {
+Entry BinaryCache::compile(const Request& request) const {
   const auto start = std::chrono::steady_clock::now();
   Entry entry{.key = request.key,
               .config = request.config,
               .binary = request.variant.backend->generate(request.spec, request.target,
                                                           request.variant.name)};
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
-  ++compiled_;
   log_.write(LogLevel::info, fmt::format("compiled {} in {:.2f} ms: {}", request.config,
                                          took.count(), request.miss));
   return entry;

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include <blockjit/runtime.hpp>
@@ -27,14 +30,19 @@ class BinaryCache {
 
  private:
   struct Request;
+  struct Prewarmed {
+    std::mutex mutex;
+    std::set<std::string> keys;
+  };
 
-  std::optional<Binary> find(const CacheFolder& folder, Request& request);
-  Entry compile(const Request& request);
+  std::optional<Binary> find(const CacheFolder& folder, Request& request) const;
+  [[nodiscard]] Entry compile(const Request& request) const;
 
   const Log& log_;
   bool jit_;
   std::vector<CacheFolder> searched_;
   std::optional<CacheFolder> writable_;
+  std::array<Prewarmed, 64> prewarmed_;  ///< By the hash of the key.
   std::atomic_flag warned_of_write_;
   std::atomic<std::int64_t> compiled_ = 0;
   std::atomic<std::int64_t> cached_ = 0;

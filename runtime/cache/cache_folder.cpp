@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <random>
 #include <system_error>
@@ -45,16 +46,18 @@ void make_folders(const fs::path& path, mode_t mode) {
 
 fs::path CacheFolder::file(const std::string& key) const { return path_ / (key + ".bjk"); }
 
-bool CacheFolder::is_world_writable() const {
+std::string CacheFolder::distrust() const {
   struct stat status{};
-  return ::stat(path_.c_str(), &status) == 0 && (status.st_mode & S_IWOTH) != 0;
+  if (::stat(path_.c_str(), &status) != 0) return {};
+  if ((status.st_mode & S_IWOTH) != 0) return "world-writable";
+  return is_private_ && status.st_uid != ::geteuid() ? "another user's" : "";
 }
 
 std::optional<Entry> CacheFolder::read(const std::string& key) const {
   try {
     const File entry_file(file(key), O_RDONLY);
     const struct stat status = entry_file.status();
-    if (is_world_writable()) throw BadEntry("its folder is world-writable");
+    if (const std::string why = distrust(); !why.empty()) throw BadEntry("its folder is " + why);
     if (!S_ISREG(status.st_mode)) throw BadEntry("it is not a regular file");
     if ((status.st_mode & S_IWOTH) != 0) throw BadEntry("it is world-writable");
     if (status.st_size > kLargestEntry) throw BadEntry("it is too large");
@@ -68,17 +71,16 @@ std::optional<Entry> CacheFolder::read(const std::string& key) const {
 }
 
 void CacheFolder::write(const Entry& entry) const {
-  std::string cause = "it is world-writable; run chmod o-w on it";
+  const auto refuse = [&](const std::string& cause) {
+    fail(ErrorCode::system, "cannot write to the cache folder {}: {}", path_.string(), cause);
+  };
+  if (const std::string why = distrust(); !why.empty()) refuse("it is " + why + ", so not trusted");
   try {
-    if (!is_world_writable()) {
-      make_folders(path_, is_private_ ? 0700 : 0775);
-      write_atomically(file(entry.key), entry.serialize());
-      return;
-    }
+    make_folders(path_, is_private_ ? 0700 : 0775);
+    write_atomically(file(entry.key), entry.serialize());
   } catch (const std::system_error& error) {
-    cause = error.code().message();
+    refuse(error.code().message());
   }
-  fail(ErrorCode::system, "cannot write to the cache folder {}: {}", path_.string(), cause);
 }
 
 }  // namespace blockjit

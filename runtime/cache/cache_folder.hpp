@@ -18,8 +18,9 @@ class CacheFolder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path file(const std::string& key) const;
 
-  /// Entries are executable code, so a folder that anyone can write is neither read nor written.
-  [[nodiscard]] bool is_world_writable() const;
+  /// Entries are executable code, so a folder that anyone can write, or a private one that belongs
+  /// to someone else, is neither read nor written. Returns which it is, or an empty string.
+  [[nodiscard]] std::string distrust() const;
 
   /// Nothing if there is no such entry. Throws `BadEntry` if there is one that cannot be used.
   [[nodiscard]] std::optional<Entry> read(const std::string& key) const;

@@ -6,14 +6,29 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <fstream>
+
+#include "codegen/text.hpp"
 
 namespace blockjit {
 namespace {
 
 std::atomic<bool> forked = false;
 
-// At load time, since the host may use OpenMP and fork before it first calls a kernel.
+/// Whether this process is a fork that has not called `exec`, by the kernel's flags for it.
+bool born_by_fork() {
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  std::string stat;
+  std::getline(std::ifstream("/proc/self/stat"), stat, '\0');
+  // The flags are the seventh field after the name, which is in brackets.
+  const auto fields = words(std::string_view(stat).substr(stat.rfind(')') + 1));
+  return fields.size() > 6 && (parse_integer(fields[6]).value_or(0) & kForkedWithoutExec) != 0;
+}
+
+// At load time, since the host may use OpenMP and fork before it first calls a kernel, or even
+// before it loads this library.
 [[gnu::constructor]] void watch_for_fork() {
+  forked = born_by_fork();
   ::pthread_atfork(nullptr, nullptr, [] { forked = true; });
 }
 

@@ -116,13 +116,11 @@ void GemmCase::run(const GemmKernel& kernel, Weights weights, Executor* executor
 
   std::optional<GuardedBytes> memory;
   if (weights == Weights::packed) {
-    // One thread, because ThreadSanitizer misreads libgomp.
-    RuntimeOptions serial = isolated_options();
-    serial.num_threads = 1;
-    const Runtime runtime(serial);
+    const Runtime& runtime = shared_runtime();
     const auto bytes =
         memory.emplace(runtime.packed_bytes(b.values.view()), options_.flush).bytes();
-    call.b = {runtime.pack(b.values.view(), Device::cpu(), bytes), call.b.scales()};
+    call.b = {runtime.pack(b.values.view(), Device::cpu(), {.memory = bytes, .executor = executor}),
+              call.b.scales()};
   }
   out.erase();
   kernel(call);

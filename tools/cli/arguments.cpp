@@ -27,11 +27,12 @@ std::vector<Spec> Arguments::all_specs() const {
 }
 
 std::vector<Target> Arguments::all_targets(const Runtime& for_device) const {
+  const Device named = Device::parse(device);
   std::vector<Target> all;
   for (const std::string& name : targets) {
     if (const Target target(name); std::ranges::count(all, target) == 0) all.push_back(target);
   }
-  if (all.empty()) all.push_back(for_device.target(Device::parse(device)));
+  if (all.empty()) all.push_back(for_device.target(named));
   return all;
 }
 

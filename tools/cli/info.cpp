@@ -25,14 +25,16 @@ Json describe_cpu(const Settings& settings) {
   return cpu;
 }
 
-Json describe_folder(const std::filesystem::path& path, const char* use) {
+Json describe_folder(const CacheFolder& folder, const char* use) {
+  const std::filesystem::path& path = folder.path();
+  const std::string distrust = folder.distrust();
   int entries = 0;
   std::error_code unreadable;
   for (const auto& file : std::filesystem::directory_iterator(path, unreadable)) {
     if (file.path().extension() == ".bjk") ++entries;
   }
   return {{"path", path.string()},
-          {"use", CacheFolder(path).is_world_writable() ? "not used: world-writable" : use},
+          {"use", distrust.empty() ? use : "not used: " + distrust},
           {"entries", entries}};
 }
 
@@ -47,9 +49,10 @@ Json describe(const Settings& settings) {
   }
   all["caches"] = Json::array();
   for (const auto& path : settings.cache_path)
-    all["caches"].push_back(describe_folder(path, "read-only"));
+    all["caches"].push_back(describe_folder(CacheFolder(path), "read-only"));
   if (!settings.cache_dir.empty())
-    all["caches"].push_back(describe_folder(settings.cache_dir, "writable"));
+    all["caches"].push_back(describe_folder(
+        CacheFolder(settings.cache_dir, settings.cache_dir_is_default), "writable"));
   return all;
 }
 

@@ -27,7 +27,8 @@ LayerWeights::LayerWeights(const Runtime& runtime, const GemmSpec& spec)
   matrix_.fill(plain_.copy(0), 1 / std::sqrt(spec.k), 1);
   plain_.replicate();
   for (std::int64_t i = 0; i < packed_memory_.copies(); ++i) {
-    packed_.push_back(runtime.pack(plain().values(), Device::cpu(), packed_memory_.copy(i)));
+    packed_.push_back(
+        runtime.pack(plain().values(), Device::cpu(), {.memory = packed_memory_.copy(i)}));
   }
 }
 

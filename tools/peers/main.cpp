@@ -74,6 +74,7 @@ class Layer {
     const OwnedMatrix out(m, spec().n);
 
     std::vector<measure::Work> contenders;
+    contenders.reserve(peers_.size() + kModes.size() * 2);
     for (const auto& peer : peers_)
       contenders.push_back(checked(*peer, a.matrix, out.matrix, problems[0]));
     for (std::size_t mode = 0; mode < kModes.size(); ++mode) {

@@ -2,10 +2,21 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
+#include <blockjit/executor.hpp>
+
 namespace blockjit {
+
+struct PackOptions {
+  /// Where to put the bytes. It must hold `Runtime::packed_bytes`, start on a multiple of 64 and
+  /// outlive the result.
+  std::optional<std::span<std::byte>> memory{};
+  /// Without it, packing uses OpenMP.
+  Executor* executor = nullptr;
+};
 
 /// Weights' codes, rearranged by `Runtime::pack` for the CPU's kernels. Immutable and cheap to
 /// copy. It owns its bytes unless the caller supplied them. They are not a storage format.

@@ -6,7 +6,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -68,10 +67,9 @@ class BLOCKJIT_API Runtime {
   CacheCounts prewarm(const Spec& spec, Target target);
 
   /// Copies E4M3 codes [n,k] into the layout that the CPU reads fastest. It compiles nothing, and
-  /// the result serves every spec with that n and k. If `memory` is given, it must hold
-  /// `packed_bytes`, start on a multiple of 64 and outlive the result.
+  /// the result serves every spec with that n and k.
   [[nodiscard]] PackedWeights pack(const TensorView& codes, Device device = Device::cpu(),
-                                   std::optional<std::span<std::byte>> memory = {}) const;
+                                   const PackOptions& options = {}) const;
   [[nodiscard]] std::size_t packed_bytes(const TensorView& codes,
                                          Device device = Device::cpu()) const;
 
