@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
+#include <random>
 
 namespace blockjit::measure {
 namespace {
@@ -29,10 +31,14 @@ std::vector<Series> interleave(const std::vector<Work>& contenders, const Rounds
   std::ranges::transform(contenders, calls.begin(), calls_per_sample);
 
   std::vector<Series> times(contenders.size());
+  std::vector<std::size_t> order(contenders.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::mt19937 random(1);
   double spent = 0;
   for (int round = 0; round < rounds.most && (round < rounds.least || spent < rounds.seconds);
        ++round) {
-    for (std::size_t i = 0; i < contenders.size(); ++i) {
+    std::ranges::shuffle(order, random);
+    for (const std::size_t i : order) {
       const double seconds = time_calls(contenders[i], calls[i]);
       times[i].push_back(seconds / static_cast<double>(calls[i]));
       spent += seconds;

@@ -24,7 +24,8 @@ double seconds_of(const Body& body) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// Times A, B, C, A, B, C and so on, after a warm-up, and returns each one's seconds a call.
+/// Times every contender once a round, after a warm-up, and returns each one's seconds a call.
+/// Each round has its own order, because what ran just before can change a time by 5%.
 ///
 /// A shared machine's speed drifts within seconds, so compare contenders with `median_ratio`,
 /// which pairs the values of one round.
