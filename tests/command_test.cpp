@@ -80,7 +80,7 @@ TEST_F(Command, BenchTimesEveryVariantAndMarksTheChosenOne) {
 
 TEST_F(Command, InspectDisassembles) {
   ASSERT_EQ(run("blockjit inspect 'gemm " + kLayer + "' --target avx2 --asm"), 0) << err;
-  EXPECT_THAT(out, testing::AllOf(HasSubstr("M = 3..4"), HasSubstr("multiply_packed:"),
+  EXPECT_THAT(out, testing::AllOf(HasSubstr("M = 4: "), HasSubstr("multiply_packed:"),
                                   HasSubstr("vfmadd231ps")));
   EXPECT_THAT(out, testing::Not(testing::AnyOf(HasSubstr(" call "), HasSubstr("zmm"))));
 }

@@ -29,7 +29,8 @@ std::int64_t extent(std::int64_t most) {
 Format any_fp8() {
   const Format block = fp8_block(one_of<std::int64_t>({1, 1, 3, 8, 20, 32, 128, Format::kWhole}),
                                  one_of<std::int64_t>({32, 64, 96, 128, 128, 256, Format::kWhole}));
-  return block.with_scale_type(one_of<DType>({f32, f16, bf16, e8m0}))
+  const Format typed = block.with_scale_type(one_of<DType>({f32, f16, bf16, e8m0}));
+  return one_of<Format>({typed, typed, typed, mxfp8})
       .with_layout(static_cast<ScaleLayout>(between(0, 3)));
 }
 

@@ -17,10 +17,13 @@ constexpr std::int64_t kParallelActivations = 1 << 14;
 /// A wide block reads the activations a quarter as often, but makes a quarter as many tasks.
 constexpr std::int64_t kLeastWideN = 2048;
 
-constexpr Tiling kOneRow{.rows = 1, .vectors = 4, .block_rows = 1};
-constexpr Tiling kTwoRows{.rows = 2, .vectors = 4, .block_rows = 2};
-constexpr Tiling kFourRows{.rows = 4, .vectors = 3, .block_rows = 4};
-constexpr Tiling kSixRows{.rows = 6, .vectors = 2, .block_rows = 6};
+/// One register tile for each M up to 6, so that no multiply is spent on padding.
+constexpr std::array kSmallTiles{Tiling{.rows = 1, .vectors = 4, .block_rows = 1},
+                                 Tiling{.rows = 2, .vectors = 4, .block_rows = 2},
+                                 Tiling{.rows = 3, .vectors = 3, .block_rows = 3},
+                                 Tiling{.rows = 4, .vectors = 3, .block_rows = 4},
+                                 Tiling{.rows = 5, .vectors = 2, .block_rows = 5},
+                                 Tiling{.rows = 6, .vectors = 2, .block_rows = 6}};
 constexpr Tiling kNarrowBlock{.rows = 4, .vectors = 3, .block_rows = 64};
 constexpr Tiling kWideBlock{.rows = 4, .vectors = 3, .block_rows = 64, .panels = 4};
 
@@ -32,10 +35,9 @@ Tiling with_decode(Tiling tiling, Decode decode) {
 std::vector<Tiling> candidates() {
   std::vector<Tiling> tilings;
   for (const Decode decode : {Decode::shift, Decode::half}) {
-    for (const Tiling& tiling :
-         {kOneRow, kTwoRows, kFourRows, kSixRows, kNarrowBlock, kWideBlock}) {
-      tilings.push_back(with_decode(tiling, decode));
-    }
+    for (const Tiling& tiling : kSmallTiles) tilings.push_back(with_decode(tiling, decode));
+    tilings.push_back(with_decode(kNarrowBlock, decode));
+    tilings.push_back(with_decode(kWideBlock, decode));
   }
   return tilings;
 }
@@ -114,10 +116,7 @@ Plan plan(const Spec& any, Target /*target*/, Vendor vendor) {
     plan.buckets.push_back({.m = {plan.buckets.empty() ? 1 : plan.buckets.back().m.max + 1, last_m},
                             .variant = static_cast<std::size_t>(variant - plan.variants.begin())});
   };
-  serve_up_to(1, kOneRow);
-  serve_up_to(2, kTwoRows);
-  serve_up_to(4, kFourRows);
-  serve_up_to(6, kSixRows);
+  for (const Tiling& tile : kSmallTiles) serve_up_to(tile.rows, tile);
   if (spec.n >= kLeastWideN) serve_up_to(kNarrowBlock.block_rows, kNarrowBlock);
   serve_up_to(MRange{}.max, spec.n >= kLeastWideN ? kWideBlock : kNarrowBlock);
   return plan;

@@ -14,6 +14,11 @@ class WeightScales : StageContext {
   void begin_chunk();
 
  private:
+  void load_one_by_one();
+  void load_from_groups(const Label& otherwise);
+  RegExp scale_of(int col);
+  void store_scales(int col, const Ymm& scales);
+
   const Format& format_;
   ScaleAddress address_;
   /// 8 if each vector of columns lies in one block of rows, else 1.
