@@ -1,6 +1,6 @@
-# Writes OUTPUT, a source file that holds a hash of the files in SOURCES. It is part of each cache
+# Writes OUTPUT, a source file that holds a hash of ARCH and the files in SOURCES. It is in each cache
 # key, so a changed generator never meets an older one's binaries. No path enters it.
-set(hashes "")
+set(hashes ${ARCH})
 foreach(source IN LISTS SOURCES)
   file(SHA256 ${source} hash)
   string(APPEND hashes ${hash})

@@ -1,12 +1,19 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.hpp)
+file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/llvm/*.ll)
 
 add_custom_command(
   OUTPUT generator_hash.cpp
-  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources}" -DOUTPUT=generator_hash.cpp
-          -P ${PROJECT_SOURCE_DIR}/cmake/generator_hash.cmake
-  DEPENDS ${sources} ${PROJECT_SOURCE_DIR}/cmake/generator_hash.cmake
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources};${templates}" -DARCH=${CMAKE_SYSTEM_PROCESSOR}
+          -DOUTPUT=generator_hash.cpp -P ${PROJECT_SOURCE_DIR}/cmake/generator_hash.cmake
+  DEPENDS ${sources} ${templates} ${PROJECT_SOURCE_DIR}/cmake/generator_hash.cmake
+  VERBATIM)
+add_custom_command(
+  OUTPUT templates.cpp
+  COMMAND ${CMAKE_COMMAND} "-DTEMPLATES=${templates}" -DOUTPUT=templates.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
+  DEPENDS ${templates} ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
   VERBATIM)
 
-add_library(blockjit_codegen OBJECT ${sources} generator_hash.cpp)
-target_link_libraries(blockjit_codegen PUBLIC blockjit_internal PRIVATE xbyak::xbyak)
+add_library(blockjit_codegen OBJECT ${sources} generator_hash.cpp templates.cpp)
+target_link_libraries(blockjit_codegen PUBLIC blockjit_internal blockjit_llvm PRIVATE xbyak::xbyak)
 target_compile_definitions(blockjit_codegen PRIVATE XBYAK_NO_OP_NAMES)

@@ -7,15 +7,25 @@
 
 namespace blockjit {
 
-/// A tensor as generated code sees it. Strides are in bytes. A vector has only a column stride.
+/// A tensor as generated code sees it. Strides are in bytes. A vector has only a column stride,
+/// and FP4's steps over a pair of elements.
 struct RawMatrix {
   const void* data = nullptr;
   std::int64_t row_stride = 0;
   std::int64_t col_stride = 0;
 };
 
-/// The argument block of every stage of a CPU GEMM.
+/// The start of every argument block. The runtime fills it in. templates/llvm/ repeats the layout of
+/// this and of the blocks.
+struct Pass {
+  void* scratch = nullptr;
+  /// The rows to work on. The block's matrices still point at row 0.
+  std::int64_t row_begin = 0;
+  std::int64_t rows = 0;
+};
+
 struct GemmBlock {
+  Pass pass;
   RawMatrix a;
   RawMatrix a_scales;
   RawMatrix b;  ///< For packed weights, `data` is the first strip and the strides are unused.
@@ -23,15 +33,30 @@ struct GemmBlock {
   RawMatrix out;
   RawMatrix bias;
   RawMatrix alpha;  ///< Always present. One value has a column stride of 0.
-  void* scratch = nullptr;
-  /// The rows of this pass. `a`, `a_scales` and `out` still point at row 0.
-  std::int64_t row_begin = 0;
-  std::int64_t rows = 0;
+  std::int64_t packed = 0;
+};
+
+/// For quantize and dequantize.
+struct CastBlock {
+  Pass pass;
+  RawMatrix plain;
+  RawMatrix codes;
+  RawMatrix scales;
+  RawMatrix global_scale;  ///< NVFP4's alone.
+};
+
+struct RelayoutBlock {
+  Pass pass;
+  RawMatrix in;
+  RawMatrix out;
+  /// The bytes from one matrix of a stack to the next.
+  std::int64_t in_stride = 0;
+  std::int64_t out_stride = 0;
 };
 
 inline constexpr std::int64_t kScratchAlignment = 64;
 
-/// Runs one task. It holds its own loops, calls nothing and waits for no other task.
+/// Runs one task. It holds its own loops, calls nothing outside its binary and waits for no other task.
 using StageFunction = void (*)(const void* block, std::int64_t task);
 
 /// How to launch one function of a binary. Its tasks may run in any order, on any threads.

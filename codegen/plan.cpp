@@ -1,54 +1,57 @@
 #include "codegen/plan.hpp"
 
+#include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
+#include "codegen/llvm/backend.hpp"
 #include "codegen/text.hpp"
 #include "codegen/x86/planner.hpp"
 
 namespace blockjit {
 namespace {
 
-std::size_t find_variant(const Plan& plan, const std::string& name, Target target) {
+std::size_t pinned_variant(const Plan& plan, const Spec& spec, Target target) {
+  const std::string name = variant_of(spec);
   std::string names;
   for (std::size_t i = 0; i < plan.variants.size(); ++i) {
     if (plan.variants[i].name == name) return i;
     names += " " + plan.variants[i].name;
   }
-  fail(ErrorCode::invalid_spec, "gemm: variant is {}, but {} has only:{}", quote(name),
-       target.name(), names);
+  fail(ErrorCode::invalid_spec, "{}: variant is {}, but {} has only:{}", name_of(spec.op()),
+       quote(name), target.name(), names);
 }
 
-void narrow(Plan& plan, const GemmSpec& spec, Target target) {
-  if (!spec.variant.empty()) {
-    plan.buckets = {{.m = spec.m, .variant = find_variant(plan, spec.variant, target)}};
+void narrow(Plan& plan, const Spec& spec, Target target) {
+  const MRange m = m_of(spec);
+  if (!variant_of(spec).empty()) {
+    plan.buckets = {{.m = m, .variant = pinned_variant(plan, spec, target)}};
   }
   for (Bucket& bucket : plan.buckets) {
-    bucket.m = {std::max(bucket.m.min, spec.m.min), std::min(bucket.m.max, spec.m.max)};
+    bucket.m = {std::max(bucket.m.min, m.min), std::min(bucket.m.max, m.max)};
   }
   std::erase_if(plan.buckets, [](const Bucket& bucket) { return bucket.m.min > bucket.m.max; });
 }
 
 }  // namespace
 
-std::vector<const Backend*> backends() { return {&x86::backend()}; }
+std::vector<const Backend*> backends() { return {&x86::backend(), &ir::backend()}; }
 
 Plan make_plan(const Spec& spec, Target target, Vendor vendor) {
-  std::string refusal;
+  Plan all;
   for (const Backend* backend : backends()) {
-    refusal = backend->refusal(spec, target);
-    if (!refusal.empty()) continue;
+    if (!backend->serves(spec, target)) continue;
     Plan plan = backend->plan(spec, target, vendor);
-    narrow(plan, spec.gemm(), target);
-    return plan;
+    if (all.variants.empty()) all.buckets = std::move(plan.buckets);
+    std::ranges::move(plan.variants, std::back_inserter(all.variants));
   }
-  fail(ErrorCode::unsupported, "no kernel for '{}' on {}: {}", to_string(spec), target.name(),
-       refusal);
+  if (all.variants.empty()) {
+    fail(ErrorCode::unsupported, "no kernel for '{}' on {}", to_string(spec), target.name());
+  }
+  narrow(all, spec, target);
+  return all;
 }
 
 std::string config_text(const Spec& spec, Target target, const Variant& variant) {
-  GemmSpec pinned = spec.gemm();
-  pinned.m = {};
-  pinned.variant = variant.name;
-  return fmt::format("{} target={}", to_string(pinned), target.name());
+  return fmt::format("{} target={}", to_string(with_choice(spec, {}, variant.name)), target.name());
 }
 
 }  // namespace blockjit

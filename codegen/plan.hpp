@@ -19,15 +19,24 @@ namespace blockjit {
 enum class Vendor { amd, other };
 inline constexpr std::array kVendors{Vendor::amd, Vendor::other};
 
-/// How a call's weights lie in memory. A variant has a list of stages for each.
+/// How a call's weights lie in memory. A GEMM's variant has a route for each, in this order.
 enum class Placement { packed, in_place, strided };
-inline constexpr std::size_t kPlacements = 3;
+inline constexpr std::array kPlacementNames{"packed", "in place", "strided"};
+
+/// Where NVFP4's global scale comes from. Its quantizer has a route for each, in this order.
+enum class GlobalScale { given, computed };
+
+/// The stages that a call runs, one after another. Its arguments choose among a variant's routes.
+struct Route {
+  std::string name;
+  std::vector<CpuStage> stages;
+};
 
 /// The output of a generator. It embeds no address.
 struct Binary {
   struct Symbol {
     std::string name;
-    std::uint64_t offset = 0;
+    std::uint64_t offset = 0;  ///< In `code`.
     std::uint64_t size = 0;
   };
   std::string compiler;
@@ -47,15 +56,17 @@ struct Variant {
   std::string name;
   std::string description;
   const Backend* backend = nullptr;
-  std::array<std::vector<CpuStage>, kPlacements> stages;
+  std::vector<Route> routes;
 
   /// A call runs its stages once for each run of this many rows, which bounds its scratch.
-  std::int64_t rows_per_pass = 1;
+  std::int64_t rows_per_pass = kMaxRows;
   std::int64_t scratch_row_multiple = 1;
   std::int64_t scratch_bytes_per_row = 0;
+  std::int64_t fixed_scratch_bytes = 0;
 
   [[nodiscard]] std::int64_t scratch_bytes(std::int64_t m) const {
-    return round_up(std::min(m, rows_per_pass), scratch_row_multiple) * scratch_bytes_per_row;
+    const std::int64_t rows = round_up(std::min(m, rows_per_pass), scratch_row_multiple);
+    return fixed_scratch_bytes + rows * scratch_bytes_per_row;
   }
 };
 
@@ -70,29 +81,37 @@ struct Plan {
   std::vector<Bucket> buckets;    ///< In order of M.
 };
 
+/// What a binary's `code` holds.
+enum class CodeForm {
+  image,   ///< Machine code that runs wherever it is copied to.
+  object,  ///< An ELF object, with all its code in one section.
+};
+
 /// A planner and its generator. Both are pure functions: no device, no disk, no threads.
 struct Backend {
   std::string_view name;
+  CodeForm form;
   /// The library that makes the code, and its version.
   std::string (*compiler)();
-  /// Why this back end cannot serve the request, or an empty string if it can.
-  std::string (*refusal)(const Spec&, Target);
+  bool (*serves)(const Spec&, Target);
   /// Buckets for every M, whatever the spec's own range and pinned variant.
   Plan (*plan)(const Spec&, Target, Vendor);
   Binary (*generate)(const Spec&, Target, std::string_view variant);
+  /// What `generate` compiles. Null for a back end that emits machine code directly.
+  std::string (*source)(const Spec&, Target, std::string_view variant);
 };
 
 /// In order of preference.
 std::vector<const Backend*> backends();
 
-/// The plan of the first back end that serves the spec. Its buckets cover just the spec's range of
-/// M, and honour a pinned variant.
+/// The variants of every back end that serves the spec, and the buckets of the first. They cover just
+/// the spec's range of M, and honour a pinned variant.
 Plan make_plan(const Spec& spec, Target target, Vendor vendor);
 
 /// All that a variant's binary depends on, besides the generator. It holds no range of M.
 std::string config_text(const Spec& spec, Target target, const Variant& variant);
 
-/// A hash of the generator's sources, taken when the library is built.
+/// A hash of the generator's sources, its templates and the architecture, taken when the library is built.
 std::string_view generator_hash();
 
 }  // namespace blockjit

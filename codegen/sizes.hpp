@@ -27,6 +27,16 @@ constexpr int byte_size(DType type) {
   return is_float(type) ? 2 : 1;
 }
 
+/// The bytes of `count` consecutive elements.
+constexpr std::int64_t bytes_of(DType type, std::int64_t count) {
+  return type == e2m1 ? ceil_div(count, 2) : count * byte_size(type);
+}
+
+/// Whether a format has one f32 scale for the whole tensor, besides those of its blocks.
+constexpr bool has_global_scale(const Format& format) {
+  return format.with_layout(ScaleLayout::rowmajor) == nvfp4;
+}
+
 /// The scales of one matrix.
 struct ScaleGrid {
   std::int64_t rows = 0;

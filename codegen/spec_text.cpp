@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
 #include "codegen/text.hpp"
 
@@ -13,9 +14,14 @@ SpecText::SpecText(std::string_view text) {
   const std::string lower = lower_case(text);
   for (const std::string_view word : words(lower)) {
     if (op_.empty()) {
+      const std::optional<Op> op = op_named(word);
+      if (!op) {
+        fail(ErrorCode::invalid_spec, "unknown op {}; a spec starts with one of: {}", quote(word),
+             fmt::join(kOpNames, ", "));
+      }
       op_ = word;
-      if (op_ == "gemm") continue;
-      fail(ErrorCode::invalid_spec, "unknown op {}; a spec starts with gemm", quote(word));
+      op_code_ = *op;
+      continue;
     }
     const std::size_t equals = word.find('=');
     if (equals == std::string_view::npos || equals == 0 || equals + 1 == word.size()) {

@@ -16,7 +16,7 @@ class SpecText {
  public:
   explicit SpecText(std::string_view text);
 
-  [[nodiscard]] const std::string& op() const { return op_; }
+  [[nodiscard]] Op op() const { return op_code_; }
 
   /// Rejects any key that is not one of these.
   void allow_only(std::initializer_list<std::string_view> keys) const;
@@ -30,6 +30,7 @@ class SpecText {
 
  private:
   std::string op_;
+  Op op_code_ = Op::gemm;
   std::map<std::string, std::string> values_;
 };
 

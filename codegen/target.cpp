@@ -9,6 +9,7 @@ namespace blockjit {
 namespace {
 
 constexpr std::array kTargets{
+    TargetInfo{.name = "generic", .features = ""},
     TargetInfo{.name = "avx2", .features = "avx2 fma f16c"},
 };
 
@@ -32,5 +33,9 @@ std::vector<Target> Target::all() {
 }
 
 const TargetInfo& target_info(Target target) { return find_target(target.name()); }
+
+bool has_feature(Target target, std::string_view feature) {
+  return std::ranges::count(words(target_info(target).features), feature) > 0;
+}
 
 }  // namespace blockjit

@@ -8,10 +8,12 @@ namespace blockjit {
 
 struct TargetInfo {
   std::string_view name;
-  /// The CPU features that its code may use, separated by spaces.
+  /// The CPU features that its code may use, by LLVM's names, separated by spaces.
   std::string_view features;
 };
 
 const TargetInfo& target_info(Target target);
+
+bool has_feature(Target target, std::string_view feature);
 
 }  // namespace blockjit

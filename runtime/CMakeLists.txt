@@ -1,9 +1,9 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp cpu/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp cpu/*.cpp ops/*.cpp)
 add_library(blockjit_runtime OBJECT ${sources})
 target_include_directories(blockjit_runtime PUBLIC include)
 target_link_libraries(blockjit_runtime
   PUBLIC blockjit_internal
-  PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads)
+  PRIVATE blockjit_llvm nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads)
 
 # What users link. It exports the public API alone.
 add_library(blockjit SHARED)
@@ -21,5 +21,6 @@ set_target_properties(blockjit PROPERTIES
   LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 # What the tools and tests link: the same objects with their internals, and the reference.
-add_library(blockjit_static STATIC reference/elements.cpp reference/gemm.cpp)
+file(GLOB sources CONFIGURE_DEPENDS reference/*.cpp)
+add_library(blockjit_static STATIC ${sources})
 target_link_libraries(blockjit_static PUBLIC blockjit_codegen blockjit_runtime)

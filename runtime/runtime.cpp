@@ -1,8 +1,6 @@
 #include <map>
 #include <mutex>
 #include <set>
-#include <shared_mutex>
-#include <unordered_map>
 
 #include "codegen/fail.hpp"
 #include "runtime/cache/binary_cache.hpp"
@@ -10,22 +8,11 @@
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cpu/packing.hpp"
 #include "runtime/cpu/perf_map.hpp"
-#include "runtime/gemm_state.hpp"
+#include "runtime/kernel_table.hpp"
+#include "runtime/posix.hpp"
 
 namespace blockjit {
 namespace {
-
-// Only the fields that vary among a model's layers. Equality settles the rest.
-struct GemmSpecHash {
-  std::size_t operator()(const GemmSpec& spec) const noexcept {
-    std::size_t hash = 0;
-    for (const std::int64_t field : {spec.n, spec.k, spec.m.min, spec.m.max, spec.a.block_cols(),
-                                     spec.b.block_rows(), spec.b.block_cols()}) {
-      hash = (hash ^ static_cast<std::size_t>(field)) * 0x9E3779B97F4A7C15U;
-    }
-    return hash;
-  }
-};
 
 void need_cpu(Device device) {
   if (device.is_cuda()) {
@@ -40,34 +27,48 @@ struct Runtime::State {
   explicit State(const RuntimeOptions& options)
       : settings(options), log(settings.log_level, options.log_sink), binaries(settings, log) {}
 
-  std::optional<GemmKernel> known(const GemmSpec& spec) {
-    const std::shared_lock lock(kernels_mutex);
-    const auto found = kernels.find(spec);
-    return found == kernels.end() ? std::nullopt : std::optional(found->second);
-  }
-
   std::shared_ptr<const LoadedVariant> load(const Spec& spec, Target target,
                                             const Variant& variant) {
     const std::string config = config_text(spec, target, variant);
-    const std::scoped_lock lock(loaded_mutex);
-    auto& code = loaded[config];
-    if (!code) {
-      const Binary binary = binaries.get(spec, target, variant);
+    Shelf& shelf = shelves[std::hash<std::string>{}(config) % shelves.size()];
+    const std::scoped_lock lock(shelf.mutex);
+    std::shared_ptr<const LoadedVariant> code = shelf.loaded[config].lock();
+    if (code) return code;
+    binaries.get(spec, target, variant, [&](const Binary& binary) {
       code = std::make_shared<LoadedVariant>(variant, binary);
-      if (settings.perf_map) add_to_perf_map(binary, code->address(), config, log);
-    }
+      if (settings.perf_map) add_to_perf_map(binary, code->base(), config, log);
+    });
+    shelf.loaded[config] = code;
+    sweep(shelf.loaded, shelf.next_sweep);
     return code;
   }
+
+  KernelTable::State build(const Spec& spec, Target target) {
+    Kernel::State kernel{.spec = fields_of(spec),
+                         .target = target,
+                         .choices = {},
+                         .num_threads = settings.num_threads};
+    const Plan plan = make_plan(spec, target, host_vendor());
+    for (const Bucket& bucket : plan.buckets) {
+      kernel.choices.push_back(
+          {.m = bucket.m, .code = load(spec, target, plan.variants[bucket.variant])});
+    }
+    return std::make_shared<Kernel::State>(std::move(kernel));
+  }
+
+  /// Loaded variants, by their config. Handles that differ only in M share them.
+  struct Shelf {
+    std::mutex mutex;
+    std::map<std::string, std::weak_ptr<const LoadedVariant>> loaded;
+    std::size_t next_sweep = 0;
+  };
 
   Settings settings;
   Log log;
   BinaryCache binaries;
-
-  // Two locks, so that a repeated request never waits for another thread's compile.
-  std::shared_mutex kernels_mutex;
-  std::unordered_map<GemmSpec, GemmKernel, GemmSpecHash> kernels;
-  std::mutex loaded_mutex;
-  std::map<std::string, std::shared_ptr<const LoadedVariant>> loaded;
+  // A repeated request never waits for another thread's compile, and a new one seldom does.
+  KernelTable kernels;
+  std::array<Shelf, 64> shelves;
 };
 
 Runtime::Runtime() : Runtime(RuntimeOptions{}) {}
@@ -76,24 +77,32 @@ Runtime::Runtime(const RuntimeOptions& options) : state_(std::make_unique<State>
 
 Runtime::~Runtime() = default;
 
-GemmKernel Runtime::compile(const GemmSpec& spec, Device device) {
+template <typename Handle, typename Fields>
+Handle Runtime::handle_for(const Fields& spec, Device device) {
   need_cpu(device);
-  if (auto kernel = state_->known(spec)) return *std::move(kernel);
-
-  const Spec checked(spec);
-  GemmKernel::State kernel{.spec = checked.gemm(),
-                           .target = target(device),
-                           .choices = {},
-                           .num_threads = state_->settings.num_threads};
-  const Plan plan = make_plan(checked, kernel.target, host_vendor());
-  for (const Bucket& bucket : plan.buckets) {
-    kernel.choices.push_back(
-        {.m = bucket.m,
-         .code = state_->load(checked, kernel.target, plan.variants[bucket.variant])});
+  Handle handle;
+  handle.state_ = state_->kernels.find(spec);
+  if (!handle.state_) {
+    const Spec checked(spec);
+    handle.state_ = state_->kernels.add(spec, state_->build(checked, target(device)));
   }
-  const GemmKernel handle(std::make_shared<GemmKernel::State>(std::move(kernel)));
-  const std::scoped_lock lock(state_->kernels_mutex);
-  return state_->kernels.try_emplace(spec, handle).first->second;
+  return handle;
+}
+
+GemmKernel Runtime::compile(const GemmSpec& spec, Device device) {
+  return handle_for<GemmKernel>(spec, device);
+}
+
+QuantizeKernel Runtime::compile(const QuantizeSpec& spec, Device device) {
+  return handle_for<QuantizeKernel>(spec, device);
+}
+
+DequantizeKernel Runtime::compile(const DequantizeSpec& spec, Device device) {
+  return handle_for<DequantizeKernel>(spec, device);
+}
+
+RelayoutKernel Runtime::compile(const RelayoutSpec& spec, Device device) {
+  return handle_for<RelayoutKernel>(spec, device);
 }
 
 CacheCounts Runtime::prewarm(const Spec& spec, Target target) {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "codegen/fail.hpp"
-#include "runtime/view_check.hpp"
+#include "runtime/ops/view_check.hpp"
 
 namespace blockjit {
 

@@ -8,6 +8,7 @@
 
 #include "runtime/reference/elements.hpp"
 #include "runtime/reference/gemm.hpp"
+#include "runtime/reference/scale_grid.hpp"
 
 namespace blockjit::reference {
 namespace {

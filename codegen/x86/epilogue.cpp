@@ -32,7 +32,7 @@ class EpilogueEmitter : StageContext {
       load_column_terms();
       as.lea(kTotals, ptr[frame.totals + kCol * kFloatBytes]);
       as.mov(kOut, rows.first_row);
-      as.add(kOut, Assembler::field(offsetof(GemmBlock, row_begin)));
+      as.add(kOut, Assembler::field(offsetof(GemmBlock, pass.row_begin)));
       as.imul(kOut, out_.row_stride);
       as.add(kOut, out_.data);
       clamped_column(rax, kCol);

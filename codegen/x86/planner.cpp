@@ -3,6 +3,7 @@
 #include <set>
 
 #include "codegen/fail.hpp"
+#include "codegen/target_table.hpp"
 #include "codegen/x86/multiply.hpp"
 #include "codegen/x86/prepare.hpp"
 
@@ -80,28 +81,25 @@ Variant variant_of(const GemmSpec& spec, const Tiling& tiling) {
                                  geometry.panel_cols(), geometry.chunk(),
                                  tiling.decode == Decode::shift ? "by shifts" : "through f16"),
       .backend = &backend(),
-      .stages = {},
+      .routes = {},
       .rows_per_pass = kRowsPerPass,
       .scratch_row_multiple = tiling.rows,
       .scratch_bytes_per_row = std::int64_t{geometry.chunks()} * geometry.record_bytes()};
-  for (std::size_t placement = 0; placement < kPlacements; ++placement) {
-    for (const StageRecipe& stage : stages_of(geometry_of(spec, tiling, placement))) {
-      variant.stages[placement].push_back(stage.launch);
-    }
+  for (std::size_t placement = 0; placement < kPlacementNames.size(); ++placement) {
+    const auto [prepare, multiply] = stages_of(geometry_of(spec, tiling, placement));
+    variant.routes.push_back(
+        {.name = kPlacementNames[placement], .stages = {prepare.launch, multiply.launch}});
   }
   return variant;
 }
 
-std::string refusal(const Spec& any, Target /*target*/) {
+bool serves(const Spec& any, Target target) {
+  if (any.op() != Op::gemm || !has_feature(target, "avx2")) return false;
   const GemmSpec spec = any.gemm();
-  for (const auto& [name, format] : {std::pair{"a", spec.a}, std::pair{"b", spec.b}}) {
-    if (format.element() == e2m1) return fmt::format("{} is FP4, and only FP8 has a GEMM", name);
-    if (format.block_cols() < spec.k && format.block_cols() % PackedLayout::kKMultiple != 0) {
-      return fmt::format("{} has blocks {} wide, but they must be a multiple of {} or a whole row",
-                         name, format.block_cols(), PackedLayout::kKMultiple);
-    }
-  }
-  return {};
+  return std::ranges::all_of(std::array{spec.a, spec.b}, [&](const Format& format) {
+    const std::int64_t width = format.block_cols();
+    return format.element() != e2m1 && (width >= spec.k || width % PackedLayout::kKMultiple == 0);
+  });
 }
 
 Plan plan(const Spec& any, Target /*target*/, Vendor vendor) {
@@ -129,7 +127,7 @@ Binary generate(const Spec& any, Target /*target*/, std::string_view variant) {
   try {
     Assembler as;
     std::set<std::string> emitted;
-    for (std::size_t placement = 0; placement < kPlacements; ++placement) {
+    for (std::size_t placement = 0; placement < kPlacementNames.size(); ++placement) {
       const Geometry geometry = geometry_of(any.gemm(), *tiling, placement);
       for (const StageRecipe& stage : stages_of(geometry)) {
         if (!emitted.insert(stage.launch.symbol).second) continue;
@@ -147,10 +145,10 @@ Binary generate(const Spec& any, Target /*target*/, std::string_view variant) {
 
 const Backend& backend() {
   static constexpr Backend kBackend{.name = "x86",
-                                    .compiler = compiler_name,
-                                    .refusal = refusal,
+                                    .form = CodeForm::image, .compiler = compiler_name,
+                                    .serves = serves,
                                     .plan = plan,
-                                    .generate = generate};
+                                    .generate = generate, .source = nullptr};
   return kBackend;
 }
 

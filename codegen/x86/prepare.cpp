@@ -51,7 +51,7 @@ class PrepareEmitter {
     as_.cmp(rax, kRow);
     as_.cmovg(rax, kRow);
     as_.add(rax, block.first_row);
-    as_.add(rax, Assembler::field(offsetof(GemmBlock, row_begin)));
+    as_.add(rax, Assembler::field(offsetof(GemmBlock, pass.row_begin)));
     as_.mov(kRowData, rax);
     as_.imul(kRowData, a_.row_stride);
     as_.add(kRowData, a_.data);

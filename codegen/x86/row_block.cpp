@@ -12,11 +12,11 @@ RowBlock::RowBlock(Assembler& as, const Geometry& geometry)
   as.mov(first_row, rax);
 
   as.imul(rcx, rax, geometry.chunks() * geometry.record_bytes());
-  as.add(rcx, Assembler::field(offsetof(GemmBlock, scratch)));
+  as.add(rcx, Assembler::field(offsetof(GemmBlock, pass.scratch)));
   as.mov(records, rcx);
 
   as.neg(rax);
-  as.add(rax, Assembler::field(offsetof(GemmBlock, rows)));
+  as.add(rax, Assembler::field(offsetof(GemmBlock, pass.rows)));
   as.clamp(rax, tiling.block_rows);
   as.mov(rows, rax);
 

@@ -39,12 +39,16 @@ BinaryCache::BinaryCache(const Settings& settings, const Log& log)
   }
 }
 
-Binary BinaryCache::get(const Spec& spec, Target target, const Variant& variant) {
+void BinaryCache::get(const Spec& spec, Target target, const Variant& variant, const Loader& load) {
   Request request{.spec = spec, .target = target, .variant = variant};
+  if (const auto binary = unwritten_.find(request.key)) {
+    load(*binary);
+    return;
+  }
   for (const CacheFolder& folder : searched_) {
-    if (auto binary = find(folder, request)) {
+    if (find(folder, request, load)) {
       ++cached_;
-      return *std::move(binary);
+      return;
     }
   }
   if (!jit_) {
@@ -55,16 +59,22 @@ Binary BinaryCache::get(const Spec& spec, Target target, const Variant& variant)
          searched_.empty() ? "DIR" : shell_word(searched_.back().path().string()));
   }
 
-  Entry entry = compile(request);
+  const Entry entry = compile(request);
   ++compiled_;
+  if (!store(entry)) unwritten_.add(entry.key, entry.binary);
+  load(entry.binary);
+}
+
+bool BinaryCache::store(const Entry& entry) {
   try {
     if (writable_) writable_->write(entry);
+    return writable_.has_value();
   } catch (const Error& error) {
     if (!warned_of_write_.test_and_set()) {
       log_.write(LogLevel::warn, fmt::format("{}. Kernels are kept in memory", error.what()));
     }
+    return false;
   }
-  return std::move(entry.binary);
 }
 
 bool BinaryCache::prewarm(const Spec& spec, Target target, const Variant& variant) {
@@ -76,7 +86,7 @@ bool BinaryCache::prewarm(const Spec& spec, Target target, const Variant& varian
   Prewarmed& prewarmed = prewarmed_[std::hash<std::string>{}(request.key) % prewarmed_.size()];
   const std::scoped_lock lock(prewarmed.mutex);
   const bool is_new = prewarmed.keys.insert(request.key).second;
-  if (find(*writable_, request)) {
+  if (find(*writable_, request, [](const Binary& /*binary*/) {})) {
     if (is_new) ++cached_;
     return false;
   }
@@ -85,23 +95,27 @@ bool BinaryCache::prewarm(const Spec& spec, Target target, const Variant& varian
   return true;
 }
 
-std::optional<Binary> BinaryCache::find(const CacheFolder& folder, Request& request) const {
+bool BinaryCache::find(const CacheFolder& folder, Request& request, const Loader& load) const {
   const std::string file = folder.file(request.key).string();
   try {
-    auto entry = folder.read(request.key);
-    if (!entry) return std::nullopt;
+    const auto entry = folder.read(request.key);
+    if (!entry) return false;
     if (entry->config != request.config) throw BadEntry("it is for another config");
-    for (const auto& stages : request.variant.stages) {
-      for (const CpuStage& stage : stages) {
+    for (const Route& route : request.variant.routes) {
+      for (const CpuStage& stage : route.stages) {
         if (entry->binary.find(stage.symbol) == nullptr) throw BadEntry("it lacks a stage");
       }
     }
-    log_.write(LogLevel::debug, fmt::format("found {} in {}", request.config, file));
-    return std::move(entry->binary);
+    load(entry->binary);
   } catch (const BadEntry& error) {
     request.miss = fmt::format("{} was passed over, as {}", file, error.what());
-    return std::nullopt;
+    return false;
+  } catch (const Error& error) {
+    request.miss = fmt::format("{} could not be loaded: {}", file, error.what());
+    return false;
   }
+  log_.write(LogLevel::debug, fmt::format("found {} in {}", request.config, file));
+  return true;
 }
 
 Entry BinaryCache::compile(const Request& request) const {

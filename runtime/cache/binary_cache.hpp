@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -10,6 +11,7 @@
 #include <blockjit/runtime.hpp>
 
 #include "runtime/cache/cache_folder.hpp"
+#include "runtime/cache/memory_cache.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
@@ -20,8 +22,12 @@ class BinaryCache {
  public:
   BinaryCache(const Settings& settings, const Log& log);
 
-  /// No fault of a folder or of an entry makes this fail, unless compiling is switched off.
-  Binary get(const Spec& spec, Target target, const Variant& variant);
+  /// Takes a binary into use, or throws an `Error` if it cannot.
+  using Loader = std::function<void(const Binary&)>;
+
+  /// Gives `load` a binary that it accepts. No fault of a folder or of an entry makes this fail,
+  /// unless compiling is switched off.
+  void get(const Spec& spec, Target target, const Variant& variant, const Loader& load);
 
   /// Puts the binary in the writable folder, or throws. Returns whether it had to compile.
   bool prewarm(const Spec& spec, Target target, const Variant& variant);
@@ -35,13 +41,15 @@ class BinaryCache {
     std::set<std::string> keys;
   };
 
-  std::optional<Binary> find(const CacheFolder& folder, Request& request) const;
+  bool find(const CacheFolder& folder, Request& request, const Loader& load) const;
   [[nodiscard]] Entry compile(const Request& request) const;
+  bool store(const Entry& entry);
 
   const Log& log_;
   bool jit_;
   std::vector<CacheFolder> searched_;
   std::optional<CacheFolder> writable_;
+  MemoryCache unwritten_;
   std::array<Prewarmed, 64> prewarmed_;  ///< By the hash of the key.
   std::atomic_flag warned_of_write_;
   std::atomic<std::int64_t> compiled_ = 0;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <memory>
 
-#include <blockjit/gemm.hpp>
+#include <blockjit/kernel.hpp>
 
 #include "runtime/posix.hpp"
 

@@ -8,7 +8,7 @@ namespace blockjit {
 namespace {
 
 // The compiler's runtime asks CPUID once, and checks that the system saves the registers.
-bool has_feature(std::string_view feature) {
+bool host_has(std::string_view feature) {
   __builtin_cpu_init();
   if (feature == "avx2") return __builtin_cpu_supports("avx2");
   if (feature == "fma") return __builtin_cpu_supports("fma");
@@ -19,7 +19,7 @@ bool has_feature(std::string_view feature) {
 }  // namespace
 
 bool host_runs(Target target) {
-  return std::ranges::all_of(words(target_info(target).features), has_feature);
+  return std::ranges::all_of(words(target_info(target).features), host_has);
 }
 
 Target host_target(const std::optional<Target>& wanted) {

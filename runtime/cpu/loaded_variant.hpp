@@ -1,31 +1,31 @@
 #pragma once
 
-#include <array>
-#include <string_view>
 #include <vector>
 
 #include <blockjit/executor.hpp>
 
 #include "codegen/plan.hpp"
-#include "runtime/posix.hpp"
+#include "runtime/cpu/loaded_code.hpp"
 
 namespace blockjit {
 
 /// A variant's machine code, mapped into this process. It runs stages, and knows no tile size.
 class LoadedVariant {
  public:
-  /// `binary` must hold every stage of `variant`.
+  /// `binary` must hold every stage of `variant`. Throws if it cannot be loaded.
   LoadedVariant(Variant variant, const Binary& binary);
 
   [[nodiscard]] const Variant& variant() const { return variant_; }
-  [[nodiscard]] const void* address() const { return code_.bytes().data(); }
+  [[nodiscard]] std::uintptr_t base() const { return code_.base; }
 
-  void run(GemmBlock& block, std::int64_t m, Placement placement, Executor& executor) const;
+  /// `block` starts the argument block. Each stage has its tasks once for each of `matrices`.
+  void run(Pass& block, std::size_t route, std::int64_t m, std::int64_t matrices,
+           Executor& executor) const;
 
  private:
   Variant variant_;
-  Mapping code_;
-  std::array<std::vector<StageFunction>, kPlacements> functions_;
+  LoadedCode code_;
+  std::vector<std::vector<StageFunction>> functions_;  ///< By route, then by stage.
 };
 
 }  // namespace blockjit

@@ -6,7 +6,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/packed_layout.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
-#include "runtime/view_check.hpp"
+#include "runtime/ops/view_check.hpp"
 
 namespace blockjit {
 namespace {

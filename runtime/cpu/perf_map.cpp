@@ -10,12 +10,12 @@
 
 namespace blockjit {
 
-void add_to_perf_map(const Binary& binary, const void* address, std::string_view config,
+void add_to_perf_map(const Binary& binary, std::uintptr_t base, std::string_view config,
                      const Log& log) {
   std::string lines;
   for (const Binary::Symbol& symbol : binary.symbols) {
     lines += fmt::format("{:x} {:x} blockjit {} [{}]\n",
-                         reinterpret_cast<std::uintptr_t>(address) + symbol.offset, symbol.size,
+                         base + symbol.offset, symbol.size,
                          symbol.name, config);
   }
   const std::string path = fmt::format("/tmp/perf-{}.map", ::getpid());

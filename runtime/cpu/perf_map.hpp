@@ -7,9 +7,9 @@
 
 namespace blockjit {
 
-/// Appends the symbols of a binary loaded at `address` to /tmp/perf-PID.map, where `perf report`
+/// Appends the symbols of a binary loaded at `base` to /tmp/perf-PID.map, where `perf report`
 /// looks for the names of generated code. A failure is only logged.
-void add_to_perf_map(const Binary& binary, const void* address, std::string_view config,
+void add_to_perf_map(const Binary& binary, std::uintptr_t base, std::string_view config,
                      const Log& log);
 
 }  // namespace blockjit

@@ -26,6 +26,7 @@ Fields fields_of(DType type) {
   if (type == f16) return {.exponent_bits = 5, .mantissa_bits = 10};
   if (type == bf16) return {.exponent_bits = 8, .mantissa_bits = 7};
   if (type == e4m3) return {.exponent_bits = 4, .mantissa_bits = 3};
+  if (type == e2m1) return {.exponent_bits = 2, .mantissa_bits = 1};
   throw std::invalid_argument("the reference has no such conversion for " + to_string(type));
 }
 
@@ -35,8 +36,9 @@ std::int64_t bytes_of(DType type) {
 }
 
 double magnitude_of(DType type, const Fields& fields, std::uint32_t bits) {
-  if (type == e4m3 ? bits == 0x7F : bits > fields.infinity()) return kNan;
-  if (type != e4m3 && bits == fields.infinity()) return std::numeric_limits<double>::infinity();
+  const bool is_ieee = type != e4m3 && type != e2m1;
+  if ((type == e4m3 && bits == 0x7F) || (is_ieee && bits > fields.infinity())) return kNan;
+  if (is_ieee && bits == fields.infinity()) return std::numeric_limits<double>::infinity();
   const std::uint32_t one = 1U << fields.mantissa_bits;
   const auto exponent = static_cast<int>(bits / one);
   const int least = fields.min_exponent() - fields.mantissa_bits;
@@ -54,10 +56,13 @@ double decode(DType type, std::uint32_t bits) {
 }
 
 std::uint32_t encode(DType type, double value) {
+  if (type == e8m0) return std::isnan(value) ? 255 : std::clamp(std::ilogb(value), -127, 127) + 127;
   const Fields fields = fields_of(type);
   const std::uint32_t sign = std::signbit(value) ? fields.sign() : 0;
-  const std::uint32_t largest = type == e4m3 ? 0x7E : fields.infinity();
-  if (std::isnan(value)) return sign | (fields.sign() - 1);
+  std::uint32_t largest = fields.infinity();
+  if (type == e4m3) largest = 0x7E;
+  if (type == e2m1) largest = 7;
+  if (std::isnan(value)) return fields.sign() - 1;
   if (std::isinf(value)) return sign | largest;
   if (value == 0) return sign;
 
@@ -69,12 +74,18 @@ std::uint32_t encode(DType type, double value) {
 }
 
 std::uint32_t load_bits(DType type, const void* data, std::int64_t index) {
+  if (type == e2m1) return static_cast<const std::uint8_t*>(data)[index >> 1] >> (index & 1) * 4 & 15;
   std::uint32_t bits = 0;
   std::memcpy(&bits, static_cast<const char*>(data) + index * bytes_of(type), bytes_of(type));
   return bits;
 }
 
 void store_bits(DType type, void* data, std::int64_t index, std::uint32_t bits) {
+  if (type == e2m1) {
+    std::uint8_t& pair = static_cast<std::uint8_t*>(data)[index >> 1];
+    pair = (index & 1) == 0 ? (pair & 0xF0) | (bits & 15) : (pair & 15) | bits << 4;
+    return;
+  }
   std::memcpy(static_cast<char*>(data) + index * bytes_of(type), &bits, bytes_of(type));
 }
 

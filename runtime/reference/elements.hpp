@@ -8,11 +8,11 @@
 /// It shares no arithmetic with the generators, and the library never runs it.
 namespace blockjit::reference {
 
-/// The value of an element's bits. Not for E2M1.
+/// The value of an element's bits.
 double decode(DType type, std::uint32_t bits);
 
-/// The bits of the nearest f32, f16, bf16 or E4M3 value, ties to even. E4M3 saturates, and the
-/// others overflow to infinity.
+/// The bits of the nearest value, ties to even. E4M3 and E2M1 saturate, and the wider types overflow
+/// to infinity. E8M0 rounds down.
 std::uint32_t encode(DType type, double value);
 
 /// The element at `index`, in elements from `data`.

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "runtime/reference/elements.hpp"
+#include "runtime/reference/scale_grid.hpp"
 
 namespace blockjit::reference {
 namespace {
@@ -23,11 +24,8 @@ double at(const TensorView& view, std::int64_t i, std::int64_t j = 0) {
 }
 
 double scale_at(const Format& format, const Operand& matrix, std::int64_t r, std::int64_t c) {
-  if (format.layout() == ScaleLayout::rowmajor || format.layout() == ScaleLayout::colmajor) {
-    return at(matrix.scales(), r, c);
-  }
-  const std::int64_t cols = (matrix.values().shape()[1] - 1) / format.block_cols() + 1;
-  return element(matrix.scales(), swizzled_offset(format.layout(), r, c, cols));
+  const Grid grid{.format = format, .scales = matrix.scales(), .k = matrix.values().shape()[1]};
+  return element(grid.scales, grid.offset(r, c));
 }
 
 }  // namespace
@@ -37,15 +35,6 @@ Indices sample(std::int64_t count, std::int64_t most) {
   Indices indices(taken);
   for (std::int64_t i = 1; i < taken; ++i) indices[i] = i * (count - 1) / (taken - 1);
   return indices;
-}
-
-std::int64_t swizzled_offset(ScaleLayout layout, std::int64_t r, std::int64_t c,
-                             std::int64_t cols) {
-  const std::int64_t padded = (cols + 3) / 4 * 4;
-  if (layout == ScaleLayout::swizzled8x4) {
-    return r / 8 * 8 * padded + c / 4 * 32 + r % 8 * 4 + c % 4;
-  }
-  return r / 128 * 128 * padded + c / 4 * 512 + r % 32 * 16 + r % 128 / 32 * 4 + c % 4;
 }
 
 std::vector<double> dequantize_row(const Format& format, const Operand& matrix, std::int64_t row) {

@@ -12,9 +12,6 @@ using Indices = std::vector<std::int64_t>;
 /// Up to `most` indices below `count`, spread evenly, with the first and the last among them.
 Indices sample(std::int64_t count, std::int64_t most);
 
-/// Where the scale of block (r, c) lies in a swizzled buffer whose grid has `cols` columns.
-std::int64_t swizzled_offset(ScaleLayout layout, std::int64_t r, std::int64_t c, std::int64_t cols);
-
 /// One row of a matrix that is not packed, with each element times its scale.
 std::vector<double> dequantize_row(const Format& format, const Operand& matrix, std::int64_t row);
 

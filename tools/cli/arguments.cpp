@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
 #include "runtime/manifest.hpp"
 #include "tools/cli/commands.hpp"
@@ -14,8 +15,7 @@ std::vector<Spec> Arguments::all_specs() const {
     if (seen.insert(to_string(spec)).second) all.push_back(spec);
   };
   for (const std::string& text : specs) {
-    if (text == "gemm")
-      fail(ErrorCode::invalid_spec, "put each spec in quotes: 'gemm n=... k=...'");
+    if (op_named(text)) fail(ErrorCode::invalid_spec, "put each spec in quotes: '{} k=...'", text);
     add(Spec::parse(text));
   }
   for (const std::string& path : manifests) std::ranges::for_each(read_manifest(path), add);

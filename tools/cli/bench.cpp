@@ -1,8 +1,10 @@
 #include <set>
 
+#include "codegen/any_spec.hpp"
 #include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/measure/cast_problem.hpp"
 #include "tools/measure/gemm_problem.hpp"
 
 namespace blockjit::cli {
@@ -20,7 +22,7 @@ std::set<std::int64_t> sample_m(const MRange& range) {
 }
 
 void print_row(const Json& row) {
-  fmt::print("{:>6}  {:<14}{:>11.4f}{:>10.1f}{:>8.1f}{:>9.0f}%{:>10.1e}{}\n",
+  fmt::print("{:>6}  {:<15}{:>11.4f}{:>10.1f}{:>8.1f}{:>9.0f}%{:>10.1e}{}\n",
              row["m"].get<std::int64_t>(), row["variant"].get<std::string>(),
              1e3 * row["seconds"].get<double>(), row["gflops"].get<double>(),
              row["gbps"].get<double>(), 100 * row["roofline"].get<double>(),
@@ -34,55 +36,87 @@ class Bench {
       : arguments_(arguments),
         device_(Device::parse(arguments.device)),
         runtime_(arguments.runtime),
-        weights_(arguments.in_place ? measure::Weights::in_place : measure::Weights::packed) {}
+        threads_(Settings(arguments.runtime).num_threads) {}
 
   void run(const std::vector<Spec>& specs) {
     // So that a spec with no kernel is reported before any time is spent.
-    for (const Spec& spec : specs) static_cast<void>(runtime_.compile(spec.gemm(), device_));
-    measure::Roofline roofline(Settings(arguments_.runtime).num_threads);
-    for (const Spec& spec : specs) run(spec.gemm(), roofline);
+    for (const Spec& spec : specs) static_cast<void>(runtime_.variants(spec, device_));
+    measure::Roofline roofline(threads_);
+    for (const Spec& spec : specs) {
+      if (spec.op() == Op::gemm) {
+        run_gemm(spec.gemm(), roofline);
+      } else {
+        run_cast(spec);
+      }
+    }
     if (arguments_.json) print_json(rows_);
   }
 
  private:
-  void run(const GemmSpec& spec, measure::Roofline& roofline) {
+  void run_gemm(const GemmSpec& spec, measure::Roofline& roofline) {
     const GemmKernel planned = runtime_.compile(spec, device_);
     const std::vector<GemmKernel> kernels =
         arguments_.variants ? pin_each_variant(spec) : std::vector{planned};
     measure::LayerWeights weights(runtime_, spec);
-    if (!arguments_.json) {
-      fmt::print("{}\n{}, {} threads, weights {}\n{:>6}  {:<14}{:>11}{:>10}{:>8}{:>10}{:>10}\n",
-                 to_string(spec), planned.target().name(), roofline.threads(),
-                 arguments_.in_place ? "in place" : "packed", "M", "variant", "ms", "GFLOP/s",
-                 "GB/s", "roofline", "error");
-    }
+    const bool packed = weights.can_pack() && !arguments_.in_place;
+    const auto placement = packed ? measure::Weights::packed : measure::Weights::in_place;
+    print_heading(spec, packed ? "weights packed" : "weights in place");
     for (const std::int64_t m : sample_m(spec.m)) {
       measure::GemmProblem problem(spec, m, weights);
       std::vector<double> errors;
       std::vector<measure::Work> contenders;
       for (const GemmKernel& kernel : kernels) {
-        errors.push_back(problem.check(kernel, weights_));
-        contenders.emplace_back([&] { problem.run(kernel, weights_); });
+        errors.push_back(problem.check(kernel, placement));
+        contenders.emplace_back([&] { problem.run(kernel, placement); });
       }
       const auto result =
           roofline.compare(contenders, {.seconds = arguments_.variants ? 3.0 : 1.0});
       for (std::size_t i = 0; i < kernels.size(); ++i) {
-        const double seconds = measure::median(result.seconds[i]);
-        rows_.push_back({{"spec", to_string(spec)},
-                         {"m", m},
-                         {"target", planned.target().name()},
-                         {"variant", kernels[i].variant(m)},
-                         {"chosen", kernels[i].variant(m) == planned.variant(m)},
-                         {"packed", !arguments_.in_place},
-                         {"threads", roofline.threads()},
-                         {"seconds", seconds},
-                         {"gflops", problem.cost().flops / seconds / 1e9},
-                         {"gbps", problem.cost().bytes / seconds / 1e9},
-                         {"roofline", result.share_of_roofline(i, problem.cost())},
-                         {"error", errors[i]}});
-        if (!arguments_.json) print_row(rows_.back());
+        add_row(spec, m, kernels[i], measure::median(result.seconds[i]), problem.cost(),
+                {{"chosen", kernels[i].variant(m) == planned.variant(m)},
+                 {"packed", packed},
+                 {"roofline", result.share_of_roofline(i, problem.cost())},
+                 {"error", errors[i]}});
       }
     }
+  }
+
+  // These ops have one variant, and a result that is not exact is an error.
+  void run_cast(const Spec& spec) {
+    print_heading(spec, "against memcpy");
+    for (const std::int64_t m : sample_m(m_of(spec))) {
+      measure::CastProblem problem(runtime_, spec, m, measure::Copies::many);
+      problem.check();
+      measure::MemcpyProblem copy(problem.bytes(), threads_);
+      const auto seconds = measure::interleave({[&] { problem.run(); }, [&] { copy.run(); }}, {});
+      add_row(spec, m, problem.kernel(), measure::median(seconds[0]),
+              {.bytes = static_cast<double>(problem.bytes()), .flops = 0},
+              {{"chosen", true},
+               {"roofline", measure::median_ratio(seconds[1], seconds[0])},
+               {"error", 0.0}});
+    }
+  }
+
+  void print_heading(const Spec& spec, const char* note) const {
+    if (arguments_.json) return;
+    fmt::print("{}\n{}, {} threads, {}\n{:>6}  {:<15}{:>11}{:>10}{:>8}{:>10}{:>10}\n",
+               to_string(spec), runtime_.target(device_).name(), OpenMpExecutor(threads_).threads(),
+               note, "M", "variant", "ms", "GFLOP/s", "GB/s", "roofline", "error");
+  }
+
+  void add_row(const Spec& spec, std::int64_t m, const Kernel& kernel, double seconds,
+               const measure::Cost& cost, const Json& rest) {
+    Json row{{"spec", to_string(spec)},
+             {"m", m},
+             {"target", kernel.target().name()},
+             {"variant", kernel.variant(m)},
+             {"threads", OpenMpExecutor(threads_).threads()},
+             {"seconds", seconds},
+             {"gflops", cost.flops / seconds / 1e9},
+             {"gbps", cost.bytes / seconds / 1e9}};
+    row.update(rest);
+    if (!arguments_.json) print_row(row);
+    rows_.push_back(row);
   }
 
   std::vector<GemmKernel> pin_each_variant(GemmSpec spec) {
@@ -97,7 +131,7 @@ class Bench {
   const Arguments& arguments_;
   Device device_;
   Runtime runtime_;
-  measure::Weights weights_;
+  std::optional<int> threads_;
   Json rows_ = Json::array();
 };
 

@@ -34,6 +34,7 @@ struct Arguments {
 
 int info(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int check(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int prewarm(const Arguments& arguments);
 

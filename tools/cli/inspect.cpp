@@ -9,12 +9,11 @@
 namespace blockjit::cli {
 namespace {
 
-constexpr std::array<const char*, kPlacements> kPlacementNames{"packed", "in place", "strided"};
-
 Json describe(const Spec& spec, Target target, const Variant& variant, const MRange& m,
-              bool assembly) {
+              const Arguments& arguments) {
   const Binary binary = variant.backend->generate(spec, target, variant.name);
-  const std::int64_t rows = std::min(m.max, variant.rows_per_pass);
+  constexpr std::int64_t kTypicalRows = 4096;
+  const std::int64_t rows = std::min({m.max, variant.rows_per_pass, std::max(m.min, kTypicalRows)});
   Json bucket{{"m", m.max == MRange{}.max ? fmt::format("{} and up", m.min) : to_string(m)},
               {"variant", variant.name},
               {"back_end", variant.backend->name},
@@ -23,23 +22,27 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
               {"code_bytes", binary.code.size()},
               {"scratch_bytes", variant.scratch_bytes(rows)},
               {"pass_rows", rows}};
-  for (std::size_t placement = 0; placement < kPlacements; ++placement) {
-    for (const CpuStage& stage : variant.stages[placement]) {
-      bucket["stages"][kPlacementNames[placement]].push_back(
-          {{"name", stage.symbol}, {"tasks", stage.tasks(rows)}});
+  for (const Route& route : variant.routes) {
+    for (const CpuStage& stage : route.stages) {
+      bucket["stages"][route.name].push_back({{"name", stage.symbol}, {"tasks", stage.tasks(rows)}});
     }
   }
-  if (assembly) bucket["asm"] = disassemble(binary);
+  const auto source = variant.backend->source;
+  if (arguments.source && source != nullptr) bucket["source"] = source(spec, target, variant.name);
+  // Code that has no source is shown as it is.
+  if (arguments.assembly || (arguments.source && source == nullptr)) {
+    bucket["asm"] = disassemble(binary);
+  }
   return bucket;
 }
 
-Json describe(const Spec& spec, Target target, bool assembly) {
+Json describe(const Spec& spec, Target target, const Arguments& arguments) {
   const Plan plan = make_plan(spec, target, host_vendor());
   Json all{{"spec", to_string(spec)}, {"target", target.name()}};
   for (const Variant& variant : plan.variants) all["variants"].push_back(variant.name);
   for (const Bucket& bucket : plan.buckets) {
     all["buckets"].push_back(
-        describe(spec, target, plan.variants[bucket.variant], bucket.m, assembly));
+        describe(spec, target, plan.variants[bucket.variant], bucket.m, arguments));
   }
   return all;
 }
@@ -54,12 +57,14 @@ void print_text(const Json& plan) {
         text(bucket["m"]), text(bucket["variant"]), text(bucket["back_end"]),
         text(bucket["description"]), text(bucket["key"]), text(bucket["code_bytes"]),
         text(bucket["pass_rows"]), text(bucket["scratch_bytes"]));
-    for (const char* placement : kPlacementNames) {
-      fmt::print("\n    {:<9}", placement);
-      for (const Json& stage : bucket["stages"][placement])
+    for (const auto& [route, stages] : bucket["stages"].items()) {
+      fmt::print("\n    {:<9}", route);
+      for (const Json& stage : stages)
         fmt::print(" {} ({})", text(stage["name"]), text(stage["tasks"]));
     }
-    if (bucket.contains("asm")) fmt::print("\n\n{}", text(bucket["asm"]));
+    for (const char* code : {"source", "asm"}) {
+      if (bucket.contains(code)) fmt::print("\n\n{}", text(bucket[code]));
+    }
   }
   fmt::print("\n");
 }
@@ -72,10 +77,8 @@ int inspect(const Arguments& arguments) {
   Json plans = Json::array();
   for (const Spec& spec : specs) {
     for (const Target target : targets)
-      plans.push_back(describe(spec, target, arguments.assembly || arguments.source));
+      plans.push_back(describe(spec, target, arguments));
   }
-  if (arguments.source)
-    fmt::print(stderr, "x86 kernels have no source, so their disassembly is shown\n");
   if (arguments.json) {
     print_json(plans);
   } else {

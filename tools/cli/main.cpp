@@ -15,7 +15,12 @@ class CommandLine {
   CommandLine() {
     app_.require_subcommand(1);
     app_.set_version_flag("--version", BLOCKJIT_VERSION);
-    app_.footer("A spec looks like 'gemm m=1..512 n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16'.");
+    app_.footer(
+        "Specs look like these:\n"
+        "  'gemm m=1..512 n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16'\n"
+        "  'quantize k=4096 in=bf16 out=nvfp4:swizzled'\n"
+        "  'dequantize m=576 k=7168 in=e4m3:128x128 out=bf16'\n"
+        "  'relayout k=4096 in=nvfp4 out=nvfp4:swizzled'");
 
     add_cache(add("info", "Show the devices, targets, compilers and cache folders", info));
 
@@ -27,11 +32,15 @@ class CommandLine {
     timing.add_flag("--in-place", arguments_.in_place, "Read the weights as stored, not packed");
     add_count(timing, "--threads", arguments_.runtime.num_threads, "Threads for each call");
 
+    CLI::App& trial = add("check", "Run every kernel family, or these specs, against the reference", check);
+    add_specs(trial);
+    add_cache(trial);
+
     CLI::App& plan = add("inspect", "Show the plan for a spec, and its code", inspect);
     add_specs(plan);
     add_targets(plan);
     add_cache(plan);
-    plan.add_flag("--source", arguments_.source, "Show the generated source, if there is any");
+    plan.add_flag("--source", arguments_.source, "Show the LLVM IR, or the disassembly of an xbyak kernel");
     plan.add_flag("--asm", arguments_.assembly, "Show the disassembly");
 
     CLI::App& warm = add("prewarm", "Compile into the cache, with no device", prewarm);
@@ -88,7 +97,7 @@ class CommandLine {
         ->check(CLI::Range(1, 1024));
   }
 
-  CLI::App app_{"FP8 kernels, generated just in time", "blockjit"};
+  CLI::App app_{"FP8 and FP4 kernels, generated just in time", "blockjit"};
   Arguments arguments_;
   Command command_ = nullptr;
 };

@@ -20,22 +20,22 @@ RandomMatrix bias_of(const GemmSpec& spec) {
 
 }  // namespace
 
-LayerWeights::LayerWeights(const Runtime& runtime, const GemmSpec& spec)
-    : matrix_{.format = spec.b, .rows = spec.n, .cols = spec.k},
-      plain_(matrix_.bytes()),
-      packed_memory_(runtime.packed_bytes(plain().values())) {
+LayerWeights::LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies copies)
+    : matrix_{.format = spec.b, .rows = spec.n, .cols = spec.k}, plain_(matrix_.bytes(), copies) {
   matrix_.fill(plain_.copy(0), 1 / std::sqrt(spec.k), 1);
   plain_.replicate();
-  for (std::int64_t i = 0; i < packed_memory_.copies(); ++i) {
-    packed_.push_back(
-        runtime.pack(plain().values(), Device::cpu(), {.memory = packed_memory_.copy(i)}));
+  if (!can_pack()) return;
+  const Rotation& memory = packed_memory_.emplace(runtime.packed_bytes(plain().values()), copies);
+  for (std::int64_t i = 0; i < memory.copies(); ++i) {
+    packed_.push_back(runtime.pack(plain().values(), Device::cpu(), {.memory = memory.copy(i)}));
   }
 }
 
 Operand LayerWeights::next(Weights weights) {
-  if (weights == Weights::in_place) return matrix_.view(plain_.copy(plain_.next()));
-  const std::int64_t turn = packed_memory_.next();
-  return {packed_[turn], matrix_.view(plain_.copy(turn % plain_.copies())).scales()};
+  const Operand plain = matrix_.view(plain_.copy(plain_.next()));
+  if (weights == Weights::in_place) return plain;
+  packed_turn_ = (packed_turn_ + 1) % packed_.size();
+  return {packed_[packed_turn_], plain.scales()};
 }
 
 GemmProblem::GemmProblem(const GemmSpec& spec, std::int64_t m, LayerWeights& weights)

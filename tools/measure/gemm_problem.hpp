@@ -17,8 +17,10 @@ enum class Weights { packed, in_place };
 /// Random weights for a spec, in rotating copies.
 class LayerWeights {
  public:
-  LayerWeights(const Runtime& runtime, const GemmSpec& spec);
+  LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies copies = Copies::many);
 
+  /// Only FP8 has a packed form.
+  [[nodiscard]] bool can_pack() const { return matrix_.format.element() == e4m3; }
   [[nodiscard]] Operand plain() const { return matrix_.view(plain_.copy(0)); }
   [[nodiscard]] std::size_t bytes() const { return matrix_.bytes(); }
   Operand next(Weights weights);
@@ -26,8 +28,9 @@ class LayerWeights {
  private:
   RandomMatrix matrix_;
   Rotation plain_;
-  Rotation packed_memory_;
+  std::optional<Rotation> packed_memory_;
   std::vector<PackedWeights> packed_;
+  std::size_t packed_turn_ = 0;
 };
 
 /// Random activations and bias for one M, their output, and a sample of the right result.

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include <blockjit/gemm.hpp>
+#include <blockjit/operand.hpp>
 
 namespace blockjit::measure {
 
@@ -13,11 +13,12 @@ struct RandomMatrix {
   Format format;
   std::int64_t rows = 0;
   std::int64_t cols = 0;
+  bool scales_only = false;
 
   [[nodiscard]] std::size_t bytes() const;
   /// The values, scales included, have a standard deviation of about `deviation`.
   void fill(std::span<std::byte> memory, double deviation, std::uint64_t seed) const;
-  [[nodiscard]] Operand view(std::span<const std::byte> memory) const;
+  [[nodiscard]] Operand view(std::span<std::byte> memory) const;
 
  private:
   [[nodiscard]] std::size_t scales_offset() const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runtime/cpu/host.hpp"
 #include "tools/measure/machine.hpp"
 
 namespace blockjit::measure {
@@ -17,29 +18,47 @@ constexpr std::size_t kReadTaskBytes = kStreams * kStreamBytes;
 constexpr int kChains = 12;
 constexpr int kFmaPasses = 20'000;
 constexpr int kFmaTasksPerThread = 64;
-constexpr double kFmaTaskFlops = 2.0 * 8 * kChains * kFmaPasses;
+
+using Narrow = float __attribute__((vector_size(16)));
+using Wide = float __attribute__((vector_size(32)));
 
 // The empty asm statements keep the compiler from dropping or merging the work.
-[[gnu::target("avx2")]] void read_streams(const std::byte* start) {
-  __m256i seen = _mm256_setzero_si256();
+[[gnu::always_inline]] inline void read_streams(const std::byte* start) {
+  using Words = std::uint64_t __attribute__((vector_size(32), may_alias));
+  Words seen{};
   for (std::size_t offset = 0; offset < kStreamBytes; offset += 2 * sizeof seen) {
 #pragma GCC unroll 4
     for (std::size_t stream = 0; stream < kStreams; ++stream) {
-      const auto* line = reinterpret_cast<const __m256i*>(start + stream * kStreamBytes + offset);
+      const auto* line = reinterpret_cast<const Words*>(start + stream * kStreamBytes + offset);
       seen |= line[0] | line[1];
     }
   }
-  asm volatile("" : : "x"(seen));
+  asm volatile("" : : "r"(seen[0] | seen[1] | seen[2] | seen[3]));
 }
 
-[[gnu::target("avx2,fma")]] void multiply_add() {
-  __m256 factor = _mm256_set1_ps(0.7F);
+[[gnu::target("avx2")]] void read_streams_wide(const std::byte* start) { read_streams(start); }
+
+[[gnu::target("avx2,fma")]] void multiply_add_wide() {
+  Wide factor = Wide{} + 0.7F;
   asm volatile("" : "+x"(factor));
-  __m256 sums[kChains] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the alignment.
+  Wide sums[kChains] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the alignment.
   for (int pass = 0; pass < kFmaPasses; ++pass) {
 #pragma GCC unroll 12
-    for (__m256& sum : sums) {
+    for (Wide& sum : sums) {
       sum = _mm256_fmadd_ps(factor, factor, sum);
+      asm volatile("" : "+x"(sum));
+    }
+  }
+}
+
+void multiply_add_narrow() {
+  Narrow factor = Narrow{} + 0.7F;
+  Narrow sums[kChains] = {};  // NOLINT(modernize-avoid-c-arrays)
+  for (int pass = 0; pass < kFmaPasses; ++pass) {
+#pragma GCC unroll 12
+    for (Narrow& sum : sums) {
+      asm volatile("" : "+x"(factor));
+      sum += factor * factor;
       asm volatile("" : "+x"(sum));
     }
   }
@@ -68,18 +87,22 @@ Roofline::Roofline(std::optional<int> threads) : executor_(threads), memory_(rot
 Comparison Roofline::compare(std::vector<Work> contenders, const Rounds& rounds) {
   const auto read_tasks = static_cast<std::int64_t>(memory_.bytes().size() / kReadTaskBytes);
   const std::int64_t fma_tasks = std::int64_t{kFmaTasksPerThread} * threads();
+  const bool is_wide = host_runs(Target("avx2"));
+  const auto read = is_wide ? read_streams_wide : read_streams;
+  const auto multiply_add = is_wide ? multiply_add_wide : multiply_add_narrow;
+  const double task_flops = 2.0 * (is_wide ? 8 : 4) * kChains * kFmaPasses;
   contenders.emplace_back([&] {
     for_each_index(executor_, read_tasks, [&](std::int64_t task) {
-      read_streams(&memory_.bytes()[task * kReadTaskBytes]);
+      read(&memory_.bytes()[task * kReadTaskBytes]);
     });
   });
   contenders.emplace_back(
-      [&] { for_each_index(executor_, fma_tasks, [](std::int64_t /*task*/) { multiply_add(); }); });
+      [&] { for_each_index(executor_, fma_tasks, [&](std::int64_t /*task*/) { multiply_add(); }); });
 
   Comparison result;
   result.seconds = interleave(contenders, rounds);
   result.flops_per_second =
-      rates(result.seconds.back(), kFmaTaskFlops * static_cast<double>(fma_tasks));
+      rates(result.seconds.back(), task_flops * static_cast<double>(fma_tasks));
   result.seconds.pop_back();
   result.bytes_per_second =
       rates(result.seconds.back(), static_cast<double>(read_tasks * kReadTaskBytes));

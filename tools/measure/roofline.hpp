@@ -26,7 +26,8 @@ struct Comparison {
   [[nodiscard]] double share_of_roofline(std::size_t contender, const Cost& cost) const;
 };
 
-/// The machine's two ceilings for AVX2: reading memory, and f32 fused multiply-adds.
+/// The machine's two ceilings: reading memory, and f32 multiply-adds. Both use AVX2, or SSE2 on a
+/// machine that lacks it.
 class Roofline {
  public:
   explicit Roofline(std::optional<int> threads);

@@ -10,13 +10,16 @@
 
 namespace blockjit::measure {
 
+/// One copy is enough for a check.
+enum class Copies { one, many };
+
 /// Room for enough copies of some weights that, used in turn, they come from memory as a model's
 /// layers do. Every contender's weights live in one of these, so all get the same kind of pages.
 class Rotation {
  public:
-  explicit Rotation(std::size_t copy_bytes)
+  explicit Rotation(std::size_t copy_bytes, Copies copies = Copies::many)
       : stride_(round_up(static_cast<std::int64_t>(copy_bytes), kPageBytes)),
-        copies_(ceil_div(static_cast<std::int64_t>(rotation_bytes()), stride_)),
+        copies_(copies == Copies::one ? 1 : ceil_div(static_cast<std::int64_t>(rotation_bytes()), stride_)),
         memory_(static_cast<std::size_t>(stride_ * copies_)) {}
 
   [[nodiscard]] std::int64_t copies() const { return copies_; }

@@ -39,17 +39,70 @@ struct GemmSpec {
   friend bool operator==(const GemmSpec&, const GemmSpec&) = default;
 };
 
+/// How an E8M0 scale follows from the largest magnitude in its block.
+enum class ScaleRounding {
+  ceil,   ///< The least power of two with which no element saturates.
+  floor,  ///< The OCP rule: from the magnitude's exponent alone, so the largest may saturate.
+};
+
+/// Floats [M,k] to codes and scales.
+struct QuantizeSpec {
+  MRange m{};
+  std::int64_t k = 0;
+  DType in = f32;
+  Format out{};
+  /// Only E8M0 scales have a choice.
+  ScaleRounding rounding = ScaleRounding::ceil;
+  std::string variant{};
+
+  friend bool operator==(const QuantizeSpec&, const QuantizeSpec&) = default;
+};
+
+/// Codes [M,k] and their scales to floats.
+struct DequantizeSpec {
+  MRange m{};
+  std::int64_t k = 0;
+  Format in{};
+  DType out = f32;
+  std::string variant{};
+
+  friend bool operator==(const DequantizeSpec&, const DequantizeSpec&) = default;
+};
+
+/// The scales of a matrix [M,k], or of a stack of them, from one layout to another. The two formats
+/// differ in nothing else.
+struct RelayoutSpec {
+  MRange m{};
+  std::int64_t k = 0;
+  Format in{};
+  Format out{};
+  std::string variant{};
+
+  friend bool operator==(const RelayoutSpec&, const RelayoutSpec&) = default;
+};
+
+/// Later releases append to this.
+enum class Op { gemm, quantize, dequantize, relayout };
+
 /// A valid spec of any op. Immutable, and cheap to copy.
 class BLOCKJIT_API Spec {
  public:
-  /// Throws `invalid_spec` if the fields do not describe a GEMM.
-  Spec(const GemmSpec& gemm);
+  /// Each throws `invalid_spec` if the fields describe nothing that can exist.
+  Spec(const GemmSpec& spec);
+  Spec(const QuantizeSpec& spec);
+  Spec(const DequantizeSpec& spec);
+  Spec(const RelayoutSpec& spec);
 
   /// Reads text such as "gemm n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16".
   static Spec parse(std::string_view text);
 
-  /// A copy of the fields. Throws `invalid_spec` if this is a spec of another op.
+  [[nodiscard]] Op op() const;
+
+  /// A copy of the fields. Each throws `invalid_spec` if this is a spec of another op.
   [[nodiscard]] GemmSpec gemm() const;
+  [[nodiscard]] QuantizeSpec quantize() const;
+  [[nodiscard]] DequantizeSpec dequantize() const;
+  [[nodiscard]] RelayoutSpec relayout() const;
 
  private:
   struct Fields;

@@ -5,7 +5,10 @@
 #include <blockjit/executor.hpp>
 #include <blockjit/format.hpp>
 #include <blockjit/gemm.hpp>
+#include <blockjit/kernel.hpp>
+#include <blockjit/operand.hpp>
 #include <blockjit/packed_weights.hpp>
+#include <blockjit/quantize.hpp>
 #include <blockjit/runtime.hpp>
 #include <blockjit/safetensors.hpp>
 #include <blockjit/spec.hpp>

@@ -14,6 +14,7 @@
 #include <blockjit/export.hpp>
 #include <blockjit/gemm.hpp>
 #include <blockjit/packed_weights.hpp>
+#include <blockjit/quantize.hpp>
 #include <blockjit/spec.hpp>
 #include <blockjit/target.hpp>
 #include <blockjit/tensor_view.hpp>
@@ -58,9 +59,13 @@ class BLOCKJIT_API Runtime {
   Runtime& operator=(const Runtime&) = delete;
   ~Runtime();
 
-  /// A handle with every variant for the spec's range of M loaded. Repeating a request is a
-  /// hash-table lookup.
+  /// A handle with every variant for the spec's range of M loaded. While one lives, repeating the
+  /// request is a hash-table lookup. Releasing the last frees its code, unless the spec had been
+  /// released and requested again before: the runtime keeps the latest 256 of those.
   [[nodiscard]] GemmKernel compile(const GemmSpec& spec, Device device = Device::cpu());
+  [[nodiscard]] QuantizeKernel compile(const QuantizeSpec& spec, Device device = Device::cpu());
+  [[nodiscard]] DequantizeKernel compile(const DequantizeSpec& spec, Device device = Device::cpu());
+  [[nodiscard]] RelayoutKernel compile(const RelayoutSpec& spec, Device device = Device::cpu());
 
   /// Stores in the writable cache all that `compile` could ask for on any device of `target`,
   /// which this machine need not have. Unlike `compile`, it fails if it cannot write.
@@ -84,6 +89,9 @@ class BLOCKJIT_API Runtime {
   [[nodiscard]] CacheCounts counts() const;
 
  private:
+  template <typename Handle, typename Fields>
+  Handle handle_for(const Fields& spec, Device device);
+
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -35,7 +35,8 @@ class BLOCKJIT_API Dims {
   std::size_t size_ = 0;
 };
 
-/// A tensor in memory that someone else owns. Shapes and strides count elements.
+/// A tensor in memory that someone else owns. Shapes and strides count elements, FP4 ones too.
+/// Two of those share a byte, so their last stride must be 1 and the others even.
 class BLOCKJIT_API TensorView {
  public:
   /// No tensor, for an optional argument.

@@ -13,6 +13,8 @@ namespace blockjit {
 /// "[4, 56]"
 std::string to_string(const Dims& dims);
 
+std::int64_t element_count(const Dims& shape);
+
 /// The addresses that an argument covers, or if it has gaps, those before the first gap.
 struct Extent {
   std::uintptr_t begin = 0;
@@ -36,17 +38,34 @@ class ViewCheck {
   ViewCheck(std::string_view name, const TensorView& view, DType type, Device device);
 
   void need_shape(const Dims& shape) const;
+  /// Not const, and no two elements share an address.
+  void need_writable() const;
+  /// M, for the shape [M, cols].
+  [[nodiscard]] std::int64_t rows_of(std::int64_t cols) const;
+  /// For the shape [] or [1].
+  [[nodiscard]] RawMatrix scalar() const;
   /// The shape that the scales of a `rows` x `cols` matrix need. Returns them as a grid.
   [[nodiscard]] RawMatrix scales_of(const Format& format, std::int64_t rows,
-                                    std::int64_t cols) const;
-  /// A matrix that is not const, and in which no two elements share an address.
-  void need_writable() const;
+                                    std::int64_t cols) const {
+    return stack_of(format, 1, rows, cols).first;
+  }
 
-  /// For a view of rank 0, 1 or 2.
+  struct Stack {
+    RawMatrix first;
+    std::int64_t stride = 0;
+  };
+  /// The same for a stack of such matrices.
+  [[nodiscard]] Stack stack_of(const Format& format, std::int64_t matrices, std::int64_t rows,
+                               std::int64_t cols) const;
+
+  /// The last two dimensions.
   [[nodiscard]] RawMatrix raw() const;
   [[nodiscard]] const Extent& extent() const { return extent_; }
 
  private:
+  void need_whole_bytes() const;
+  [[nodiscard]] std::int64_t byte_stride(std::size_t dim) const;
+
   std::string_view name_;
   const TensorView& view_;
   Extent extent_;

@@ -1,0 +1,76 @@
+#include "codegen/llvm/backend.hpp"
+
+#include "codegen/any_spec.hpp"
+#include "codegen/fail.hpp"
+#include "codegen/llvm/compiler.hpp"
+#include "codegen/llvm/recipe.hpp"
+#include "codegen/target_table.hpp"
+
+namespace blockjit::ir {
+namespace {
+
+std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
+  return std::visit([&](const auto& fields) { return recipes(fields, target); }, fields_of(spec));
+}
+
+Recipe recipe_named(const Spec& spec, Target target, std::string_view variant) {
+  for (Recipe& recipe : recipes_of(spec, target)) {
+    if (recipe.variant.name == variant) return std::move(recipe);
+  }
+  fail(ErrorCode::invalid_spec, "{}: no variant {}", name_of(spec.op()), variant);
+}
+
+std::string source_of(const Recipe& recipe, Target target) {
+  std::string text(template_text("types"));
+  text += "\n; ---- The constants of this kernel ----\n" + recipe.constants.text();
+  const std::string arch = "arch_" + architecture();
+  std::vector<std::string_view> names{
+      "basics", arch, has_feature(target, "f16c") ? "half_native" : "half_soft",
+      "elements", "spans", "scales"};
+  names.insert(names.end(), recipe.templates.begin(), recipe.templates.end());
+  for (const std::string_view name : names) {
+    text += fmt::format("\n; ---- {}.ll ----\n{}", name, template_text(name));
+  }
+  return text;
+}
+
+bool serves(const Spec& /*spec*/, Target /*target*/) { return true; }
+
+Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
+  Plan plan;
+  for (Recipe& recipe : recipes_of(spec, target)) {
+    const std::int64_t first_m = plan.buckets.empty() ? 1 : plan.buckets.back().m.max + 1;
+    plan.buckets.push_back({.m = {first_m, recipe.last_m}, .variant = plan.variants.size()});
+    recipe.variant.backend = &backend();
+    plan.variants.push_back(std::move(recipe.variant));
+  }
+  return plan;
+}
+
+Binary generate(const Spec& spec, Target target, std::string_view variant) {
+  const Recipe recipe = recipe_named(spec, target, variant);
+  std::set<std::string> stages;
+  for (const Route& route : recipe.variant.routes) {
+    for (const CpuStage& stage : route.stages) stages.insert(stage.symbol);
+  }
+  return compile(source_of(recipe, target), stages, target);
+}
+
+std::string source(const Spec& spec, Target target, std::string_view variant) {
+  return source_of(recipe_named(spec, target, variant), target);
+}
+
+}  // namespace
+
+const Backend& backend() {
+  static constexpr Backend kBackend{.name = "llvm",
+                                    .form = CodeForm::object,
+                                    .compiler = compiler_name,
+                                    .serves = serves,
+                                    .plan = plan,
+                                    .generate = generate,
+                                    .source = source};
+  return kBackend;
+}
+
+}  // namespace blockjit::ir

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/plan.hpp"
+
+namespace blockjit::ir {
+
+/// The lines of IR that specialize the templates. They hold numbers and type names, never a
+/// user's text.
+class Constants {
+ public:
+  void integer(std::string_view name, std::int64_t value);
+  void flag(std::string_view name, bool value);
+  /// A pointer to a table or a function of the templates, or null if `global` is empty.
+  void pointer(std::string_view name, std::string_view global);
+  /// A %Format, for a matrix of `k` columns.
+  void format(std::string_view name, const Format& format, std::int64_t k);
+  void type(std::string_view name, std::string_view definition);
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+};
+
+/// A variant, and what its module is made of.
+struct Recipe {
+  Variant variant;
+  /// The largest M for which it is the first choice.
+  std::int64_t last_m = MRange{}.max;
+  Constants constants;
+  std::vector<std::string_view> templates;
+};
+
+/// The planners of the ops. Each gives its recipes in order of M.
+std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
+std::vector<Recipe> recipes(const QuantizeSpec& spec, Target target);
+std::vector<Recipe> recipes(const DequantizeSpec& spec, Target target);
+std::vector<Recipe> recipes(const RelayoutSpec& spec, Target target);
+
+/// The text of templates/llvm/NAME.ll, which the build embeds.
+std::string_view template_text(std::string_view name);
+
+}  // namespace blockjit::ir

@@ -1,0 +1,50 @@
+#include <llvm/ExecutionEngine/Orc/Core.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+
+#include "codegen/llvm/checked.hpp"
+#include "runtime/cpu/loaded_code.hpp"
+
+namespace blockjit {
+namespace {
+
+namespace orc = llvm::orc;
+using ir::checked;
+
+/// One object in a session of its own, so that objects share no lock and each is freed alone.
+class LinkedObject {
+ public:
+  LinkedObject()
+      : session_(checked(orc::SelfExecutorProcessControl::Create(
+            nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
+        layer_(session_) {
+    session_.setErrorReporter(
+        [this](llvm::Error error) { reported_ += llvm::toString(std::move(error)); });
+  }
+  LinkedObject(const LinkedObject&) = delete;
+  LinkedObject& operator=(const LinkedObject&) = delete;
+  ~LinkedObject() { llvm::consumeError(session_.endSession()); }
+
+  /// Returns the address of `symbol`.
+  std::uintptr_t link(const std::string& object, const std::string& symbol) {
+    orc::JITDylib& library = session_.createBareJITDylib("kernel");
+    checked(layer_.add(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
+    auto found = session_.lookup({&library}, symbol);
+    if (found) return found->getAddress().getValue();
+    fail(ErrorCode::system, "LLVM: {} {}", llvm::toString(found.takeError()), reported_);
+  }
+
+ private:
+  std::string reported_;
+  orc::ExecutionSession session_;
+  orc::ObjectLinkingLayer layer_;
+};
+
+}  // namespace
+
+LoadedCode link_object(const Binary& binary, const Binary::Symbol& exported) {
+  auto object = std::make_shared<LinkedObject>();
+  const std::uintptr_t address = object->link(binary.code, exported.name);
+  return {.owner = std::move(object), .base = address - exported.offset};
+}
+
+}  // namespace blockjit

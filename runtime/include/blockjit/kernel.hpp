@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <blockjit/export.hpp>
+#include <blockjit/target.hpp>
+
+namespace blockjit {
+
+/// Scratch memory on the kernel's device, with any contents and any alignment.
+struct Workspace {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+/// What the handles of all ops share. A handle is cheap to copy and holds no mutable state, so it
+/// may be called from many threads at once. It keeps its code alive, and may outlive its `Runtime`.
+///
+/// A call checks every argument, then runs. It never compiles, loads or touches the disk. A
+/// default-constructed handle is empty, and using it is an error.
+class BLOCKJIT_API Kernel {
+ public:
+  /// The workspace that is enough for every M up to `max_m`, with any executor.
+  [[nodiscard]] std::size_t workspace_bytes(std::int64_t max_m) const;
+
+  /// The name of the variant that serves `m`.
+  [[nodiscard]] const std::string& variant(std::int64_t m) const;
+
+  [[nodiscard]] Target target() const;
+
+  /// Internal, and defined in no public header.
+  struct State;
+
+ protected:
+  [[nodiscard]] const State& state() const;
+
+ private:
+  friend class Runtime;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace blockjit

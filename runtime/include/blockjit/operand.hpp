@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include <blockjit/packed_weights.hpp>
+#include <blockjit/tensor_view.hpp>
+
+namespace blockjit {
+
+/// A matrix and, if it is quantized, its scales. Like a view, it owns nothing.
+class Operand {
+ public:
+  Operand() = default;
+  Operand(const TensorView& values, const TensorView& scales = {})
+      : values_(values), scales_(scales) {}
+  Operand(const PackedWeights& packed, const TensorView& scales)
+      : packed_(packed.bytes()), scales_(scales) {}
+
+  [[nodiscard]] const TensorView& values() const { return values_; }
+  [[nodiscard]] const std::optional<std::span<const std::byte>>& packed() const { return packed_; }
+  [[nodiscard]] const TensorView& scales() const { return scales_; }
+
+ private:
+  TensorView values_;
+  std::optional<std::span<const std::byte>> packed_;
+  TensorView scales_;
+};
+
+}  // namespace blockjit

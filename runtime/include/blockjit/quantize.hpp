@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <blockjit/executor.hpp>
+#include <blockjit/export.hpp>
+#include <blockjit/kernel.hpp>
+#include <blockjit/operand.hpp>
+#include <blockjit/spec.hpp>
+#include <blockjit/tensor_view.hpp>
+
+// In each of these calls, what is written must not overlap any other argument. `workspace` and
+// `executor` are optional, as for a GEMM.
+//
+// NVFP4 has a global scale, which is one f32 of shape [] or [1]. Libraries disagree on which way
+// round it goes, so it has two names here. The *encode* scale, about 2688 / amax, multiplies values
+// on their way to codes. The *decode* scale is its reciprocal. Other formats take neither.
+
+namespace blockjit {
+
+struct QuantizeArgs {
+  TensorView in{};  ///< [M,k]
+  Operand out{};    ///< Codes [M,k] and their scales. Both are written, padding included.
+  /// For NVFP4, give one of these two. The first is read, and must be from 2^-118 to 2^118.
+  TensorView encode_scale{};
+  /// The second is worked out from `in`, used, and written here.
+  TensorView computed_encode_scale{};
+  Workspace workspace{};
+  Executor* executor = nullptr;
+};
+
+class BLOCKJIT_API QuantizeKernel : public Kernel {
+ public:
+  void operator()(const QuantizeArgs& args) const;
+  [[nodiscard]] const QuantizeSpec& spec() const;
+};
+
+struct DequantizeArgs {
+  Operand in{};               ///< Codes [M,k] and their scales.
+  TensorView out{};           ///< [M,k]
+  TensorView decode_scale{};  ///< For NVFP4.
+  Workspace workspace{};
+  Executor* executor = nullptr;
+};
+
+class BLOCKJIT_API DequantizeKernel : public Kernel {
+ public:
+  void operator()(const DequantizeArgs& args) const;
+  [[nodiscard]] const DequantizeSpec& spec() const;
+};
+
+/// A layout with strides has the shape [R,C], or [E,R,C] for a stack of E matrices. A swizzled one
+/// is contiguous with any shape, and each matrix of a stack is padded by itself.
+struct RelayoutArgs {
+  TensorView in{};
+  TensorView out{};  ///< Its padding is written too.
+  /// The rows of one matrix. It is needed only if both layouts are swizzled.
+  std::optional<std::int64_t> m{};
+  Workspace workspace{};
+  Executor* executor = nullptr;
+};
+
+class BLOCKJIT_API RelayoutKernel : public Kernel {
+ public:
+  void operator()(const RelayoutArgs& args) const;
+  [[nodiscard]] const RelayoutSpec& spec() const;
+};
+
+}  // namespace blockjit

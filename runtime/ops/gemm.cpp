@@ -1,0 +1,90 @@
+#include <blockjit/gemm.hpp>
+
+#include "codegen/fail.hpp"
+#include "runtime/cpu/packing.hpp"
+#include "runtime/kernel_state.hpp"
+#include "runtime/ops/call_check.hpp"
+
+namespace blockjit {
+namespace {
+
+constexpr ErrorCode kCode = ErrorCode::invalid_argument;
+constexpr float kOne = 1.0F;
+
+RawMatrix scales_of(const CallCheck& call, std::string_view name, const TensorView& view,
+                    const Format& format, std::int64_t rows, std::int64_t k) {
+  if (format.scaled()) {
+    if (rows == 0) return {};
+    return call.input(name, view, format.scale_type()).scales_of(format, rows, k);
+  }
+  if (view) fail(kCode, "{} is given, but {} has no scales", name, to_string(format));
+  return {};
+}
+
+RawMatrix bias_of(const CallCheck& call, const GemmSpec& spec, const TensorView& view) {
+  if (!spec.bias) {
+    if (view) fail(kCode, "gemm: bias is given, but the spec has none; add bias=f32 to it");
+    return {};
+  }
+  const ViewCheck bias = call.input("gemm: bias", view, *spec.bias);
+  bias.need_shape({spec.n});
+  return bias.raw();
+}
+
+RawMatrix alpha_of(const CallCheck& call, const GemmSpec& spec, const TensorView& view) {
+  if (!view) return {.data = &kOne};
+  const ViewCheck alpha = call.input("gemm: alpha", view, f32);
+  const Dims& shape = view.shape();
+  if (shape.size() != 0 && shape != Dims{1} && shape != Dims{spec.n}) {
+    fail(kCode, "gemm: alpha has shape {}, but must be [], [1] or [{}]", to_string(shape), spec.n);
+  }
+  return alpha.raw();
+}
+
+Placement place_weights(const CallCheck& call, const GemmSpec& spec, Target target,
+                        const Operand& weights, GemmBlock& block) {
+  if (const auto& packed = weights.packed()) {
+    if (spec.b.element() != e4m3) {
+      fail(kCode, "gemm: b is packed e4m3, but must be {}", to_string(spec.b.element()));
+    }
+    block.b.data = packed_strips(*packed, target, spec.n, spec.k);
+    block.packed = 1;
+    call.need_apart("gemm: b", Extent::of(packed->data(), packed->size()));
+    return Placement::packed;
+  }
+  const ViewCheck b = call.input("gemm: b", weights.values(), spec.b.element());
+  b.need_shape({spec.n, spec.k});
+  block.b = b.raw();
+  return block.b.col_stride == 1 ? Placement::in_place : Placement::strided;
+}
+
+}  // namespace
+
+const GemmSpec& GemmKernel::spec() const { return std::get<GemmSpec>(state().spec); }
+
+void GemmKernel::operator()(const GemmArgs& args) const {
+  const GemmSpec& gemm = spec();
+  if (args.a.packed()) fail(kCode, "gemm: a is packed, but only b can be");
+  CallCheck call(args.workspace);
+  const ViewCheck out = call.output("gemm: out", args.out, gemm.out);
+  const ViewCheck a = call.input("gemm: a", args.a.values(), gemm.a.element());
+  const std::int64_t m = a.rows_of(gemm.k);
+  out.need_shape({m, gemm.n});
+  out.need_writable();
+
+  GemmBlock block;
+  block.a = a.raw();
+  block.out = out.raw();
+  block.a_scales = scales_of(call, "gemm: a.scales", args.a.scales(), gemm.a, m, gemm.k);
+  const Placement placement = place_weights(call, gemm, target(), args.b, block);
+  block.b_scales = scales_of(call, "gemm: b.scales", args.b.scales(), gemm.b, gemm.n, gemm.k);
+  block.bias = bias_of(call, gemm, args.bias);
+  block.alpha = alpha_of(call, gemm, args.alpha);
+  state().run({.block = block.pass,
+               .m = m,
+               .route = static_cast<std::size_t>(placement),
+               .workspace = args.workspace,
+               .executor = args.executor});
+}
+
+}  // namespace blockjit

@@ -1,0 +1,118 @@
+; Dequantize: for each tile, which is one row high, decode its scales and then its elements.
+;
+; Besides those of tiles.ll, the module's constants give @stream_from_rows. An output of that many
+; rows would not stay in the cache, so it is written around it, which saves reading it first.
+
+define void @dequantize(ptr %block, i64 %task) {
+  call void @in_ieee_mode(ptr @dequantize.task, ptr %block, i64 %task)
+  ret void
+}
+
+define internal void @dequantize.task(ptr noalias %block, i64 %task) noinline {
+  call void @each_tile(ptr @dequantize_tile, ptr %block, i64 %task)
+  call void @finish_streaming()
+  ret void
+}
+
+define internal void @dequantize_tile(%Tile %tile) {
+entry:
+  %scales = alloca %PerBlock, align 64
+  %factors = alloca %PerBlock, align 64
+  %block = extractvalue %Tile %tile, 0
+  %blocks = call i64 @blocks_in(%Tile %tile)
+  %format = load %Format, ptr @format
+  %scale_type = extractvalue %Format %format, 1
+  call void @move_tile_scales(%Tile %tile, ptr %scales, i1 false)
+  call void @pad(ptr %scale_type, ptr %scales, i64 %blocks)
+  br label %unit
+unit:
+  %at = phi i64 [ 0, %entry ], [ %next, %unit ]
+  %from = call ptr @at(ptr %scale_type, ptr %scales, i64 %at)
+  %scale = call %Unit @decode(ptr %scale_type, ptr %from)
+  %factor = call %Unit @with_global_scale(ptr %block, %Unit %scale)
+  %to = getelementptr float, ptr %factors, i64 %at
+  store %Unit %factor, ptr %to, align 32
+  %next = add nuw i64 %at, 32
+  %more = icmp ult i64 %next, %blocks
+  br i1 %more, label %unit, label %done
+done:
+  call void @each_span(ptr @dequantize_span, %Tile %tile, ptr %factors)
+  ret void
+}
+
+define internal %Unit @with_global_scale(ptr %block, %Unit %scales) {
+  %is_nvfp4 = call i1 @is_nvfp4()
+  br i1 %is_nvfp4, label %given, label %none
+given:
+  %from = call ptr @global_scale_address(ptr %block)
+  %global = load float, ptr %from, align 1
+  %globals = call %Unit @splat(float %global)
+  %products = fmul %Unit %scales, %globals
+  ret %Unit %products
+none:
+  ret %Unit %scales
+}
+
+define internal void @dequantize_span(ptr %block, i64 %row, i64 %col, i64 %count, i1 %is_first,
+                                      ptr %factors) {
+  %code_buffer = alloca %CodeSpan, align 64
+  %plain_buffer = alloca %PlainSpan, align 64
+  %plain_type = load ptr, ptr @plain
+  %format = load %Format, ptr @format
+  %code_type = extractvalue %Format %format, 0
+  %plain = call %Matrix @argument(ptr %block, ptr @plain_argument)
+  %codes = call %Matrix @argument(ptr %block, ptr @codes_argument)
+  %from = call ptr @readable(ptr %code_type, %Matrix %codes, i64 %row, i64 %col, i64 %count,
+                             ptr %code_buffer)
+  %to = call ptr @writable(ptr %plain_type, %Matrix %plain, i64 %row, i64 %col, i64 %count,
+                           ptr %plain_buffer)
+
+  %m = call i64 @pass_rows(ptr %block)
+  %least_rows = load i64, ptr @stream_from_rows
+  %is_large = icmp uge i64 %m, %least_rows
+  %is_direct = call i1 @is_whole_units(ptr %plain_type, %Matrix %plain, i64 %count)
+  %to_address = ptrtoint ptr %to to i64
+  %is_aligned = call i1 @divides(i64 16, i64 %to_address)
+  %can_stream = and i1 %is_direct, %is_aligned
+  %streams = and i1 %is_large, %can_stream
+  br i1 %streams, label %streamed, label %cached
+streamed:
+  call void @dequantize_units(ptr %from, ptr %to, i64 %count, ptr %factors, i1 true)
+  ret void
+cached:
+  call void @dequantize_units(ptr %from, ptr %to, i64 %count, ptr %factors, i1 false)
+  call void @commit(ptr %plain_type, %Matrix %plain, i64 %row, i64 %col, i64 %count,
+                    ptr %plain_buffer)
+  ret void
+}
+
+define internal void @dequantize_units(ptr %from, ptr %to, i64 %count, ptr %factors, i1 %streams) {
+entry:
+  %encoded = alloca <32 x %Bits>
+  %plain_type = load ptr, ptr @plain
+  %format = load %Format, ptr @format
+  %code_type = extractvalue %Format %format, 0
+  br label %unit
+unit:
+  %at = phi i64 [ 0, %entry ], [ %next, %stored ]
+  %source = call ptr @at(ptr %code_type, ptr %from, i64 %at)
+  %target = call ptr @at(ptr %plain_type, ptr %to, i64 %at)
+  %elements = call %Unit @decode(ptr %code_type, ptr %source)
+  %factor = call %Unit @spread(ptr %factors, i64 %at)
+  %values = fmul %Unit %elements, %factor
+  call void @encode(ptr %plain_type, ptr %encoded, %Unit %values)
+  %bits = load <32 x %Bits>, ptr %encoded
+  br i1 %streams, label %streamed, label %cached
+streamed:
+  store <32 x %Bits> %bits, ptr %target, align 16, !nontemporal !{i32 1}
+  br label %stored
+cached:
+  store <32 x %Bits> %bits, ptr %target, align 1
+  br label %stored
+stored:
+  %next = add nuw i64 %at, 32
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %unit, label %done
+done:
+  ret void
+}
