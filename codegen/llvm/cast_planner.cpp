@@ -62,6 +62,7 @@ Recipe cast_recipe(const Tiling& tiling, const Format& format, DType plain) {
   Constants& constants = recipe.constants;
   constants.integer("k", tiling.k);
   constants.format("format", format, tiling.k);
+  constants.pointer("codes", to_string(format.element()) + ".codes");
   constants.pointer("plain", to_string(plain));
   constants.type("Bits", plain == f32 ? "i32" : "i16");
   constants.integer("tile_rows", tiling.tile_rows);

@@ -15,6 +15,7 @@ namespace {
 constexpr std::int64_t kTileSums = 8;
 constexpr std::int64_t kTaskCols = 16;
 constexpr std::int64_t kUnit = 32;
+constexpr std::int64_t kShortestGranule = 16;
 
 constexpr std::int64_t kLongestGranule = 128;
 constexpr std::int64_t kRowsPerPass = 256;
@@ -29,19 +30,19 @@ struct Shape {
 constexpr std::array kShapes{Shape{.tile_rows = 1, .task_rows = 2, .last_m = 2},
                              Shape{.tile_rows = 4, .task_rows = 32, .last_m = MRange{}.max}};
 
-/// The longest runs of K in which neither operand changes its scale, or 1 if they fill no vector.
-std::int64_t granule_of(const GemmSpec& spec, std::int64_t lanes) {
+/// The longest runs of K in which neither operand changes its scale, or 1 if they are too short.
+std::int64_t granule_of(const GemmSpec& spec) {
   std::int64_t granule = kLongestGranule;
   for (const Format& format : {spec.a, spec.b}) {
     if (format.block_cols() < spec.k) granule = std::gcd(granule, format.block_cols());
   }
-  return granule < lanes ? 1 : granule;
+  return granule < kShortestGranule ? 1 : granule;
 }
 
 std::string floats(std::int64_t count) { return fmt::format("[{} x float]", count); }
 
 Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
-  const std::int64_t granule = granule_of(spec, lanes);
+  const std::int64_t granule = granule_of(spec);
   // A scale for each element takes as much stack again as the weights.
   const std::int64_t chunk = granule == 1 ? 128 : 256;
   const auto scales_of = [&](std::int64_t rows) { return round_up(rows * chunk / granule, kUnit); };

@@ -72,10 +72,16 @@ define internal %Unit @decode(ptr %type, ptr %from) {
   ret %Unit %values
 }
 
-define internal void @encode(ptr %type, ptr %to, %Unit %values) {
+define internal %Unit @decode_in_order(ptr %type, ptr %from) {
+  %dealt = call %Unit @decode(ptr %type, ptr %from)
+  %values = call %Unit @in_order(%Unit %dealt)
+  ret %Unit %values
+}
+
+define internal void @encode(ptr %type, ptr %to, %Unit %values, i1 %has_nan) {
   %fields = load %Type, ptr %type
   %encode = extractvalue %Type %fields, 2
-  call void %encode(ptr %to, %Unit %values)
+  call void %encode(ptr %to, %Unit %values, i1 %has_nan)
   ret void
 }
 

@@ -122,7 +122,12 @@ entry:
   %packed_field = getelementptr %Block, ptr %block, i64 0, i32 2
   %packed = load i64, ptr %packed_field
   %is_packed = icmp ne i64 %packed, 0
-  br i1 %is_packed, label %unpack, label %decode
+  br i1 %is_packed, label %unpack, label %in_place
+
+in_place:
+  %type = extractvalue %Format %format, 0
+  call void @prefetch_rows(ptr %type, %Matrix %stored, i64 %first_row, i64 %col)
+  br label %decode
 
 ; The rows come to the stack, and are given the view that would put them there.
 unpack:
@@ -143,7 +148,7 @@ unpack:
   %view = insertvalue %Matrix %view.0, i64 %chunk, 1
   br label %decode
 decode:
-  %elements = phi %Matrix [ %stored, %entry ], [ %view, %unpack ]
+  %elements = phi %Matrix [ %stored, %in_place ], [ %view, %unpack ]
   call void @decode_panel(%Format %format, %Matrix %elements, %Matrix %scales, i64 %first_row,
                           i64 %last_row, i64 16, i64 %col, ptr %panel)
   ret void
@@ -231,10 +236,10 @@ one:
   %more_across = icmp ult i64 %next_across, 16
   br i1 %more_across, label %one, label %line_done
 line_done:
-  %products = load %Unit, ptr %sums
+  %products = call %Unit @decode(ptr @f32, ptr %sums)
   %scaled = fmul %Unit %products, %alpha
   %outputs = fadd %Unit %scaled, %bias
-  call void @encode(ptr %out_type, ptr %encoded, %Unit %outputs)
+  call void @encode(ptr %out_type, ptr %encoded, %Unit %outputs, i1 true)
   %out_row = add i64 %first_row, %down
   call void @commit(ptr %out_type, %Matrix %out, i64 %out_row, i64 %col, i64 %cols, ptr %encoded)
   %next_down = add nuw i64 %down, 1

@@ -102,6 +102,7 @@ entry:
   %lanes = load i64, ptr @lanes
   %granule = load i64, ptr @granule
   %length = call i64 @llvm.umax(i64 %granule, i64 %lanes)
+  %end = call i64 @round_up(i64 %count, i64 16)
   br label %run
 run:
   %start = phi i64 [ 0, %entry ], [ %next_start, %run_done ]
@@ -117,7 +118,7 @@ step:
 run_done:
   call void @each_sum(ptr @add_to_total, %Operands %operands, i64 %start, ptr %sums)
   %next_start = add nuw i64 %start, %length
-  %more_runs = icmp ult i64 %next_start, %count
+  %more_runs = icmp ult i64 %next_start, %end
   br i1 %more_runs, label %run, label %done
 done:
   ret void

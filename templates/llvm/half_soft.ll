@@ -1,36 +1,40 @@
 ; f16 conversions, for a target on which LLVM would call a library for each element.
 
-define internal %Unit @from_half(%Halves %halves) {
-  %wide = zext %Halves %halves to %Words
-  %magnitude = and %Words %wide, splat (i32 u0x7FFF)
-  %is_subnormal = icmp slt %Words %magnitude, splat (i32 u0x400)
-  %is_special = icmp sgt %Words %magnitude, splat (i32 u0x7BFF)
+define internal <16 x float> @from_half(<16 x i16> %halves) {
+  %wide = zext <16 x i16> %halves to %Pairs
+  %magnitude = and %Pairs %wide, splat (i32 u0x7FFF)
+  %is_subnormal = icmp slt %Pairs %magnitude, splat (i32 u0x400)
+  %is_special = icmp sgt %Pairs %magnitude, splat (i32 u0x7BFF)
 
-  %steps = sitofp %Words %magnitude to %Unit
-  %subnormal = fmul %Unit %steps, splat (float 0x3E70000000000000)  ; 2^-24
-  %subnormal_bits = bitcast %Unit %subnormal to %Words
-  %shifted = shl %Words %magnitude, splat (i32 13)
-  %rebiased = add %Words %shifted, splat (i32 u0x38000000)
-  %finite = select %Mask %is_subnormal, %Words %subnormal_bits, %Words %rebiased
-  %special = select %Mask %is_special, %Words splat (i32 u0x7F800000), %Words zeroinitializer
-  %unsigned = or %Words %finite, %special
+  %steps = sitofp %Pairs %magnitude to <16 x float>
+  %subnormal = fmul <16 x float> %steps, splat (float 0x3E70000000000000)  ; 2^-24
+  %subnormal_bits = bitcast <16 x float> %subnormal to %Pairs
+  %shifted = shl %Pairs %magnitude, splat (i32 13)
+  %rebiased = add %Pairs %shifted, splat (i32 u0x38000000)
+  %finite = select <16 x i1> %is_subnormal, %Pairs %subnormal_bits, %Pairs %rebiased
+  %special = select <16 x i1> %is_special, %Pairs splat (i32 u0x7F800000), %Pairs zeroinitializer
+  %unsigned = or %Pairs %finite, %special
 
-  %low_sign = xor %Words %wide, %magnitude
-  %sign = shl %Words %low_sign, splat (i32 16)
-  %bits = or %Words %unsigned, %sign
-  %values = bitcast %Words %bits to %Unit
-  ret %Unit %values
+  %low_sign = xor %Pairs %wide, %magnitude
+  %sign = shl %Pairs %low_sign, splat (i32 16)
+  %bits = or %Pairs %unsigned, %sign
+  %values = bitcast %Pairs %bits to <16 x float>
+  ret <16 x float> %values
 }
 
+; From a dealt unit, to its bits in order.
 define internal %Halves @to_half(%Unit %values) {
-  ; The code after that of the largest value is infinity's.
-  %magnitude = call %Unit @saturated(%Unit %values, float 65536.0)
-  %unsigned = call %Words @small_float(%Unit %magnitude, i32 10, i32 15)
+  %magnitude = call %Unit @llvm.fabs(%Unit %values)
+  ; The code after that of the largest value is infinity's, and the one after that is a NaN.
+  %capped = call %Unit @capped(%Unit %magnitude, float 65536.0)
+  %number = call %Words @small_float(%Unit %capped, i32 10, i32 15)
+  %is_nan = fcmp uno %Unit %values, zeroinitializer
+  %nan = zext %Mask %is_nan to %Words
+  %words = add %Words %number, %nan
+  %unsigned = call %Halves @low_halves(%Words %words)
   %bits = bitcast %Unit %values to %Words
-  %high = lshr %Words %bits, splat (i32 16)
-  %sign = and %Words %high, splat (i32 u0x8000)
-  %signed = or %Words %unsigned, %sign
-  %words = call %Words @with_our_nan(%Unit %values, %Words %signed)
-  %halves = trunc %Words %words to %Halves
+  %high = call %Halves @high_halves(%Words %bits)
+  %sign = and %Halves %high, splat (i16 u0x8000)
+  %halves = or %Halves %unsigned, %sign
   ret %Halves %halves
 }

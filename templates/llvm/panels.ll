@@ -1,6 +1,7 @@
 ; The general GEMM's operands, in any format, as f32. A *panel* is a few rows of one chunk of K:
 ; their elements, unscaled, and a scale for each *granule*, a run in which neither operand changes
-; its scale. Odd blocks make granules of one element.
+; its scale. It is a multiple of 16, so a dot product needs no other order than that of lanes.ll.
+; Odd blocks make granules of one element.
 ;
 ; The module's constants give @k, @granule, @chunk and %Chunk, which is that many floats.
 
@@ -26,7 +27,7 @@ define internal void @decode_chunk(ptr %type, %Matrix %matrix, i64 %row, i64 %co
   %count = call i64 @chunk_length(i64 %col)
   %from = call ptr @readable(ptr %type, %Matrix %matrix, i64 %row, i64 %col, i64 %count,
                              ptr %buffer)
-  call void @decode_span(ptr %type, ptr %from, i64 %count, ptr %to)
+  call void @decode_span(ptr %type, ptr %from, i64 %count, ptr %to, i1 true)
   %chunk = load i64, ptr @chunk
   %decoded = call i64 @round_up(i64 %count, i64 32)
   %end = getelementptr float, ptr %to, i64 %decoded
@@ -97,8 +98,37 @@ decode:
   %count = mul i64 %rows, %granules
   %floats = getelementptr %Chunk, ptr %panel, i64 %rows
   call void @pad(ptr %scale_type, ptr %raw, i64 %count)
-  call void @decode_span(ptr %scale_type, ptr %raw, i64 %count, ptr %floats)
+  %granule = load i64, ptr @granule
+  %follows_elements = icmp eq i64 %granule, 1
+  call void @decode_span(ptr %scale_type, ptr %raw, i64 %count, ptr %floats, i1 %follows_elements)
   br label %done
+done:
+  ret void
+}
+
+; Fetches a later chunk of 16 rows, which are more streams than hardware follows well.
+define internal void @prefetch_rows(ptr %type, %Matrix %matrix, i64 %first_row, i64 %col) {
+entry:
+  %chunk = load i64, ptr @chunk
+  %bytes = call i64 @bytes(ptr %type, i64 %chunk)
+  %ahead = add i64 %col, 512
+  br label %line
+line:
+  %index = phi i64 [ 0, %entry ], [ %next, %line_done ]
+  %row = add i64 %first_row, %index
+  %start = call ptr @address(ptr %type, %Matrix %matrix, i64 %row, i64 %ahead)
+  br label %one
+one:
+  %offset = phi i64 [ 0, %line ], [ %next_offset, %one ]
+  %wanted = getelementptr i8, ptr %start, i64 %offset
+  call void @llvm.prefetch(ptr %wanted, i32 0, i32 2, i32 1)
+  %next_offset = add nuw i64 %offset, 64
+  %more_bytes = icmp ult i64 %next_offset, %bytes
+  br i1 %more_bytes, label %one, label %line_done, !llvm.loop !0
+line_done:
+  %next = add nuw i64 %index, 1
+  %more = icmp ult i64 %next, 16
+  br i1 %more, label %line, label %done
 done:
   ret void
 }
@@ -119,6 +149,10 @@ square:
   %element = add i64 %col, %at
   %from = getelementptr [8 x i8], ptr %quads, i64 %element
   %to = getelementptr i8, ptr %rows, i64 %at
+  %ahead = getelementptr i8, ptr %from, i64 4096
+  %further = getelementptr i8, ptr %ahead, i64 64
+  call void @llvm.prefetch(ptr %ahead, i32 0, i32 2, i32 1)
+  call void @llvm.prefetch(ptr %further, i32 0, i32 2, i32 1)
   call void @transpose_quads(ptr %from, ptr %to, i64 0)
   call void @transpose_quads(ptr %from, ptr %to, i64 4)
   %next = add nuw i64 %at, 16

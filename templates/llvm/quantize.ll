@@ -109,11 +109,11 @@ unit:
   %peak = call %Unit @decode(ptr %plain, ptr %from)
   %wanted = call %Unit %rule(%Unit %peak, float %global_scale)
   %encoded = call ptr @at(ptr %scale_type, ptr %scales, i64 %at)
-  call void @encode(ptr %scale_type, ptr %encoded, %Unit %wanted)
+  call void @encode(ptr %scale_type, ptr %encoded, %Unit %wanted, i1 false)
   %scale = call %Unit @decode(ptr %scale_type, ptr %encoded)
   %factor = call %Unit @factors_of(%Unit %scale, float %global_scale)
   %to = getelementptr float, ptr %factors, i64 %at
-  store %Unit %factor, ptr %to, align 32
+  call void @encode(ptr @f32, ptr %to, %Unit %factor, i1 false)
   %next = add nuw i64 %at, 32
   %more = icmp ult i64 %next, %blocks
   br i1 %more, label %unit, label %done
@@ -137,7 +137,6 @@ entry:
                              ptr %plain_buffer)
   %to = call ptr @writable(ptr %code_type, %Matrix %codes, i64 %row, i64 %col, i64 %count,
                            ptr %code_buffer)
-  %divides = call i1 @divides_by_scale()
   br label %unit
 unit:
   %at = phi i64 [ 0, %entry ], [ %next, %unit ]
@@ -145,18 +144,37 @@ unit:
   %target = call ptr @at(ptr %code_type, ptr %to, i64 %at)
   call void @prefetch_next_tile(ptr %plain_type, ptr %source)
   call void @prefetch_next_tile(ptr %code_type, ptr %target)
-  %values = call %Unit @decode(ptr %plain_type, ptr %source)
   %factor = call %Unit @spread(ptr %factors, i64 %at)
-  %quotient = fdiv %Unit %values, %factor
-  %product = fmul %Unit %values, %factor
-  %scaled = select i1 %divides, %Unit %quotient, %Unit %product
-  call void @encode(ptr %code_type, ptr %target, %Unit %scaled)
+  call void @encode_unit(ptr %source, ptr %target, %Unit %factor)
   %next = add nuw i64 %at, 32
   %more = icmp ult i64 %next, %count
   br i1 %more, label %unit, label %done
 done:
   call void @commit(ptr %code_type, %Matrix %codes, i64 %row, i64 %col, i64 %count,
                     ptr %code_buffer)
+  ret void
+}
+
+; Factors are not negative, so signs go round the arithmetic, in the input's narrow lanes.
+define internal void @encode_unit(ptr %from, ptr %to, %Unit %factor) {
+  %unsigned = alloca <32 x %Bits>
+  %bits = load <32 x %Bits>, ptr %from, align 1
+  %is_negative = icmp slt <32 x %Bits> %bits, zeroinitializer
+  %signs = sext %Mask %is_negative to %Bytes
+  %all_but_sign = lshr <32 x %Bits> splat (%Bits -1), splat (%Bits 1)
+  %magnitude_bits = and <32 x %Bits> %bits, %all_but_sign
+  store <32 x %Bits> %magnitude_bits, ptr %unsigned
+  %plain = load ptr, ptr @plain
+  %magnitudes = call %Unit @decode(ptr %plain, ptr %unsigned)
+
+  %divides = call i1 @divides_by_scale()
+  %quotient = fdiv %Unit %magnitudes, %factor
+  %product = fmul %Unit %magnitudes, %factor
+  %scaled = select i1 %divides, %Unit %quotient, %Unit %product
+  %table = load ptr, ptr @codes
+  %codes = load %Codes, ptr %table
+  %encode = extractvalue %Codes %codes, 2
+  call void %encode(ptr %to, %Unit %scaled, %Bytes %signs)
   ret void
 }
 

@@ -26,7 +26,7 @@ define internal %Unit @float_rule(%Unit %peaks, float %global_scale) {
   %most = extractvalue %Type %fields, 6
   %largest = call %Unit @largest_element()
   %exact = fdiv %Unit %peaks, %largest
-  %capped = call %Unit @saturated(%Unit %exact, float %most)
+  %capped = call %Unit @capped(%Unit %exact, float %most)
   %floor = call %Unit @splat(float %least)
   %is_above = fcmp ogt %Unit %capped, %floor
   %clamped = select %Mask %is_above, %Unit %capped, %Unit %floor

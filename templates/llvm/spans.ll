@@ -136,14 +136,16 @@ done:
   ret void
 }
 
-; Decodes the units that cover `count` elements into an array of f32.
-define internal void @decode_span(ptr %type, ptr %from, i64 %count, ptr %floats) {
+; Decodes the units that cover `count` elements into an array of f32, dealt or in order.
+define internal void @decode_span(ptr %type, ptr %from, i64 %count, ptr %floats, i1 %is_dealt) {
 entry:
   br label %unit
 unit:
   %at = phi i64 [ 0, %entry ], [ %next, %unit ]
   %source = call ptr @at(ptr %type, ptr %from, i64 %at)
-  %values = call %Unit @decode(ptr %type, ptr %source)
+  %dealt = call %Unit @decode(ptr %type, ptr %source)
+  %in_order = call %Unit @in_order(%Unit %dealt)
+  %values = select i1 %is_dealt, %Unit %dealt, %Unit %in_order
   %target = getelementptr float, ptr %floats, i64 %at
   store %Unit %values, ptr %target, align 16
   %next = add nuw i64 %at, 32

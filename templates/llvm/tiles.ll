@@ -1,9 +1,9 @@
 ; How quantize and dequantize walk a matrix. A task is a rectangle of *tiles*. A tile is as wide as
 ; a whole number of blocks: up to 256 that make one span, or a single one of any width.
 ;
-; The module's constants give @k, @format, @plain (the unquantized %Type, whose bits are %Bits),
-; @task_rows, @task_cols, @tile_rows and @tile_cols. kSpan and kMostBlocks in
-; codegen/llvm/cast_planner.cpp agree with the sizes here.
+; The module's constants give @k, @format, @codes (its %Codes), @plain (the unquantized %Type, whose
+; bits are %Bits), @task_rows, @task_cols, @tile_rows and @tile_cols. kSpan and kMostBlocks
+; in codegen/llvm/cast_planner.cpp agree with the sizes here.
 
 @span = internal constant i64 4096
 %PlainSpan = type [4128 x %Bits]
@@ -192,8 +192,8 @@ halves:
   %middle = add i64 %at, 16
   %second = call float @factor_at(ptr %factors, i64 %middle)
   %seconds = call %Unit @splat(float %second)
-  %steps = call %Words @lane_numbers()
-  %is_low = icmp ult %Words %steps, splat (i32 16)
+  %elements = call %Words @lane_elements()
+  %is_low = icmp ult %Words %elements, splat (i32 16)
   %both = select %Mask %is_low, %Unit %firsts, %Unit %seconds
   ret %Unit %both
 lane:
@@ -206,12 +206,6 @@ lane:
   %more = icmp ult i64 %next, 32
   br i1 %more, label %lane, label %done
 done:
-  %each = load %Unit, ptr %lanes
+  %each = call %Unit @decode(ptr @f32, ptr %lanes)
   ret %Unit %each
-}
-
-define internal %Words @lane_numbers() {
-  ret %Words <i32 0, i32 1, i32 2, i32 3, i32 4, i32 5, i32 6, i32 7, i32 8, i32 9, i32 10, i32 11,
-              i32 12, i32 13, i32 14, i32 15, i32 16, i32 17, i32 18, i32 19, i32 20, i32 21,
-              i32 22, i32 23, i32 24, i32 25, i32 26, i32 27, i32 28, i32 29, i32 30, i32 31>
 }

@@ -5,17 +5,19 @@
 ; constants as it goes. So a branch on a format, or a call through a table, costs nothing.
 
 ; Kernels work on a *unit* of 32 consecutive elements. LLVM splits it into the target's registers.
+; lanes.ll gives the order of a %Unit's lanes.
 %Unit = type <32 x float>
 %Words = type <32 x i32>
+%Pairs = type <16 x i32>
 %Halves = type <32 x i16>
 %Bytes = type <32 x i8>
 %Mask = type <32 x i1>
 
-; An element type. elements.ll has one for each DType.
+; An element type. floats.ll and codes.ll have one for each DType.
 %Type = type {
   i64,    ; 0 its bits
   ptr,    ; 1 %Unit decode(ptr from)
-  ptr,    ; 2 void encode(ptr to, %Unit)
+  ptr,    ; 2 void encode(ptr to, %Unit, i1 has_nan), where false promises that there is none
   i32,    ; 3 the bits of the NaN that we write
   i32,    ; 4 the bits of infinity
   float,  ; 5 its least positive value
