@@ -19,6 +19,9 @@ target_link_libraries(blockjit_command PRIVATE
 add_executable(blockjit-demo demo.cpp)
 target_link_libraries(blockjit-demo PRIVATE blockjit_measure)
 
+add_library(blockjit-bridge MODULE EXCLUDE_FROM_ALL pytorch/bridge.cpp)
+target_link_libraries(blockjit-bridge PRIVATE blockjit_static)
+
 if(BLOCKJIT_PEERS)
   add_subdirectory(peers)
 endif()
