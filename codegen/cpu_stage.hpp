@@ -15,8 +15,8 @@ struct RawMatrix {
   std::int64_t col_stride = 0;
 };
 
-/// The start of every argument block. The runtime fills it in. templates/llvm/ repeats the layout of
-/// this and of the blocks.
+/// The start of every argument block. The runtime fills it in. templates/llvm/ repeats the layout
+/// of this and of the blocks.
 struct Pass {
   void* scratch = nullptr;
   /// The rows to work on. The block's matrices still point at row 0.
@@ -56,7 +56,8 @@ struct RelayoutBlock {
 
 inline constexpr std::int64_t kScratchAlignment = 64;
 
-/// Runs one task. It holds its own loops, calls nothing outside its binary and waits for no other task.
+/// Runs one task. It holds its own loops, calls nothing outside its binary and waits for no other
+/// task.
 using StageFunction = void (*)(const void* block, std::int64_t task);
 
 /// How to launch one function of a binary. Its tasks may run in any order, on any threads.

@@ -104,14 +104,15 @@ struct Backend {
 /// In order of preference.
 std::vector<const Backend*> backends();
 
-/// The variants of every back end that serves the spec, and the buckets of the first. They cover just
-/// the spec's range of M, and honour a pinned variant.
+/// The variants of every back end that serves the spec, and the buckets of the first. They cover
+/// just the spec's range of M, and honour a pinned variant.
 Plan make_plan(const Spec& spec, Target target, Vendor vendor);
 
 /// All that a variant's binary depends on, besides the generator. It holds no range of M.
 std::string config_text(const Spec& spec, Target target, const Variant& variant);
 
-/// A hash of the generator's sources, its templates and the architecture, taken when the library is built.
+/// A hash of the generator's sources, its templates and the architecture, taken when the library is
+/// built.
 std::string_view generator_hash();
 
 }  // namespace blockjit

@@ -4,7 +4,8 @@
 
 namespace blockjit {
 
-/// The same fields in canonical form. Throws `invalid_spec` if they describe nothing that can exist.
+/// The same fields in canonical form. Throws `invalid_spec` if they describe nothing that can
+/// exist.
 AnySpec checked(AnySpec spec);
 
 }  // namespace blockjit

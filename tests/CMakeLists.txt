@@ -7,6 +7,8 @@ list(FILTER sources EXCLUDE REGEX allocation_test)
 add_executable(blockjit-tests ${sources})
 target_link_libraries(blockjit-tests PRIVATE
   blockjit_static GTest::gmock_main rapidcheck nlohmann_json::nlohmann_json)
+target_compile_definitions(blockjit-tests PRIVATE
+  BLOCKJIT_SANITIZE="${BLOCKJIT_SANITIZE}" BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
 add_dependencies(blockjit-tests blockjit_command run_layer)
 # The tests' own code is not worth optimizing, but making their data is.
 list(FILTER sources INCLUDE REGEX "_test.cpp$")

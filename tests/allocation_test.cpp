@@ -69,5 +69,33 @@ TEST(Allocation, AWarmCallAndARepeatedCompileMakeNone) {
   }
 }
 
+TEST(Allocation, AWarmQuantizeDequantizeOrRelayoutMakesNone) {
+  constexpr std::int64_t kSize = 512;
+  const Format swizzled = nvfp4.with_layout(ScaleLayout::swizzled);
+  std::vector<float> values(kSize * kSize, 3);
+  std::vector<std::uint8_t> bytes(kSize * kSize);
+  const TensorView plain(values.data(), f32, {kSize, kSize});
+  const TensorView codes(bytes.data(), e2m1, {kSize, kSize});
+  const TensorView rows(&bytes[kSize * 256], e4m3, {kSize, 32});
+  const TensorView tiles(&bytes[kSize * 288], e4m3, {kSize * 32});
+  float scale = 0;
+  const TensorView global(&scale, f32, {});
+
+  Runtime runtime({.cache_dir = "", .jit = true, .num_threads = 2});
+  const auto quantize = runtime.compile(QuantizeSpec{.k = kSize, .out = nvfp4});
+  const auto relayout = runtime.compile(RelayoutSpec{.k = kSize, .in = nvfp4, .out = swizzled});
+  const auto dequantize = runtime.compile(DequantizeSpec{.k = kSize, .in = swizzled});
+  int before = 0;
+  for (int pass = 0; pass < 2; ++pass) {
+    before = allocations;
+    quantize({.in = plain, .out = {codes, rows}, .computed_encode_scale = global});
+    relayout({.in = rows, .out = tiles});
+    scale = 2 / scale;
+    dequantize({.in = {codes, tiles}, .out = plain, .decode_scale = global});
+  }
+  EXPECT_EQ(allocations - before, 0);
+  EXPECT_FLOAT_EQ(values.back(), 12);
+}
+
 }  // namespace
 }  // namespace blockjit

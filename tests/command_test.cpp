@@ -1,46 +1,17 @@
 // Runs the built programs as a user would.
 
-#include <sys/wait.h>
+#include <set>
 
-#include <nlohmann/json.hpp>
-
-#include "tests/support/helpers.hpp"
+#include "runtime/cache/entry.hpp"
+#include "tests/support/command.hpp"
 #include "tests/support/safetensors_bytes.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {
 
-using nlohmann::json;
 using testing::HasSubstr;
 
 const std::string kLayer = "n=64 k=256 a=bf16 b=e4m3:128x128 out=f32";
-
-class Command : public testing::Test {
- protected:
-  /// Runs a shell command in the test's folder, with the built programs on the PATH.
-  int run(const std::string& command) {
-    ::setenv("TEST_FOLDER", folder.path().c_str(), 1);
-    ::setenv("TEST_PROGRAMS", std::filesystem::canonical("/proc/self/exe").parent_path().c_str(),
-             1);
-    const std::string script =
-        R"(cd "$TEST_FOLDER" && export PATH="$TEST_PROGRAMS:$PATH" BLOCKJIT_CACHE_DIR=cache && )" +
-        command + " >out 2>err";
-    const int status = std::system(script.c_str());
-    out = read_file(folder.path() / "out");
-    err = read_file(folder.path() / "err");
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  }
-
-  json run_json(const std::string& command) {
-    EXPECT_EQ(run(command + " --json"), 0) << err;
-    return json::parse(out);
-  }
-
-  TemporaryFolder folder;
-  std::string out;
-  std::string err;
-};
 
 TEST_F(Command, InfoNamesTheTargetCompilerAndCache) {
   ASSERT_EQ(run("blockjit info"), 0) << err;
@@ -109,11 +80,69 @@ TEST_F(Command, PrewarmCountsASharedVariantOnce) {
 }
 
 TEST_F(Command, PrewarmCountsAFailureAndGoesOn) {
-  EXPECT_EQ(
-      run("blockjit prewarm --json 'gemm n=4 k=4 a=f32 b=e4m3:2x2 out=f32' 'gemm " + kLayer + "'"),
-      1);
+  const std::string blocked = "blockjit prewarm --json 'dequantize k=4 in=e4m3:2x2 out=f32'";
+  ASSERT_EQ(run(blocked + " && entry=$(echo cache/*.bjk) && rm $entry && mkdir -p $entry/x"), 0);
+  EXPECT_EQ(run(blocked + " 'gemm " + kLayer + "'"), 1);
   EXPECT_EQ(json::parse(out).at("failed"), 1);
   EXPECT_GT(json::parse(out).at("compiled"), 0);
+}
+
+const std::string kCasts =
+    "'quantize m=3 k=64 in=bf16 out=nvfp4:swizzled' 'dequantize m=3 k=64 in=mxfp8 out=f16' "
+    "'relayout m=3 k=64 in=nvfp4 out=nvfp4:swizzled'";
+
+TEST_F(Command, BenchTimesTheOtherOpsAgainstMemcpy) {
+  const json rows = run_json("blockjit bench --variants " + kCasts);
+  ASSERT_EQ(rows.size(), 3);
+  for (const json& row : rows) {
+    EXPECT_EQ(row.at("error"), 0);
+    EXPECT_EQ(row.at("gflops"), 0);
+    for (const char* field : {"seconds", "gbps", "roofline"}) EXPECT_GT(row.at(field), 0) << field;
+  }
+}
+
+TEST_F(Command, InspectShowsTheIrAndTheCodeOfAnLlvmKernel) {
+  ASSERT_EQ(run("blockjit inspect --source --asm --target generic " + kCasts), 0) << err;
+  EXPECT_THAT(
+      out, testing::AllOf(HasSubstr("from the llvm back end"),
+                          HasSubstr("@k = internal constant i64 64"), HasSubstr("dequantize.task:"),
+                          HasSubstr("mulps xmm"), testing::Not(HasSubstr("ymm"))));
+}
+
+TEST_F(Command, PrewarmedKernelsOfEachOpPassCheckWithNoCompiling) {
+  const std::string specs = kCasts + " 'gemm n=5 k=6 a=f32 b=e4m3:2x2 out=f32'";
+  EXPECT_EQ(run_json("blockjit prewarm --target generic,avx2 " + specs).at("compiled"), 10);
+  const std::string check = "BLOCKJIT_JIT=off BLOCKJIT_CPU_TARGET=generic blockjit check ";
+  EXPECT_EQ(run_json(check + specs).size(), 4);
+  EXPECT_EQ(run(check + "'quantize k=8 in=f32 out=mxfp8'"), 1);
+  EXPECT_THAT(err, HasSubstr("blockjit prewarm 'quantize k=8 in=f32 out=mxfp8' --target generic"));
+}
+
+TEST_F(Command, CheckRunsEveryOpAndWritesNoCache) {
+  std::set<std::string> ops;
+  for (const json& row : run_json("blockjit check")) {
+    const std::string spec = row.at("spec");
+    ops.insert(spec.substr(0, spec.find(' ')));
+    EXPECT_EQ(row.at("passed"), true);
+  }
+  EXPECT_THAT(ops, testing::ElementsAre("dequantize", "gemm", "quantize", "relayout"));
+  EXPECT_FALSE(std::filesystem::exists(folder.path() / "cache"));
+}
+
+TEST_F(Command, CheckAndBenchCatchAKernelThatGivesWrongBytes) {
+  const std::string spec = "'quantize m=4 k=64 in=f32 out=mxfp4";
+  ASSERT_EQ(run("blockjit prewarm " + spec + "'"), 0);
+  ASSERT_EQ(run("blockjit prewarm --cache-dir other " + spec + " rounding=floor'"), 0);
+  const auto file = [&](const char* cache) {
+    return std::filesystem::directory_iterator(folder.path() / cache)->path();
+  };
+  Entry planted = Entry::parse(read_file(file("cache")));
+  planted.binary = Entry::parse(read_file(file("other"))).binary;
+  write_file(file("cache"), planted.serialize());
+  for (const char* command : {"blockjit check ", "blockjit bench "}) {
+    EXPECT_EQ(run(command + spec + "'"), 1);
+    EXPECT_THAT(err, HasSubstr("is wrong at M=4: byte"));
+  }
 }
 
 TEST_F(Command, TheDefaultCacheIsPrivate) {

@@ -16,7 +16,7 @@ template <typename Check>
 void on_every_path(GemmCase& call, const Check& check) {
   for (const GemmKernel& kernel : every_variant(call.spec)) {
     for (const Weights weights : kBothWeights) {
-      SCOPED_TRACE(to_string(kernel.spec()) +
+      SCOPED_TRACE(to_string(kernel.spec()) + " on " + std::string(kernel.target().name()) +
                    (weights == Weights::packed ? " packed" : " in place"));
       call.run(kernel, weights);
       check();
@@ -77,6 +77,16 @@ TEST(GemmNumerics, EveryFiniteCodeIsExactAtEveryPosition) {
     return code < 0x7F ? code : code + 1;
   });
   expect_exact(call);
+}
+
+TEST(GemmNumerics, OneHotActivationsReturnFp4AndOddBlocksExactly) {
+  for (const char* rest : {"n=40 k=112 b=nvfp4:swizzled", "n=40 k=96 b=mxfp4", "n=4 k=4 b=e4m3:2x2",
+                           "n=40 k=300 b=e4m3:3x7:bf16", "n=40 k=300 b=e4m3:5x48:colmajor"}) {
+    const GemmSpec spec = parse_gemm(std::string("gemm a=bf16 out=f32 ") + rest);
+    GemmCase call(spec, spec.k);
+    make_one_hot(call.a.values);
+    expect_exact(call);
+  }
 }
 
 TEST(GemmNumerics, EveryActivationCodeIsExact) {

@@ -65,9 +65,6 @@ TEST(Runtime, WhatHasNoKernelIsAnErrorAndNeverAFallback) {
     return fails_with(code, text,
                       [&] { return shared_runtime().compile(parse_gemm(spec), device); });
   };
-  EXPECT_TRUE(refuses(ErrorCode::unsupported, "b has blocks 2 wide",
-                      "gemm n=4 k=4 a=f32 b=e4m3:2x2 out=f32"));
-  EXPECT_TRUE(refuses(ErrorCode::unsupported, "b is FP4", "gemm n=4 k=32 a=f32 b=nvfp4 out=f32"));
   EXPECT_TRUE(refuses(ErrorCode::unsupported, "no CUDA back end",
                       "gemm n=4 k=32 a=f32 b=mxfp8 out=f32", Device::cuda()));
   EXPECT_TRUE(refuses(ErrorCode::invalid_spec, "has only: shift-1x32",
@@ -104,7 +101,22 @@ TEST(Runtime, CodeIsNamedForPerfWhenPerfIsRunning) {
   EXPECT_THAT(
       read_file(map),
       testing::ContainsRegex("[0-9a-f]+ [0-9a-f]+ blockjit multiply_packed .gemm n=4096 k=256"));
+  static_cast<void>(Runtime(options).compile(DequantizeSpec{.k = 64, .in = mxfp4}));
+  EXPECT_THAT(read_file(map), HasSubstr("blockjit dequantize.task [dequantize k=64"));
   std::filesystem::remove(map);
+}
+
+TEST(Planner, TheGeneralGemmTakesWhatXbyakCannot) {
+  const auto back_end = [](const char* keys, const char* target) {
+    const Spec spec = Spec::parse(std::string("gemm n=64 k=64 out=f32 ") + keys);
+    const Plan plan = make_plan(spec, Target(target), Vendor::amd);
+    return plan.variants[plan.buckets.front().variant].backend->name;
+  };
+  EXPECT_EQ(back_end("a=f32 b=mxfp8", "avx2"), "x86");
+  EXPECT_EQ(back_end("a=f32 b=mxfp8", "generic"), "llvm");
+  EXPECT_EQ(back_end("a=f32 b=mxfp8 variant=general-2x16", "avx2"), "llvm");
+  EXPECT_EQ(back_end("a=f32 b=e4m3:2x2", "avx2"), "llvm");
+  EXPECT_EQ(back_end("a=nvfp4 b=mxfp8", "avx2"), "llvm");
 }
 
 TEST(Planner, OnlyAmdMultipliesSubnormals) {

@@ -12,6 +12,10 @@ TEST(Spec, CanonicalTextReadsBackUnchanged) {
            "gemm n=128 k=128 a=nvfp4:swizzled b=nvfp4:swizzled out=bf16",
            "gemm n=1 k=32 a=mxfp8:swizzled8x4 b=mxfp4 out=f32 variant=shift-1x32",
            "gemm n=7 k=9 a=e4m3:row:bf16 b=e4m3:tensor:e8m0:colmajor out=f32",
+           "quantize k=4096 in=bf16 out=nvfp4:swizzled",
+           "quantize m=1..9 k=64 in=f16 out=mxfp4 rounding=floor variant=tiled",
+           "dequantize m=576 k=7168 in=e4m3:128x128 out=bf16",
+           "relayout k=4096 in=nvfp4 out=nvfp4:swizzled",
        }) {
     EXPECT_EQ(to_string(Spec::parse(text)), text);
   }
@@ -58,6 +62,14 @@ TEST(Spec, BadTextNamesItsFault) {
            {"gemm n=4 k=4 a=fp8 b=mxfp8 out=f32", "a has format 'fp8'"},
            {"gemm n=4 k=4 a=f32 b=bf16 out=f32", "b is bf16, but must be quantized"},
            {"gemm n=4 k=40 a=f32 b=mxfp4 out=f32", "k is 40, but b=mxfp4 needs a multiple of 32"},
+           {"quantize k=40 in=f32 out=nvfp4", "out=nvfp4 needs a multiple of 16, such as 48"},
+           {"dequantize k=48 in=mxfp4 out=f32", "in=mxfp4 needs a multiple of 32, such as 64"},
+           {"quantize k=32 in=mxfp8 out=nvfp4", "quantize: in is 'mxfp8', but must be f32"},
+           {"quantize k=32 in=f32 out=bf16", "out is bf16, but must be quantized"},
+           {"quantize k=32 in=f32 out=mxfp4 rounding=even", "must be ceil or floor"},
+           {"quantize k=32 in=f32 out=nvfp4 rounding=floor", "is for e8m0 scales"},
+           {"dequantize n=4 k=32 in=mxfp4 out=f32", "unknown key 'n'"},
+           {"relayout k=32 in=mxfp4 out=nvfp4:swizzled", "must differ only in their scale layout"},
        }) {
     EXPECT_TRUE(
         fails_with(ErrorCode::invalid_spec, bad.second, [&] { return Spec::parse(bad.first); }));
@@ -85,10 +97,17 @@ TEST(Spec, BadFieldsAreRejected) {
   const auto rejects = [](const char* text, const GemmSpec& spec) {
     return fails_with(ErrorCode::invalid_spec, text, [&] { return Spec(spec); });
   };
-  EXPECT_TRUE(rejects("n is 0", {}));
+  EXPECT_TRUE(rejects("n is 0", {.k = 1}));
   EXPECT_TRUE(rejects("e4m3 needs scales", {.n = 1, .k = 1, .a = e4m3, .b = fp8_row}));
   EXPECT_TRUE(rejects("is impossible", {.n = 1, .k = 1, .b = fp8_block(128, 0)}));
   EXPECT_TRUE(rejects("out is e4m3", {.n = 1, .k = 1, .b = fp8_row, .out = e4m3}));
+}
+
+TEST(Spec, FieldsOfAnotherOpAreAnError) {
+  const Spec spec = QuantizeSpec{.k = 32, .out = mxfp8};
+  EXPECT_EQ(spec.op(), Op::quantize);
+  EXPECT_TRUE(
+      fails_with(ErrorCode::invalid_spec, "of quantize, not of gemm", [&] { return spec.gemm(); }));
 }
 
 TEST(Names, DevicesAndTargetsParse) {
@@ -98,8 +117,8 @@ TEST(Names, DevicesAndTargetsParse) {
   EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "'cuda:-1'",
                          [] { return Device::parse("cuda:-1"); }));
   EXPECT_EQ(Target("AVX2").name(), "avx2");
-  EXPECT_TRUE(
-      fails_with(ErrorCode::invalid_argument, "has: avx2", [] { return Target("native"); }));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "has: generic avx2",
+                         [] { return Target("native"); }));
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ std::string source_of(const Recipe& recipe, Target target) {
   text += "\n; ---- The constants of this kernel ----\n" + recipe.constants.text();
   const std::string arch = "arch_" + architecture();
   std::vector<std::string_view> names{
-      "basics", "lanes", arch, has_feature(target, "f16c") ? "half_native" : "half_soft",
+      "basics", "lanes", arch,    has_feature(target, "f16c") ? "half_native" : "half_soft",
       "floats", "codes", "spans", "scales"};
   names.insert(names.end(), recipe.templates.begin(), recipe.templates.end());
   for (const std::string_view name : names) {

@@ -104,7 +104,8 @@ std::vector<Recipe> recipes(const QuantizeSpec& spec, Target /*target*/) {
 
   Variant& variant = recipe.variant;
   if (has_global_scale(format)) {
-    variant.routes = {{.name = "given", .stages = direct}, {.name = "computed", .stages = surveyed}};
+    variant.routes = {{.name = "given", .stages = direct},
+                      {.name = "computed", .stages = surveyed}};
   } else {
     variant.routes = {{.name = "always", .stages = is_one_block ? surveyed : direct}};
   }

@@ -145,10 +145,12 @@ Binary generate(const Spec& any, Target /*target*/, std::string_view variant) {
 
 const Backend& backend() {
   static constexpr Backend kBackend{.name = "x86",
-                                    .form = CodeForm::image, .compiler = compiler_name,
+                                    .form = CodeForm::image,
+                                    .compiler = compiler_name,
                                     .serves = serves,
                                     .plan = plan,
-                                    .generate = generate, .source = nullptr};
+                                    .generate = generate,
+                                    .source = nullptr};
   return kBackend;
 }
 

@@ -14,8 +14,7 @@ void add_to_perf_map(const Binary& binary, std::uintptr_t base, std::string_view
                      const Log& log) {
   std::string lines;
   for (const Binary::Symbol& symbol : binary.symbols) {
-    lines += fmt::format("{:x} {:x} blockjit {} [{}]\n",
-                         base + symbol.offset, symbol.size,
+    lines += fmt::format("{:x} {:x} blockjit {} [{}]\n", base + symbol.offset, symbol.size,
                          symbol.name, config);
   }
   const std::string path = fmt::format("/tmp/perf-{}.map", ::getpid());

@@ -5,7 +5,8 @@
 namespace blockjit {
 
 CallCheck::CallCheck(const Workspace& workspace)
-    : written_{{{.name = "the workspace", .extent = Extent::of(workspace.data, workspace.bytes)}}} {}
+    : written_{{{.name = "the workspace", .extent = Extent::of(workspace.data, workspace.bytes)}}} {
+}
 
 ViewCheck CallCheck::output(std::string_view name, const TensorView& view, DType type) {
   const ViewCheck checked = input(name, view, type);

@@ -104,9 +104,9 @@ ViewCheck::Stack ViewCheck::stack_of(const Format& format, std::int64_t matrices
   const ScaleGrid grid(format, rows, cols);
   const Dims& shape = view_.shape();
   const auto reject = [&](const std::string& needed) {
-    const std::string what = matrices == 1
-                                 ? fmt::format("a {}x{} matrix", rows, cols)
-                                 : fmt::format("a stack of {} {}x{} matrices", matrices, rows, cols);
+    const std::string what =
+        matrices == 1 ? fmt::format("a {}x{} matrix", rows, cols)
+                      : fmt::format("a stack of {} {}x{} matrices", matrices, rows, cols);
     fail(ErrorCode::invalid_argument, "{} has shape {}, but {} in {} needs {}", name_,
          to_string(shape), what, to_string(format), needed);
   };

@@ -74,7 +74,8 @@ std::uint32_t encode(DType type, double value) {
 }
 
 std::uint32_t load_bits(DType type, const void* data, std::int64_t index) {
-  if (type == e2m1) return static_cast<const std::uint8_t*>(data)[index >> 1] >> (index & 1) * 4 & 15;
+  if (type == e2m1)
+    return static_cast<const std::uint8_t*>(data)[index >> 1] >> (index & 1) * 4 & 15;
   std::uint32_t bits = 0;
   std::memcpy(&bits, static_cast<const char*>(data) + index * bytes_of(type), bytes_of(type));
   return bits;

@@ -11,8 +11,8 @@ namespace blockjit::reference {
 /// The value of an element's bits.
 double decode(DType type, std::uint32_t bits);
 
-/// The bits of the nearest value, ties to even. E4M3 and E2M1 saturate, and the wider types overflow
-/// to infinity. E8M0 rounds down.
+/// The bits of the nearest value, ties to even. E4M3 and E2M1 saturate, and the wider types
+/// overflow to infinity. E8M0 rounds down.
 std::uint32_t encode(DType type, double value);
 
 /// The element at `index`, in elements from `data`.

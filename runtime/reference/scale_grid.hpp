@@ -15,7 +15,9 @@ struct Grid {
   TensorView scales;
   std::int64_t k = 0;
 
-  [[nodiscard]] std::int64_t rows(std::int64_t m) const { return (m - 1) / format.block_rows() + 1; }
+  [[nodiscard]] std::int64_t rows(std::int64_t m) const {
+    return (m - 1) / format.block_rows() + 1;
+  }
   [[nodiscard]] std::int64_t cols() const { return (k - 1) / format.block_cols() + 1; }
   [[nodiscard]] bool swizzled() const;
   /// The scales that a swizzled matrix of `m` rows takes, padding included.

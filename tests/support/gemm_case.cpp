@@ -1,5 +1,9 @@
 #include "tests/support/gemm_case.hpp"
 
+#include <map>
+#include <mutex>
+
+#include "runtime/cpu/host.hpp"
 #include "runtime/reference/elements.hpp"
 #include "runtime/reference/gemm.hpp"
 #include "runtime/reference/scale_grid.hpp"
@@ -26,6 +30,7 @@ std::uint32_t finite_code(std::mt19937_64& random) {
 // About 1/256, so that elements times scales are about 1 and f16 outputs stay finite.
 std::uint32_t scale_bits(DType type, std::mt19937_64& random) {
   if (type == e8m0) return 117 + random() % 4;
+  if (type == e4m3) return 1 + random() % 64;
   const double magnitude = std::uniform_real_distribution<double>(0.25, 2)(random) / 256;
   return reference::encode(type, random() % 2 == 0 ? magnitude : -magnitude);
 }
@@ -40,28 +45,47 @@ RuntimeOptions isolated_options() {
           .log_level = LogLevel::warn};
 }
 
-Runtime& shared_runtime() {
-  static Runtime runtime(isolated_options());
-  return runtime;
+std::vector<Target> runnable_targets() {
+  std::vector<Target> targets = Target::all();
+  std::erase_if(targets, std::not_fn(host_runs));
+  return targets;
 }
+
+Runtime& runtime_for(Target target) {
+  static std::mutex mutex;
+  static std::map<std::string_view, Runtime> runtimes;
+  RuntimeOptions options = isolated_options();
+  options.cpu_target = target;
+  const std::scoped_lock lock(mutex);
+  return runtimes.try_emplace(target.name(), options).first->second;
+}
+
+Runtime& shared_runtime() { return runtime_for(runnable_targets().back()); }
 
 GemmSpec parse_gemm(std::string_view text) { return Spec::parse(text).gemm(); }
 
 std::vector<GemmKernel> every_variant(GemmSpec spec) {
   std::vector<GemmKernel> kernels;
-  for (const std::string& name : shared_runtime().variants(spec)) {
-    spec.variant = name;
-    kernels.push_back(shared_runtime().compile(spec));
+  for (const Target target : runnable_targets()) {
+    spec.variant = "";
+    for (const std::string& name : runtime_for(target).variants(spec)) {
+      spec.variant = name;
+      kernels.push_back(runtime_for(target).compile(spec));
+    }
   }
   return kernels;
 }
 
 TestOperand::TestOperand(const Format& format, std::int64_t rows, std::int64_t cols,
-                         Spacing spacing, Flush flush, std::mt19937_64& random)
-    : values(format.element(), rows, cols, spacing, flush),
-      format_(format),
+                         Spacing spacing, Flush flush)
+    : format_(format),
       grid_(format, rows, cols),
-      scales_(make_scales(format, grid_, spacing, flush)) {
+      values(format.element(), rows, cols, spacing, flush),
+      scales(make_scales(format, grid_, spacing, flush)) {}
+
+TestOperand::TestOperand(const Format& format, std::int64_t rows, std::int64_t cols,
+                         Spacing spacing, Flush flush, std::mt19937_64& random)
+    : TestOperand(format, rows, cols, spacing, flush) {
   values.fill([&](std::int64_t /*row*/, std::int64_t /*col*/) {
     return format.scaled() ? finite_code(random) : bell_bits(format.element(), random);
   });
@@ -73,14 +97,14 @@ TestOperand::TestOperand(const Format& format, std::int64_t rows, std::int64_t c
 
 Operand TestOperand::operand() const {
   if (!format_.scaled()) return values.view();
-  return {values.view(), grid_.swizzled() ? scales_.vector() : scales_.view()};
+  return {values.view(), grid_.swizzled() ? scales.vector() : scales.view()};
 }
 
 void TestOperand::set_scale_bits(std::int64_t r, std::int64_t c, std::uint32_t bits) {
   if (grid_.swizzled()) {
-    scales_.set_bits(0, reference::swizzled_offset(format_.layout(), r, c, grid_.cols), bits);
+    scales.set_bits(0, reference::swizzled_offset(format_.layout(), r, c, grid_.cols), bits);
   } else {
-    scales_.set_bits(r, c, bits);
+    scales.set_bits(r, c, bits);
   }
 }
 
@@ -116,8 +140,8 @@ void GemmCase::run(const GemmKernel& kernel, Weights weights, Executor* executor
   call.executor = executor;
 
   std::optional<GuardedBytes> memory;
-  if (weights == Weights::packed) {
-    const Runtime& runtime = shared_runtime();
+  if (weights == Weights::packed && spec.b.element() == e4m3) {
+    const Runtime& runtime = runtime_for(kernel.target());
     const auto bytes =
         memory.emplace(runtime.packed_bytes(b.values.view()), options_.flush).bytes();
     call.b = {runtime.pack(b.values.view(), Device::cpu(), {.memory = bytes, .executor = executor}),

@@ -19,26 +19,34 @@ namespace blockjit::test {
 RuntimeOptions isolated_options();
 Runtime& shared_runtime();
 
+std::vector<Target> runnable_targets();
+Runtime& runtime_for(Target target);
+
 GemmSpec parse_gemm(std::string_view text);
 
-/// A handle for each variant of `spec`.
+/// A handle for each variant of `spec`, on each target.
 std::vector<GemmKernel> every_variant(GemmSpec spec);
 
-/// A matrix and its scales. Codes cover the full range, and float scales have either sign.
+/// A matrix and its scales.
 class TestOperand {
  public:
+  /// Every byte is 0xFF.
+  TestOperand(const Format& format, std::int64_t rows, std::int64_t cols, Spacing spacing,
+              Flush flush);
+  /// Codes cover the full range, and float scales have either sign. Padding stays 0xFF.
   TestOperand(const Format& format, std::int64_t rows, std::int64_t cols, Spacing spacing,
               Flush flush, std::mt19937_64& random);
 
   [[nodiscard]] Operand operand() const;
   void set_scale_bits(std::int64_t r, std::int64_t c, std::uint32_t bits);
 
-  GuardedMatrix values;
-
  private:
   Format format_;
   ScaleGrid grid_;
-  GuardedMatrix scales_;
+
+ public:
+  GuardedMatrix values;
+  GuardedMatrix scales;  ///< One row, if they are swizzled.
 };
 
 enum class Alpha { none, one, per_column };
@@ -62,7 +70,8 @@ class GemmCase {
   /// With the weights in place, and no workspace.
   [[nodiscard]] GemmArgs args() const;
 
-  /// Erases the output and calls `kernel`, with a guarded and poisoned workspace.
+  /// Erases the output and calls `kernel`, with a guarded and poisoned workspace. FP4 weights
+  /// are always in place.
   void run(const GemmKernel& kernel, Weights weights,
            Executor* executor = &Executor::this_thread());
 

@@ -1,9 +1,11 @@
 #include "tests/support/guarded.hpp"
 
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <stdexcept>
 
 #include "codegen/sizes.hpp"
@@ -15,7 +17,9 @@ namespace {
 constexpr std::int64_t kPage = 4096;
 constexpr std::byte kPoison{0xFF};
 
-Dims strides_of(std::int64_t rows, std::int64_t cols, Spacing spacing) {
+Dims strides_of(DType type, std::int64_t rows, std::int64_t cols, Spacing spacing) {
+  if (type == e2m1 && spacing != Spacing::dense && spacing != Spacing::reversed)
+    return {cols + 14, 1};
   if (spacing == Spacing::padded_rows) return {cols + 13, 1};
   if (spacing == Spacing::transposed) return {1, rows + 3};
   if (spacing == Spacing::spread) return {3 * cols + 1, 3};
@@ -40,10 +44,11 @@ GuardedMatrix::GuardedMatrix(DType type, std::int64_t rows, std::int64_t cols, S
     : type_(type),
       rows_(rows),
       cols_(cols),
-      strides_(strides_of(rows, cols, spacing)),
-      memory_(((rows - 1) * std::abs(strides_[0]) + (cols - 1) * strides_[1] + 1) * byte_size(type),
-              flush),
-      origin_(&memory_.bytes()[strides_[0] < 0 ? (1 - rows) * strides_[0] * byte_size(type) : 0]) {}
+      strides_(strides_of(type, rows, cols, spacing)),
+      memory_(std::make_shared<GuardedBytes>(
+          bytes_of(type, (rows - 1) * std::abs(strides_[0]) + (cols - 1) * strides_[1] + 1),
+          flush)),
+      origin_(&memory_->bytes()[strides_[0] < 0 ? bytes_of(type, (1 - rows) * strides_[0]) : 0]) {}
 
 TensorView GuardedMatrix::view() const { return {origin_, type_, {rows_, cols_}, strides_}; }
 
@@ -65,8 +70,21 @@ void GuardedMatrix::set(std::int64_t row, std::int64_t col, double value) {
   set_bits(row, col, reference::encode(type_, value));
 }
 
+std::string GuardedMatrix::difference_from(const GuardedMatrix& other) const {
+  const std::span<std::byte> pages = memory_->pages();
+  if (std::memcmp(pages.data(), other.memory_->pages().data(), pages.size()) == 0) return {};
+  for (std::int64_t row = 0; row < rows_; ++row) {
+    for (std::int64_t col = 0; col < cols_; ++col) {
+      if (bits(row, col) == other.bits(row, col)) continue;
+      return fmt::format("({}, {}) is {:#x}, not {:#x}", row, col, bits(row, col),
+                         other.bits(row, col));
+    }
+  }
+  return "a byte outside the elements differs";
+}
+
 bool GuardedMatrix::is_untouched() const {
-  return std::ranges::all_of(memory_.pages(), [](std::byte byte) { return byte == kPoison; });
+  return std::ranges::all_of(memory_->pages(), [](std::byte byte) { return byte == kPoison; });
 }
 
 void GuardedMatrix::erase() {

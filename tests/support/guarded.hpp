@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <string>
 
 #include <blockjit/tensor_view.hpp>
 
@@ -32,7 +34,7 @@ class GuardedBytes {
 /// How a matrix's elements are spaced.
 enum class Spacing { dense, padded_rows, transposed, spread, reversed };
 
-/// A matrix in guarded memory.
+/// A matrix in guarded memory, which its copies share. FP4 is padded where it cannot be spread.
 class GuardedMatrix {
  public:
   GuardedMatrix(DType type, std::int64_t rows, std::int64_t cols, Spacing spacing = Spacing::dense,
@@ -57,6 +59,9 @@ class GuardedMatrix {
     }
   }
 
+  /// Empty if `other`, which has the same spacing, has the same bytes in and around its elements.
+  [[nodiscard]] std::string difference_from(const GuardedMatrix& other) const;
+
   /// Whether every byte, in the elements and around them, is still 0xFF.
   [[nodiscard]] bool is_untouched() const;
   /// Sets the elements back to 0xFF, and leaves the bytes around them as they are.
@@ -67,7 +72,7 @@ class GuardedMatrix {
   std::int64_t rows_;
   std::int64_t cols_;
   Dims strides_;
-  GuardedBytes memory_;
+  std::shared_ptr<const GuardedBytes> memory_;
   std::byte* origin_;
 };
 

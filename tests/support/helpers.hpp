@@ -32,6 +32,8 @@ testing::AssertionResult fails_with(ErrorCode code, std::string_view text, const
   return testing::AssertionFailure() << "wanted '" << text << "', but nothing was thrown";
 }
 
+inline constexpr bool kSanitized = sizeof(BLOCKJIT_SANITIZE) > 1;
+
 /// Set by './run test --full'.
 inline bool full_run() { return std::getenv("BLOCKJIT_TEST_FULL") != nullptr; }
 

@@ -24,7 +24,8 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
               {"pass_rows", rows}};
   for (const Route& route : variant.routes) {
     for (const CpuStage& stage : route.stages) {
-      bucket["stages"][route.name].push_back({{"name", stage.symbol}, {"tasks", stage.tasks(rows)}});
+      bucket["stages"][route.name].push_back(
+          {{"name", stage.symbol}, {"tasks", stage.tasks(rows)}});
     }
   }
   const auto source = variant.backend->source;
@@ -76,8 +77,7 @@ int inspect(const Arguments& arguments) {
   const std::vector<Target> targets = arguments.all_targets(Runtime(arguments.runtime));
   Json plans = Json::array();
   for (const Spec& spec : specs) {
-    for (const Target target : targets)
-      plans.push_back(describe(spec, target, arguments));
+    for (const Target target : targets) plans.push_back(describe(spec, target, arguments));
   }
   if (arguments.json) {
     print_json(plans);

@@ -32,7 +32,8 @@ class CommandLine {
     timing.add_flag("--in-place", arguments_.in_place, "Read the weights as stored, not packed");
     add_count(timing, "--threads", arguments_.runtime.num_threads, "Threads for each call");
 
-    CLI::App& trial = add("check", "Run every kernel family, or these specs, against the reference", check);
+    CLI::App& trial =
+        add("check", "Run every kernel family, or these specs, against the reference", check);
     add_specs(trial);
     add_cache(trial);
 
@@ -40,7 +41,8 @@ class CommandLine {
     add_specs(plan);
     add_targets(plan);
     add_cache(plan);
-    plan.add_flag("--source", arguments_.source, "Show the LLVM IR, or the disassembly of an xbyak kernel");
+    plan.add_flag("--source", arguments_.source,
+                  "Show the LLVM IR, or the disassembly of an xbyak kernel");
     plan.add_flag("--asm", arguments_.assembly, "Show the disassembly");
 
     CLI::App& warm = add("prewarm", "Compile into the cache, with no device", prewarm);

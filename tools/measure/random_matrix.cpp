@@ -23,7 +23,8 @@ void fill_from(std::byte* data, DType type, std::int64_t count, std::mt19937_64&
   std::uint64_t bits = 0;
   for (std::int64_t i = 0; i < count; ++i, bits >>= kIndexBits) {
     if (i % (64 / kIndexBits) == 0) bits = random();
-    reference::store_bits(type, data, i, samples[count == std::ssize(samples) ? i : bits % (1U << kIndexBits)]);
+    reference::store_bits(type, data, i,
+                          samples[count == std::ssize(samples) ? i : bits % (1U << kIndexBits)]);
   }
 }
 
@@ -40,8 +41,10 @@ std::size_t RandomMatrix::bytes() const {
 
 void RandomMatrix::fill(std::span<std::byte> memory, double deviation, std::uint64_t seed) const {
   std::mt19937_64 random(seed);
-  std::normal_distribution<double> bell(0, format.scaled() ? code_deviation(format.element()) : deviation);
-  fill_from(memory.data(), format.element(), scales_only ? 0 : rows * cols, random, [&] { return bell(random); });
+  std::normal_distribution<double> bell(
+      0, format.scaled() ? code_deviation(format.element()) : deviation);
+  fill_from(memory.data(), format.element(), scales_only ? 0 : rows * cols, random,
+            [&] { return bell(random); });
   if (!format.scaled()) return;
   std::uniform_real_distribution<double> spread(0.5, 1.5);
   fill_from(&memory[scales_offset()], format.scale_type(), ScaleGrid(format, rows, cols).size(),
@@ -49,7 +52,8 @@ void RandomMatrix::fill(std::span<std::byte> memory, double deviation, std::uint
 }
 
 Operand RandomMatrix::view(std::span<std::byte> memory) const {
-  const TensorView values = scales_only ? TensorView() : TensorView(memory.data(), format.element(), {rows, cols});
+  const TensorView values =
+      scales_only ? TensorView() : TensorView(memory.data(), format.element(), {rows, cols});
   if (!format.scaled()) return values;
   const ScaleGrid grid(format, rows, cols);
   const Dims shape = grid.swizzled() ? Dims{grid.size()} : Dims{grid.rows, grid.cols};

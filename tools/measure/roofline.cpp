@@ -92,12 +92,12 @@ Comparison Roofline::compare(std::vector<Work> contenders, const Rounds& rounds)
   const auto multiply_add = is_wide ? multiply_add_wide : multiply_add_narrow;
   const double task_flops = 2.0 * (is_wide ? 8 : 4) * kChains * kFmaPasses;
   contenders.emplace_back([&] {
-    for_each_index(executor_, read_tasks, [&](std::int64_t task) {
-      read(&memory_.bytes()[task * kReadTaskBytes]);
-    });
+    for_each_index(executor_, read_tasks,
+                   [&](std::int64_t task) { read(&memory_.bytes()[task * kReadTaskBytes]); });
   });
-  contenders.emplace_back(
-      [&] { for_each_index(executor_, fma_tasks, [&](std::int64_t /*task*/) { multiply_add(); }); });
+  contenders.emplace_back([&] {
+    for_each_index(executor_, fma_tasks, [&](std::int64_t /*task*/) { multiply_add(); });
+  });
 
   Comparison result;
   result.seconds = interleave(contenders, rounds);

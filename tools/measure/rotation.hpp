@@ -19,7 +19,9 @@ class Rotation {
  public:
   explicit Rotation(std::size_t copy_bytes, Copies copies = Copies::many)
       : stride_(round_up(static_cast<std::int64_t>(copy_bytes), kPageBytes)),
-        copies_(copies == Copies::one ? 1 : ceil_div(static_cast<std::int64_t>(rotation_bytes()), stride_)),
+        copies_(copies == Copies::one
+                    ? 1
+                    : ceil_div(static_cast<std::int64_t>(rotation_bytes()), stride_)),
         memory_(static_cast<std::size_t>(stride_ * copies_)) {}
 
   [[nodiscard]] std::int64_t copies() const { return copies_; }

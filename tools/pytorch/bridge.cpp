@@ -1,5 +1,5 @@
-// A C interface to the kernels and to the reference, which bridge.py loads. It serves the checks and
-// the benchmark against PyTorch, and is not installed. Tensors are dense.
+// A C interface to the kernels and to the reference, which bridge.py loads. It serves the checks
+// and the benchmark against PyTorch, and is not installed. Tensors are dense.
 
 #include <span>
 #include <string>

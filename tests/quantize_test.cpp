@@ -1,0 +1,210 @@
+#include <xmmintrin.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "runtime/reference/elements.hpp"
+#include "tests/support/cast_case.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace blockjit::test {
+namespace {
+
+using testing::Each;
+using testing::ElementsAre;
+
+/// `out` is a format, and may be followed by other keys.
+QuantizeSpec spec_of(std::int64_t k, DType in, const std::string& out) {
+  return Spec::parse("quantize k=" + std::to_string(k) + " in=" + to_string(in) + " out=" + out)
+      .quantize();
+}
+
+/// Each way to choose a scale, with blocks of 32 at most.
+const std::vector<std::string> kRules{
+    "e4m3:1x32", "e4m3:1x32:f16",        "e4m3:1x32:bf16", "mxfp8", "mxfp8 rounding=floor",
+    "mxfp4",     "mxfp4 rounding=floor", "nvfp4"};
+
+/// One row of 32 f32 values that starts with `values`, quantized on every target alike.
+struct Row {
+  std::uint32_t scale = 0;
+  std::vector<std::uint32_t> codes;
+  float computed_scale = 0;
+
+  Row(const std::string& format, const std::vector<double>& values,
+      std::optional<float> global = 1) {
+    const QuantizeSpec spec = spec_of(32, f32, format);
+    GuardedMatrix in(f32, 1, 32);
+    for (int col = 0; col < 32; ++col) in.set(0, col, col < std::ssize(values) ? values[col] : 0);
+    EXPECT_TRUE(quantizes_right(spec, in, {.global_scale = global}));
+
+    const TestOperand out(spec.out, 1, 32, Spacing::dense, Flush::end);
+    QuantizeArgs args{.in = in.view(), .out = out.operand()};
+    if (has_global_scale(spec.out) && global) args.encode_scale = TensorView(&*global, f32, {});
+    if (!global) args.computed_encode_scale = TensorView(&computed_scale, f32, {});
+    shared_runtime().compile(spec)(args);
+    scale = out.scales.bits(0, 0);
+    for (int col = 0; col < std::ssize(values); ++col) codes.push_back(out.values.bits(0, col));
+  }
+};
+
+TEST(Quantize, EveryF16AndBf16ValueIsRightAsABlocksPeak) {
+  for (const DType type : {f16, bf16}) {
+    GuardedMatrix in(type, 65536, 32);
+    in.fill([](std::int64_t row, std::int64_t col) {
+      const std::int64_t lower = (col - row % 32) * (col - row % 32) * (1 + row % 7);
+      return (row & 0x8000) | std::max<std::int64_t>((row & 0x7FFF) - lower, 0);
+    });
+    for (const std::string& rule : kRules) {
+      EXPECT_TRUE(quantizes_right(spec_of(32, type, rule), in, {.global_scale = 3.3F}));
+    }
+  }
+}
+
+TEST(Quantize, EveryF16AndBf16ValueIsRightAsAnElement) {
+  for (const DType type : {f16, bf16}) {
+    for (const double peak : {6.0, 448.0, 1001.0, 6e4, 3e38}) {
+      GuardedMatrix in(type, 4370, 16);
+      in.fill([&](std::int64_t row, std::int64_t col) {
+        return col == 15 ? reference::encode(type, peak) : row * 15 + col;
+      });
+      for (const char* out : {"e4m3:row", "e4m3:row:f16", "e4m3:row:e8m0", "nvfp4"}) {
+        EXPECT_TRUE(quantizes_right(spec_of(16, type, out), in, {.global_scale = 1}));
+      }
+    }
+  }
+}
+
+TEST(Quantize, Fp4ShapesAreRightInEveryLayout) {
+  for (const auto& [m, k] :
+       {std::pair{128, 64}, {256, 128}, {120, 64}, {200, 256}, {1, 2880}, {131, 2880}}) {
+    for (const DType type : {f16, bf16}) {
+      const GuardedMatrix in = bell_rows(type, m, k);
+      for (const std::string format : {"nvfp4", "mxfp4"}) {
+        for (const char* layout : {"", ":swizzled", ":swizzled8x4", ":colmajor"}) {
+          EXPECT_TRUE(quantizes_right(spec_of(k, type, format + layout), in));
+        }
+      }
+    }
+  }
+}
+
+TEST(Quantize, Fp8BlocksMayBeTinyRaggedOrWhole) {
+  EXPECT_TRUE(quantizes_right(spec_of(4, bf16, "e4m3:2x2"), bell_rows(bf16, 4, 4)));
+  const GuardedMatrix in = bell_rows(bf16, 150, 4500);
+  ThreadExecutor threads(3);
+  for (const char* out : {"e4m3:128x128", "e4m3:1x128:swizzled", "e4m3:7x100:e8m0", "e4m3:row",
+                          "e4m3:tensor", "e4m3:tensor:swizzled8x4", "e4m3:1000x1", "mxfp8"}) {
+    EXPECT_TRUE(quantizes_right(spec_of(4500, bf16, out), in, {.executor = &threads}));
+  }
+}
+
+TEST(Quantize, TiesGoToTheEvenCodeAndZeroKeepsItsSign) {
+  const Row fp4("mxfp4", {6, 0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, -0.25, -0.0, -5.0001});
+  EXPECT_EQ(fp4.scale, 127);
+  EXPECT_THAT(fp4.codes, ElementsAre(7, 0, 2, 2, 4, 4, 6, 6, 8, 8, 15));
+  const Row fp8("e4m3:row", {448, 17, 19, 0x1p-10, 0x3p-10, 0xFp-10, -0.0, -432});
+  EXPECT_THAT(fp8.codes, ElementsAre(0x7E, 0x58, 0x5A, 0, 2, 8, 0x80, 0xFE));
+}
+
+TEST(Quantize, AZeroBlockHasItsStatedScale) {
+  EXPECT_EQ(Row("e4m3:row", {0}).scale, 0x3F800000);
+  EXPECT_EQ(Row("e4m3:row:f16", {0}).scale, 0x3C00);
+  for (const char* format : {"nvfp4", "mxfp4", "mxfp8", "mxfp8 rounding=floor"}) {
+    const Row row(format, {0, 0});
+    EXPECT_EQ(row.scale, 0) << format;
+    EXPECT_THAT(row.codes, Each(0)) << format;
+  }
+}
+
+TEST(Quantize, ScalesStopAtTheEndsOfTheirType) {
+  EXPECT_EQ(Row("e4m3:row", {0x1p-149}).scale, 1);
+  EXPECT_EQ(Row("e4m3:row:f16", {1e-20}).scale, 1);
+  const Row huge("e4m3:row:f16", {3e38, -1e9});
+  EXPECT_EQ(huge.scale, 0x7BFF);
+  EXPECT_THAT(huge.codes, ElementsAre(0x7E, 0xFE));
+
+  const Row least("mxfp4", {0x6p-127, 0x1p-127});
+  EXPECT_EQ(least.scale, 0);
+  EXPECT_THAT(least.codes, ElementsAre(7, 2));
+  EXPECT_EQ(Row("mxfp4", {3.4e38}).scale, 253);
+
+  const Row lost("nvfp4", {1e-4, -1e-4});
+  EXPECT_EQ(lost.scale, 0);
+  EXPECT_THAT(lost.codes, ElementsAre(0, 8));
+  const Row clipped("nvfp4", {3e38, -1}, 0x1p118F);
+  EXPECT_EQ(clipped.scale, 0x7E);
+  EXPECT_THAT(clipped.codes, ElementsAre(7, 15));
+}
+
+TEST(Quantize, FloorSaturatesWhereCeilTakesTheNextScale) {
+  const Row ceil("mxfp4", {7});
+  const Row floor("mxfp4 rounding=floor", {7});
+  EXPECT_THAT((std::array{ceil.scale, ceil.codes[0]}), ElementsAre(128, 6));
+  EXPECT_THAT((std::array{floor.scale, floor.codes[0]}), ElementsAre(127, 7));
+}
+
+TEST(Quantize, ANanOrAnInfinityGivesANanScaleAndZeroCodes) {
+  for (const std::string& rule : kRules) {
+    for (const double fault : {double{NAN}, -double{INFINITY}}) {
+      const Row row(rule, {1, fault, -2});
+      EXPECT_TRUE(
+          std::isnan(reference::decode(spec_of(32, f32, rule).out.scale_type(), row.scale)));
+      EXPECT_THAT(row.codes, Each(0)) << rule;
+    }
+  }
+  GuardedMatrix in = bell_rows(bf16, 140, 320);
+  in.set(139, 319, NAN);
+  in.set(3, 130, INFINITY);
+  for (const char* out : {"e4m3:128x128", "e4m3:tensor", "e4m3:3x5", "nvfp4:swizzled"}) {
+    EXPECT_TRUE(quantizes_right(spec_of(320, bf16, out), in));
+  }
+}
+
+TEST(Quantize, TheComputedScaleTakesFiniteElementsAlone) {
+  EXPECT_EQ(Row("nvfp4", {2, -INFINITY, -21, NAN}, std::nullopt).computed_scale, 128);
+  EXPECT_EQ(Row("nvfp4", {0, NAN}, std::nullopt).computed_scale, 1);
+  EXPECT_EQ(Row("nvfp4", {1e-40}, std::nullopt).computed_scale, 0x1p118F);
+}
+
+TEST(Quantize, PaddingComesOutZeroFromADirtyBuffer) {
+  const QuantizeSpec spec = spec_of(2880, bf16, "mxfp4:swizzled");
+  const GuardedMatrix in = bell_rows(bf16, 200, 2880);
+  const TestOperand out(spec.out, 200, 2880, Spacing::dense, Flush::end);
+  shared_runtime().compile(spec)({.in = in.view(), .out = out.operand()});
+  ASSERT_EQ(out.scales.cols(), 256 * 92);
+  std::int64_t zeros = 0;
+  for (std::int64_t i = 0; i < out.scales.cols(); ++i) zeros += out.scales.bits(0, i) == 0 ? 1 : 0;
+  EXPECT_EQ(zeros, 256 * 92 - 200 * 90);
+}
+
+TEST(Quantize, TheCallersMxcsrChangesNothingAndIsRestored) {
+  /// Runs tasks with subnormals flushed, rounding towards zero, and every trap on.
+  class Hostile final : public Executor {
+   public:
+    void parallel_for(std::int64_t count, Task task) override {
+      constexpr unsigned kHostile = 0x8000 | 0x6000 | 0x0040;
+      const unsigned before = _mm_getcsr();
+      _mm_setcsr(kHostile);
+      this_thread().parallel_for(count, task);
+      const unsigned after = _mm_getcsr();
+      _mm_setcsr(before);
+      restored.push_back(after == kHostile);
+    }
+    std::vector<bool> restored;
+  } hostile;
+
+  const GuardedMatrix in = bell_rows(f32, 300, 256, 145);
+  for (const char* out : {"e4m3:1x32", "mxfp4", "nvfp4"}) {
+    EXPECT_TRUE(quantizes_right(spec_of(256, f32, out), in, {.executor = &hostile}));
+  }
+  std::mt19937_64 random(1);
+  TestOperand codes(mxfp8, 300, 256, Spacing::dense, Flush::end, random);
+  codes.scales.fill([](std::int64_t row, std::int64_t /*col*/) { return row; });
+  EXPECT_TRUE(
+      dequantizes_right({.k = 256, .in = mxfp8, .out = bf16}, codes, {.executor = &hostile}));
+  EXPECT_THAT(hostile.restored, testing::AllOf(testing::Not(testing::IsEmpty()), Each(true)));
+}
+
+}  // namespace
+}  // namespace blockjit::test

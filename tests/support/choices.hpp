@@ -1,0 +1,82 @@
+#pragma once
+
+// What the property tests share. RC_PARAMS="seed=N max_success=N" explores further.
+
+#include <rapidcheck.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include <blockjit/spec.hpp>
+
+#include "codegen/sizes.hpp"
+#include "tests/support/guarded.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace blockjit::test {
+
+inline std::int64_t between(std::int64_t first, std::int64_t last) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(first, last + 1));
+}
+
+template <typename T>
+T one_of(const std::vector<T>& choices) {
+  return choices[between(0, std::ssize(choices) - 1)];
+}
+
+/// Often small, often a multiple of 32, and otherwise anything.
+inline std::int64_t extent(std::int64_t most) {
+  return one_of<std::int64_t>({between(1, 9), 32 * between(1, most / 32), between(1, most)});
+}
+
+inline DType any_float() { return one_of<DType>({f32, f16, bf16}); }
+
+inline ScaleLayout any_layout() { return static_cast<ScaleLayout>(between(0, 3)); }
+
+/// With blocks of one of these widths.
+inline Format any_fp8(const std::vector<std::int64_t>& widths) {
+  const Format block =
+      fp8_block(one_of<std::int64_t>({1, 1, 3, 8, 20, 32, 128, Format::kWhole}), one_of(widths));
+  const Format typed = block.with_scale_type(one_of<DType>({f32, f16, bf16, e8m0}));
+  return one_of<Format>({typed, typed, typed, mxfp8}).with_layout(any_layout());
+}
+
+inline Format any_quantized() {
+  const Format fp8 = any_fp8({between(1, 9), between(1, 200), 16, 48, 128, 4128, Format::kWhole});
+  return one_of<Format>({fp8, fp8, fp8, mxfp4, nvfp4}).with_layout(any_layout());
+}
+
+/// The nearest K that the format can have.
+inline std::int64_t fitted(std::int64_t k, const Format& format) {
+  return format.element() == e2m1 ? round_up(k, format.block_cols()) : k;
+}
+
+inline Spacing any_spacing() {
+  return one_of<Spacing>({Spacing::dense, static_cast<Spacing>(between(1, 4))});
+}
+
+inline std::string current_case;
+
+/// A fault on a guard page ends the process, so this says which case it was.
+inline void name_case(const Spec& spec, std::int64_t m) {
+  current_case = to_string(spec) + " at M=" + std::to_string(m) + "\n";
+  RC_LOG() << current_case;
+}
+
+inline void need(const testing::AssertionResult& result) {
+  RC_LOG() << result.message();
+  RC_ASSERT(static_cast<bool>(result));
+}
+
+inline bool holds(void (*property)()) {
+  ::setenv("RC_PARAMS", full_run() ? "seed=1 max_success=5000" : "seed=1 max_success=500", 0);
+  const auto previous = std::signal(SIGSEGV, [](int signal) {
+    if (::write(STDERR_FILENO, current_case.data(), current_case.size()) < 0) ::_exit(1);
+    std::signal(signal, SIG_DFL);
+  });
+  const bool held = rc::check(property);
+  std::signal(SIGSEGV, previous);
+  return held;
+}
+
+}  // namespace blockjit::test
