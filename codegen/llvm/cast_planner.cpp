@@ -117,6 +117,8 @@ std::vector<Recipe> recipes(const DequantizeSpec& spec, Target /*target*/) {
   const Tiling tiling = tile(spec.k, 1, std::min(spec.in.block_cols(), spec.k), spec.out);
   Recipe recipe = cast_recipe(tiling, spec.in, spec.out);
   recipe.templates = {"tiles", "dequantize"};
+  const bool is_mxfp4 = spec.in.with_layout(ScaleLayout::rowmajor) == mxfp4;
+  recipe.constants.flag("is_exact_in_bf16", is_mxfp4 && spec.out == bf16);
   recipe.constants.integer("stream_from_rows", ceil_div(kStreamBytes, bytes_of(spec.out, spec.k)));
   recipe.variant.routes = {{.name = "always", .stages = {tiling.stage("dequantize")}}};
   return {recipe};

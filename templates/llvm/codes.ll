@@ -94,18 +94,12 @@ define internal i1 @saw_nan(%Bytes %watched) {
   ret i1 %any
 }
 
-; The codes of magnitudes, in order. They saturate, and so does a NaN.
-define internal %Bytes @unsigned_codes(%Unit %magnitudes, float %largest, i32 %mantissa_bits,
-                                       i32 %bias) {
-  %capped = call %Unit @capped(%Unit %magnitudes, float %largest)
-  %words = call %Words @small_float(%Unit %capped, i32 %mantissa_bits, i32 %bias)
-  %halves = call %Halves @low_halves(%Words %words)
-  %codes = trunc %Halves %halves to %Bytes
-  ret %Bytes %codes
-}
-
+; Encoders saturate, and so does a NaN.
 define internal void @e4m3.encode_signed(ptr %to, %Unit %magnitudes, %Bytes %signs) {
-  %unsigned = call %Bytes @unsigned_codes(%Unit %magnitudes, float 448.0, i32 3, i32 7)
+  %capped = call %Unit @capped(%Unit %magnitudes, float 448.0)
+  %words = call %Words @small_float(%Unit %capped, i32 3, i32 7)
+  %halves = call %Halves @low_halves(%Words %words)
+  %unsigned = call %Bytes @narrowed(%Halves %halves)
   %sign_bits = and %Bytes %signs, splat (i8 u0x80)
   %codes = or %Bytes %unsigned, %sign_bits
   store %Bytes %codes, ptr %to, align 1
@@ -118,8 +112,25 @@ define internal void @e4m3.encode(ptr %to, %Unit %values, i1 %has_nan) {
   ret void
 }
 
+; The low bits of `magnitudes + addend`, which rounds them to the addend's last place.
+define internal <128 x i8> @rounded_steps(%Unit %magnitudes, float %addend) {
+  %addends = call %Unit @splat(float %addend)
+  %sum = fadd %Unit %magnitudes, %addends
+  %bytes = bitcast %Unit %sum to <128 x i8>
+  ret <128 x i8> %bytes
+}
+
+; The code is min(2x, x + 2, x / 2 + 4), rounded.
 define internal void @e2m1.encode_signed(ptr %to, %Unit %magnitudes, %Bytes %signs) {
-  %unsigned = call %Bytes @unsigned_codes(%Unit %magnitudes, float 6.0, i32 1, i32 1)
+  %capped = call %Unit @capped(%Unit %magnitudes, float 6.0)
+  %by_halves = call <128 x i8> @rounded_steps(%Unit %capped, float 4194304.0)  ; 2^22
+  %by_ones = call <128 x i8> @rounded_steps(%Unit %capped, float 8388610.0)    ; 2^23 + 2
+  %by_twos = call <128 x i8> @rounded_steps(%Unit %capped, float 16777224.0)   ; 2^24 + 8
+  %lower = call <128 x i8> @llvm.umin(<128 x i8> %by_halves, <128 x i8> %by_ones)
+  %least = call <128 x i8> @llvm.umin(<128 x i8> %lower, <128 x i8> %by_twos)
+  %words = bitcast <128 x i8> %least to %Words
+  %halves = call %Halves @low_halves(%Words %words)
+  %unsigned = call %Bytes @narrowed(%Halves %halves)
   %sign_bits = and %Bytes %signs, splat (i8 8)
   %codes = or %Bytes %unsigned, %sign_bits
   %apart = bitcast %Bytes %codes to <16 x i16>
@@ -128,4 +139,12 @@ define internal void @e2m1.encode_signed(ptr %to, %Unit %magnitudes, %Bytes %sig
   %pairs = trunc <16 x i16> %both to <16 x i8>
   store <16 x i8> %pairs, ptr %to, align 1
   ret void
+}
+
+; For values that fit a byte. Saying so lets a saturating instruction do it with no mask.
+define internal %Bytes @narrowed(%Halves %halves) {
+  %above = call %Halves @llvm.smax(%Halves %halves, %Halves splat (i16 -128))
+  %within = call %Halves @llvm.smin(%Halves %above, %Halves splat (i16 127))
+  %bytes = trunc %Halves %within to %Bytes
+  ret %Bytes %bytes
 }

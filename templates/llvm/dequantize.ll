@@ -3,8 +3,9 @@
 ; A quick loop folds the decoder's gain into the scales, and knows nothing of NaN. A span that has a
 ; NaN, or a scale too large for that, is done again by a careful loop.
 ;
-; Besides those of tiles.ll, the module's constants give @stream_from_rows. An output of that many
-; rows would not stay in the cache, so it is written around it, which saves reading it first.
+; Besides those of tiles.ll, the module's constants give @is_exact_in_bf16 and @stream_from_rows.
+; An output of that many rows would not stay in the cache, so it is written around it, which saves
+; reading it first.
 
 %Factors = type {
   %PerBlock,  ; 0 the scales
@@ -136,7 +137,7 @@ unit:
   %elements = call %Unit %decode(ptr %source)
   %factor = call %Unit @spread(ptr %gained, i64 %at)
   %values = fmul %Unit %elements, %factor
-  call void @encode(ptr %plain_type, ptr %encoded, %Unit %values, i1 false)
+  call void @encode_numbers(ptr %encoded, %Unit %values)
   %bits = load <32 x %Bits>, ptr %encoded
   br i1 %streams, label %streamed, label %cached
 streamed:
@@ -154,6 +155,21 @@ stored:
 done:
   %saw_nan = call i1 @saw_nan(%Bytes %watched)
   ret i1 %saw_nan
+}
+
+; E2M1 times a power of two is exact in bf16, even as a subnormal.
+define internal void @encode_numbers(ptr %to, %Unit %values) {
+  %plain_type = load ptr, ptr @plain
+  %is_exact = load i1, ptr @is_exact_in_bf16
+  br i1 %is_exact, label %cut, label %round
+cut:
+  %bits = bitcast %Unit %values to %Words
+  %halves = call %Halves @high_halves(%Words %bits)
+  store %Halves %halves, ptr %to
+  ret void
+round:
+  call void @encode(ptr %plain_type, ptr %to, %Unit %values, i1 false)
+  ret void
 }
 
 define internal void @dequantize_carefully(ptr %from, ptr %to, i64 %count, ptr %factors) {
