@@ -101,6 +101,12 @@ TEST_F(Command, BenchTimesTheOtherOpsAgainstMemcpy) {
   }
 }
 
+TEST_F(Command, BenchTimesStartUpAndLeavesTheCacheAlone) {
+  const json row = run_json("blockjit bench --startup 'relayout k=64 in=nvfp4 out=nvfp4'").at(0);
+  for (const char* field : {"compile_seconds", "hit_seconds", "ratio"}) EXPECT_GT(row.at(field), 0);
+  EXPECT_FALSE(std::filesystem::exists(folder.path() / "cache"));
+}
+
 TEST_F(Command, InspectShowsTheIrAndTheCodeOfAnLlvmKernel) {
   ASSERT_EQ(run("blockjit inspect --source --asm --target generic " + kCasts), 0) << err;
   EXPECT_THAT(

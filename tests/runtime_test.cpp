@@ -114,7 +114,7 @@ TEST(Planner, TheGeneralGemmTakesWhatXbyakCannot) {
   };
   EXPECT_EQ(back_end("a=f32 b=mxfp8", "avx2"), "x86");
   EXPECT_EQ(back_end("a=f32 b=mxfp8", "generic"), "llvm");
-  EXPECT_EQ(back_end("a=f32 b=mxfp8 variant=general-2x16", "avx2"), "llvm");
+  EXPECT_EQ(back_end("a=f32 b=mxfp8 variant=general-6x16", "avx2"), "llvm");
   EXPECT_EQ(back_end("a=f32 b=e4m3:2x2", "avx2"), "llvm");
   EXPECT_EQ(back_end("a=nvfp4 b=mxfp8", "avx2"), "llvm");
 }

@@ -27,7 +27,8 @@ struct Shape {
   std::int64_t task_rows;
   std::int64_t last_m;
 };
-constexpr std::array kShapes{Shape{.tile_rows = 1, .task_rows = 2, .last_m = 2},
+constexpr std::array kShapes{Shape{.tile_rows = 1, .task_rows = 1, .last_m = 1},
+                             Shape{.tile_rows = 2, .task_rows = 6, .last_m = 6},
                              Shape{.tile_rows = 4, .task_rows = 32, .last_m = MRange{}.max}};
 
 /// The longest runs of K in which neither operand changes its scale, or 1 if they are too short.
@@ -61,6 +62,8 @@ Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
   constants.pointer("bias", spec.bias ? to_string(*spec.bias) : "");
   constants.integer("strip_bytes", PackedLayout{.n = spec.n, .k = spec.k}.strip_bytes());
   constants.integer("strip_header_bytes", PackedLayout::kHeaderBytes);
+  const bool decodes_quickly = shape.last_m < MRange{}.max;
+  constants.pointer("quick_codes", decodes_quickly ? to_string(spec.b.element()) + ".codes" : "");
   constants.integer("lanes", lanes);
   constants.integer("granule", granule);
   constants.integer("chunk", chunk);

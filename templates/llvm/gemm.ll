@@ -61,8 +61,8 @@ entry:
 one:
   %col = phi i64 [ 0, %entry ], [ %next, %one ]
   %panel = call ptr @activation_panel(ptr %block, i64 %row, i64 %col)
-  call void @decode_panel(%Format %format, %Matrix %elements, %Matrix %scales, i64 %first_row,
-                          i64 %last_row, i64 %tile_rows, i64 %col, ptr %panel)
+  call void @decode_panel(%Format %format, ptr null, %Matrix %elements, %Matrix %scales,
+                          i64 %first_row, i64 %last_row, i64 %tile_rows, i64 %col, ptr %panel)
   %next = add nuw i64 %col, %chunk
   %more = icmp ult i64 %next, %k
   br i1 %more, label %one, label %done
@@ -149,8 +149,9 @@ unpack:
   br label %decode
 decode:
   %elements = phi %Matrix [ %stored, %in_place ], [ %view, %unpack ]
-  call void @decode_panel(%Format %format, %Matrix %elements, %Matrix %scales, i64 %first_row,
-                          i64 %last_row, i64 16, i64 %col, ptr %panel)
+  %quick = load ptr, ptr @quick_codes
+  call void @decode_panel(%Format %format, ptr %quick, %Matrix %elements, %Matrix %scales,
+                          i64 %first_row, i64 %last_row, i64 16, i64 %col, ptr %panel)
   ret void
 }
 

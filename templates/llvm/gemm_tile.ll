@@ -65,9 +65,30 @@ each:
   ret %Lanes %scales_of_each
 same:
   %scale = load float, ptr %from
-  %first = insertelement %Lanes poison, float %scale, i64 0
+  %all = call %Lanes @splat_lanes(float %scale)
+  ret %Lanes %all
+}
+
+define internal %Lanes @splat_lanes(float %value) {
+  %first = insertelement %Lanes poison, float %value, i64 0
   %all = shufflevector %Lanes %first, %Lanes poison, %LaneIndices zeroinitializer
   ret %Lanes %all
+}
+
+; With few rows, decoding is most of the work. Then @quick_codes is the weights' %Codes, and their
+; gain is applied here, once for a whole granule.
+define internal %Lanes @with_gain(%Lanes %sum) {
+  %quick = load ptr, ptr @quick_codes
+  %is_exact = icmp eq ptr %quick, null
+  br i1 %is_exact, label %exact, label %short
+exact:
+  ret %Lanes %sum
+short:
+  %codes = load %Codes, ptr %quick
+  %gain = extractvalue %Codes %codes, 1
+  %gains = call %Lanes @splat_lanes(float %gain)
+  %gained = fmul %Lanes %sum, %gains
+  ret %Lanes %gained
 }
 
 define internal void @add_to_total(%Operands %operands, i64 %row, i64 %col, i64 %at, ptr %sum) {
@@ -87,7 +108,8 @@ both:
 add:
   %scale = phi %Lanes [ %b_scale, %entry ], [ %product, %both ]
   %total = getelementptr [16 x %Lanes], ptr %totals, i64 %row, i64 %col
-  %partial = load %Lanes, ptr %sum
+  %summed = load %Lanes, ptr %sum
+  %partial = call %Lanes @with_gain(%Lanes %summed)
   %so_far = load %Lanes, ptr %total
   %raised = call %Lanes @llvm.fmuladd(%Lanes %partial, %Lanes %scale, %Lanes %so_far)
   store %Lanes %raised, ptr %total

@@ -21,13 +21,51 @@ define internal i64 @chunk_length(i64 %col) {
   ret i64 %length
 }
 
-; Decodes the chunk at `col` of one row, with zeros past the end of K.
-define internal void @decode_chunk(ptr %type, %Matrix %matrix, i64 %row, i64 %col, ptr %to) {
+; `@decode_span` for codes, which leaves them short of their gain. A NaN anywhere in a row spoils
+; all of its outputs, so it need not be in its own place.
+define internal void @decode_span_quickly(ptr %type, ptr %table, ptr %from, i64 %count, ptr %to) {
+entry:
+  %codes = load %Codes, ptr %table
+  %decode = extractvalue %Codes %codes, 0
+  br label %unit
+unit:
+  %at = phi i64 [ 0, %entry ], [ %next, %unit ]
+  %so_far = phi %Bytes [ zeroinitializer, %entry ], [ %watched, %unit ]
+  %source = call ptr @at(ptr %type, ptr %from, i64 %at)
+  %watched = call %Bytes @watch_for_nan(ptr %type, ptr %source, %Bytes %so_far)
+  %values = call %Unit %decode(ptr %source)
+  %target = getelementptr float, ptr %to, i64 %at
+  store %Unit %values, ptr %target, align 16
+  %next = add nuw i64 %at, 32
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %unit, label %decoded, !llvm.loop !0
+decoded:
+  %saw_nan = call i1 @saw_nan(%Bytes %watched)
+  br i1 %saw_nan, label %spoil, label %done
+spoil:
+  store i32 u0x7FFFFFFF, ptr %to
+  br label %done
+done:
+  ret void
+}
+
+; Decodes the chunk at `col` of one row, with zeros past the end of K. `quick` is the type's %Codes,
+; or null for exact values.
+define internal void @decode_chunk(ptr %type, ptr %quick, %Matrix %matrix, i64 %row, i64 %col,
+                                   ptr %to) {
   %buffer = alloca { %Chunk, %Unit }, align 64
   %count = call i64 @chunk_length(i64 %col)
   %from = call ptr @readable(ptr %type, %Matrix %matrix, i64 %row, i64 %col, i64 %count,
                              ptr %buffer)
+  %is_exact = icmp eq ptr %quick, null
+  br i1 %is_exact, label %exactly, label %quickly
+exactly:
   call void @decode_span(ptr %type, ptr %from, i64 %count, ptr %to, i1 true)
+  br label %pad
+quickly:
+  call void @decode_span_quickly(ptr %type, ptr %quick, ptr %from, i64 %count, ptr %to)
+  br label %pad
+pad:
   %chunk = load i64, ptr @chunk
   %decoded = call i64 @round_up(i64 %count, i64 32)
   %end = getelementptr float, ptr %to, i64 %decoded
@@ -49,7 +87,19 @@ entry:
   %cols = call i64 @scale_cols(%Format %format)
   %last_c = sub i64 %cols, 1
   %r = udiv i64 %row, %block_rows
-  br label %one
+  %chunk = load i64, ptr @chunk
+  %length = call i64 @chunk_length(i64 %col)
+  %is_whole = icmp eq i64 %length, %chunk
+  %is_one_each = icmp eq i64 %block_cols, %granule
+  %are_many = icmp uge i64 %count, 4
+  %could_be_run = and i1 %is_one_each, %are_many
+  %is_run = and i1 %could_be_run, %is_whole
+  br i1 %is_run, label %run, label %one
+run:
+  %first_c = udiv i64 %col, %granule
+  call void @move_scales(%Format %format, %Matrix %scales, i64 %r, i64 %first_c, i64 %count,
+                         ptr %to, i1 false)
+  ret void
 one:
   %index = phi i64 [ 0, %entry ], [ %next, %one ]
   %offset = mul i64 %index, %granule
@@ -61,13 +111,13 @@ one:
   call void @llvm.memcpy(ptr %target, ptr %source, i64 %size, i1 false)
   %next = add nuw i64 %index, 1
   %more = icmp ult i64 %next, %count
-  br i1 %more, label %one, label %done
+  br i1 %more, label %one, label %done, !llvm.loop !0
 done:
   ret void
 }
 
 ; Fills a panel of `rows` rows from `first_row` on. Past `last_row`, that one repeats.
-define internal void @decode_panel(%Format %format, %Matrix %elements, %Matrix %scales,
+define internal void @decode_panel(%Format %format, ptr %quick, %Matrix %elements, %Matrix %scales,
                                    i64 %first_row, i64 %last_row, i64 %rows, i64 %col, ptr %panel) {
 entry:
   %raw = alloca { %WeightScales, %Unit }, align 64
@@ -81,7 +131,7 @@ line:
   %any_row = add i64 %first_row, %index
   %row = call i64 @llvm.umin(i64 %any_row, i64 %last_row)
   %to = getelementptr %Chunk, ptr %panel, i64 %index
-  call void @decode_chunk(ptr %type, %Matrix %elements, i64 %row, i64 %col, ptr %to)
+  call void @decode_chunk(ptr %type, ptr %quick, %Matrix %elements, i64 %row, i64 %col, ptr %to)
   br i1 %has_scales, label %gather, label %line_done
 gather:
   %first_scale = mul i64 %index, %granules
@@ -153,8 +203,7 @@ square:
   %further = getelementptr i8, ptr %ahead, i64 64
   call void @llvm.prefetch(ptr %ahead, i32 0, i32 2, i32 1)
   call void @llvm.prefetch(ptr %further, i32 0, i32 2, i32 1)
-  call void @transpose_quads(ptr %from, ptr %to, i64 0)
-  call void @transpose_quads(ptr %from, ptr %to, i64 4)
+  call void @transpose_quads(ptr %from, ptr %to)
   %next = add nuw i64 %at, 16
   %more = icmp ult i64 %next, %count
   br i1 %more, label %square, label %done
@@ -162,34 +211,55 @@ done:
   ret void
 }
 
-; Four quads of the four rows from `row` on.
-define internal void @transpose_quads(ptr %quads, ptr %rows, i64 %row) {
-  %from.0 = getelementptr [8 x i32], ptr %quads, i64 0, i64 %row
-  %from.1 = getelementptr [8 x i32], ptr %quads, i64 1, i64 %row
-  %from.2 = getelementptr [8 x i32], ptr %quads, i64 2, i64 %row
-  %from.3 = getelementptr [8 x i32], ptr %quads, i64 3, i64 %row
-  %quad.0 = load <4 x i32>, ptr %from.0, align 1
-  %quad.1 = load <4 x i32>, ptr %from.1, align 1
-  %quad.2 = load <4 x i32>, ptr %from.2, align 1
-  %quad.3 = load <4 x i32>, ptr %from.3, align 1
-  %low.01 = shufflevector <4 x i32> %quad.0, <4 x i32> %quad.1, <4 x i32> <i32 0, i32 4, i32 1, i32 5>
-  %low.23 = shufflevector <4 x i32> %quad.2, <4 x i32> %quad.3, <4 x i32> <i32 0, i32 4, i32 1, i32 5>
-  %top.01 = shufflevector <4 x i32> %quad.0, <4 x i32> %quad.1, <4 x i32> <i32 2, i32 6, i32 3, i32 7>
-  %top.23 = shufflevector <4 x i32> %quad.2, <4 x i32> %quad.3, <4 x i32> <i32 2, i32 6, i32 3, i32 7>
-  %top_row = add i64 %row, 2
-  call void @store_two_rows(<4 x i32> %low.01, <4 x i32> %low.23, ptr %rows, i64 %row)
-  call void @store_two_rows(<4 x i32> %top.01, <4 x i32> %top.23, ptr %rows, i64 %top_row)
+; Four quads become 16 codes of each row. Rows r and r + 4 move together, as halves of a vector.
+define internal void @transpose_quads(ptr %quads, ptr %rows) {
+  %second = getelementptr <8 x i32>, ptr %quads, i64 1
+  %third = getelementptr <8 x i32>, ptr %quads, i64 2
+  %fourth = getelementptr <8 x i32>, ptr %quads, i64 3
+  %a = load <8 x i32>, ptr %quads, align 1
+  %b = load <8 x i32>, ptr %second, align 1
+  %c = load <8 x i32>, ptr %third, align 1
+  %d = load <8 x i32>, ptr %fourth, align 1
+  %low.ab = call <8 x i32> @interleave_low(<8 x i32> %a, <8 x i32> %b)
+  %low.cd = call <8 x i32> @interleave_low(<8 x i32> %c, <8 x i32> %d)
+  %high.ab = call <8 x i32> @interleave_high(<8 x i32> %a, <8 x i32> %b)
+  %high.cd = call <8 x i32> @interleave_high(<8 x i32> %c, <8 x i32> %d)
+  call void @store_four_rows(<8 x i32> %low.ab, <8 x i32> %low.cd, ptr %rows, i64 0)
+  call void @store_four_rows(<8 x i32> %high.ab, <8 x i32> %high.cd, ptr %rows, i64 2)
   ret void
 }
 
-define internal void @store_two_rows(<4 x i32> %left, <4 x i32> %right, ptr %rows, i64 %row) {
-  %first = shufflevector <4 x i32> %left, <4 x i32> %right, <4 x i32> <i32 0, i32 1, i32 4, i32 5>
-  %second = shufflevector <4 x i32> %left, <4 x i32> %right, <4 x i32> <i32 2, i32 3, i32 6, i32 7>
+define internal <8 x i32> @interleave_low(<8 x i32> %a, <8 x i32> %b) {
+  %mixed = shufflevector <8 x i32> %a, <8 x i32> %b,
+    <8 x i32> <i32 0, i32 8, i32 1, i32 9, i32 4, i32 12, i32 5, i32 13>
+  ret <8 x i32> %mixed
+}
+
+define internal <8 x i32> @interleave_high(<8 x i32> %a, <8 x i32> %b) {
+  %mixed = shufflevector <8 x i32> %a, <8 x i32> %b,
+    <8 x i32> <i32 2, i32 10, i32 3, i32 11, i32 6, i32 14, i32 7, i32 15>
+  ret <8 x i32> %mixed
+}
+
+define internal void @store_four_rows(<8 x i32> %left, <8 x i32> %right, ptr %rows, i64 %row) {
+  %first = shufflevector <8 x i32> %left, <8 x i32> %right,
+    <8 x i32> <i32 0, i32 1, i32 8, i32 9, i32 4, i32 5, i32 12, i32 13>
+  %second = shufflevector <8 x i32> %left, <8 x i32> %right,
+    <8 x i32> <i32 2, i32 3, i32 10, i32 11, i32 6, i32 7, i32 14, i32 15>
+  %next_row = add i64 %row, 1
+  call void @store_two_rows(<8 x i32> %first, ptr %rows, i64 %row)
+  call void @store_two_rows(<8 x i32> %second, ptr %rows, i64 %next_row)
+  ret void
+}
+
+define internal void @store_two_rows(<8 x i32> %both, ptr %rows, i64 %row) {
+  %low = call <4 x i32> @llvm.vector.extract(<8 x i32> %both, i64 0)
+  %high = call <4 x i32> @llvm.vector.extract(<8 x i32> %both, i64 4)
   %chunk = load i64, ptr @chunk
   %offset = mul i64 %row, %chunk
-  %to_first = getelementptr i8, ptr %rows, i64 %offset
-  %to_second = getelementptr i8, ptr %to_first, i64 %chunk
-  store <4 x i32> %first, ptr %to_first, align 16
-  store <4 x i32> %second, ptr %to_second, align 16
+  %to_low = getelementptr i8, ptr %rows, i64 %offset
+  %to_high = getelementptr [4 x i8], ptr %to_low, i64 %chunk
+  store <4 x i32> %low, ptr %to_low, align 16
+  store <4 x i32> %high, ptr %to_high, align 16
   ret void
 }

@@ -38,26 +38,36 @@ define internal i64 @items(ptr %type, i64 %count) {
   ret i64 %items
 }
 
-; Copies `count` elements, 32 bytes at a time while both sides are dense.
+; Copies `count` elements. While both sides are dense, that goes 32 and then 8 bytes at a time.
 define internal void @copy_span(ptr %type, ptr %to, i64 %to_step, ptr %from, i64 %from_step,
                                 i64 %count) {
   %size = call i64 @item_bytes(ptr %type)
+  %bytes = call i64 @bytes(ptr %type, i64 %count)
   %to_is_dense = icmp eq i64 %to_step, %size
   %from_is_dense = icmp eq i64 %from_step, %size
   %is_dense = and i1 %to_is_dense, %from_is_dense
-  %bytes = call i64 @bytes(ptr %type, i64 %count)
-  %dense_bytes = select i1 %is_dense, i64 %bytes, i64 0
-  %runs = lshr i64 %dense_bytes, 5
-  call void @copy_items(ptr %to, i64 32, ptr %from, i64 32, i64 32, i64 %runs)
-
-  %copied = shl i64 %runs, 5
-  %to_rest = getelementptr i8, ptr %to, i64 %copied
-  %from_rest = getelementptr i8, ptr %from, i64 %copied
-  %rest_bytes = sub i64 %bytes, %copied
-  %rest = udiv i64 %rest_bytes, %size
-  call void @copy_items(ptr %to_rest, i64 %to_step, ptr %from_rest, i64 %from_step, i64 %size,
-                        i64 %rest)
+  br i1 %is_dense, label %dense, label %strided
+dense:
+  %long = call i64 @copy_runs(ptr %to, ptr %from, i64 0, i64 %bytes, i64 32)
+  %short = call i64 @copy_runs(ptr %to, ptr %from, i64 %long, i64 %bytes, i64 8)
+  call i64 @copy_runs(ptr %to, ptr %from, i64 %short, i64 %bytes, i64 %size)
   ret void
+strided:
+  %items = call i64 @items(ptr %type, i64 %count)
+  call void @copy_items(ptr %to, i64 %to_step, ptr %from, i64 %from_step, i64 %size, i64 %items)
+  ret void
+}
+
+; Copies the runs of `size` bytes that fit between `begin` and `end`, and returns where they stop.
+define internal i64 @copy_runs(ptr %to, ptr %from, i64 %begin, i64 %end, i64 %size) {
+  %bytes = sub i64 %end, %begin
+  %runs = udiv i64 %bytes, %size
+  %target = getelementptr i8, ptr %to, i64 %begin
+  %source = getelementptr i8, ptr %from, i64 %begin
+  call void @copy_items(ptr %target, i64 %size, ptr %source, i64 %size, i64 %size, i64 %runs)
+  %copied = mul i64 %runs, %size
+  %stop = add i64 %begin, %copied
+  ret i64 %stop
 }
 
 define internal ptr @address(ptr %type, %Matrix %matrix, i64 %row, i64 %col) {

@@ -138,6 +138,7 @@ class Bench {
 }  // namespace
 
 int bench(const Arguments& arguments) {
+  if (arguments.startup) return bench_startup(arguments);
   Bench(arguments).run(arguments.all_specs());
   return 0;
 }

@@ -23,6 +23,7 @@ struct Arguments {
   bool json = false;
   bool variants = false;
   bool in_place = false;
+  bool startup = false;
   bool source = false;
   bool assembly = false;
 
@@ -34,6 +35,7 @@ struct Arguments {
 
 int info(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int bench_startup(const Arguments& arguments);
 int check(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int prewarm(const Arguments& arguments);

@@ -30,6 +30,8 @@ class CommandLine {
     timing.add_flag("--variants", arguments_.variants,
                     "Time every variant, not just the chosen one");
     timing.add_flag("--in-place", arguments_.in_place, "Read the weights as stored, not packed");
+    timing.add_flag("--startup", arguments_.startup,
+                    "Time a compile against a disk hit, not calls");
     add_count(timing, "--threads", arguments_.runtime.num_threads, "Threads for each call");
 
     CLI::App& trial =
