@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "codegen/cpu_stage.hpp"
 #include "codegen/sizes.hpp"
+#include "codegen/stage.hpp"
 
 namespace blockjit {
 

@@ -1,6 +1,7 @@
 #include "codegen/plan.hpp"
 
 #include "codegen/any_spec.hpp"
+#include "codegen/cuda/backend.hpp"
 #include "codegen/fail.hpp"
 #include "codegen/llvm/backend.hpp"
 #include "codegen/text.hpp"
@@ -33,15 +34,27 @@ void narrow(Plan& plan, const Spec& spec, Target target) {
 
 }  // namespace
 
-std::vector<const Backend*> backends() { return {&x86::backend(), &ir::backend()}; }
+std::set<std::size_t> Plan::used_variants() const {
+  std::set<std::size_t> used;
+  for (const Bucket& bucket : buckets) used.insert(bucket.variant);
+  if (unaligned) used.insert(*unaligned);
+  return used;
+}
+
+std::vector<const Backend*> backends() {
+  return {&x86::backend(), &ir::backend(), &cuda::backend()};
+}
 
 Plan make_plan(const Spec& spec, Target target, Vendor vendor) {
   Plan all;
   for (const Backend* backend : backends()) {
     if (!backend->serves(spec, target)) continue;
     Plan plan = backend->plan(spec, target, vendor);
-    if (all.variants.empty()) all.buckets = std::move(plan.buckets);
-    std::ranges::move(plan.variants, std::back_inserter(all.variants));
+    if (all.variants.empty()) {
+      all = std::move(plan);
+    } else {
+      std::ranges::move(plan.variants, std::back_inserter(all.variants));
+    }
   }
   if (all.variants.empty()) {
     fail(ErrorCode::unsupported, "no kernel for '{}' on {}", to_string(spec), target.name());

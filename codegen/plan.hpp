@@ -4,6 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,7 +14,7 @@
 #include <blockjit/spec.hpp>
 #include <blockjit/target.hpp>
 
-#include "codegen/cpu_stage.hpp"
+#include "codegen/stage.hpp"
 
 namespace blockjit {
 
@@ -19,7 +22,7 @@ namespace blockjit {
 enum class Vendor { amd, other };
 inline constexpr std::array kVendors{Vendor::amd, Vendor::other};
 
-/// How a call's weights lie in memory. A GEMM's variant has a route for each, in this order.
+/// How a call's weights lie in memory. A CPU GEMM has a route for each, in this order.
 enum class Placement { packed, in_place, strided };
 inline constexpr std::array kPlacementNames{"packed", "in place", "strided"};
 
@@ -29,7 +32,8 @@ enum class GlobalScale { given, computed };
 /// The stages that a call runs, one after another. Its arguments choose among a variant's routes.
 struct Route {
   std::string name;
-  std::vector<CpuStage> stages;
+  std::vector<Stage> stages;
+  bool needs_scratch = true;
 };
 
 /// The output of a generator. It embeds no address.
@@ -79,24 +83,35 @@ struct Bucket {
 struct Plan {
   std::vector<Variant> variants;  ///< Every candidate, chosen or not.
   std::vector<Bucket> buckets;    ///< In order of M.
+  /// The variant that takes over, for any M, when a call's views are not aligned.
+  std::optional<std::size_t> unaligned;
+
+  /// Those that a call could pick.
+  [[nodiscard]] std::set<std::size_t> used_variants() const;
+};
+
+/// The compilers that are opened at run time.
+struct Toolchain {
+  std::filesystem::path nvrtc;  ///< Empty to search for one.
 };
 
 /// What a binary's `code` holds.
 enum class CodeForm {
   image,   ///< Machine code that runs wherever it is copied to.
   object,  ///< An ELF object, with all its code in one section.
+  module,  ///< A cubin or PTX. Its symbols have only names.
 };
 
-/// A planner and its generator. Both are pure functions: no device, no disk, no threads.
+/// A planner and its generator. Both are pure functions: no device, no cache, no threads.
 struct Backend {
   std::string_view name;
   CodeForm form;
   /// The library that makes the code, and its version.
-  std::string (*compiler)();
+  std::string (*compiler)(const Toolchain&);
   bool (*serves)(const Spec&, Target);
   /// Buckets for every M, whatever the spec's own range and pinned variant.
   Plan (*plan)(const Spec&, Target, Vendor);
-  Binary (*generate)(const Spec&, Target, std::string_view variant);
+  Binary (*generate)(const Spec&, Target, std::string_view variant, const Toolchain&);
   /// What `generate` compiles. Null for a back end that emits machine code directly.
   std::string (*source)(const Spec&, Target, std::string_view variant);
 };

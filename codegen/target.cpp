@@ -8,9 +8,22 @@
 namespace blockjit {
 namespace {
 
+constexpr int kKibibyte = 1024;
+
 constexpr std::array kTargets{
     TargetInfo{.name = "generic", .features = ""},
     TargetInfo{.name = "avx2", .features = "avx2 fma f16c"},
+    // Name, features, SM, nominal SMs, shared memory, NVRTC. `mma.sync` for FP8 compiles for sm_90a
+    // and sm_100a too, but into conversions and f16 products.
+    TargetInfo{"compute_80", "", 80, 64, 99 * kKibibyte, 12000},
+    TargetInfo{"sm_80", "", 80, 108, 163 * kKibibyte, 12000},
+    TargetInfo{"sm_86", "", 86, 82, 99 * kKibibyte, 12000},
+    TargetInfo{"sm_89", "fp8-mma", 89, 128, 99 * kKibibyte, 12040},
+    TargetInfo{"sm_90a", "", 90, 132, 227 * kKibibyte, 12000},
+    TargetInfo{"sm_100a", "", 100, 148, 227 * kKibibyte, 12080},
+    TargetInfo{"sm_103a", "", 103, 148, 227 * kKibibyte, 12090},
+    TargetInfo{"sm_120a", "fp8-mma", 120, 170, 99 * kKibibyte, 12080},
+    TargetInfo{"sm_121a", "fp8-mma", 121, 48, 99 * kKibibyte, 12090},
 };
 
 const TargetInfo& find_target(std::string_view name) {
@@ -32,7 +45,22 @@ std::vector<Target> Target::all() {
   return targets;
 }
 
-const TargetInfo& target_info(Target target) { return find_target(target.name()); }
+const TargetInfo& target_info(Target target) {
+  return *std::ranges::find(kTargets, target.name(), &TargetInfo::name);
+}
+
+std::optional<Target> target_of_sm(int sm) {
+  std::optional<Target> best;
+  for (const Target target : Target::all()) {
+    const int wanted = target_info(target).sm;
+    if (is_cuda(target) && (is_ptx(target) ? sm >= wanted : sm == wanted)) best = target;
+  }
+  return best;
+}
+
+std::string cuda_version_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
 
 bool has_feature(Target target, std::string_view feature) {
   return std::ranges::count(words(target_info(target).features), feature) > 0;

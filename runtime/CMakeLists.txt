@@ -1,9 +1,10 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp cpu/*.cpp ops/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp cpu/*.cpp cuda/*.cpp ops/*.cpp)
+choose_cuda_sources(sources "/cuda/(driver|gpu|module)\\.cpp$")
 add_library(blockjit_runtime OBJECT ${sources})
 target_include_directories(blockjit_runtime PUBLIC include)
 target_link_libraries(blockjit_runtime
   PUBLIC blockjit_internal
-  PRIVATE blockjit_llvm nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads)
+  PRIVATE blockjit_llvm blockjit_cuda nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads)
 
 # What users link. It exports the public API alone.
 add_library(blockjit SHARED)

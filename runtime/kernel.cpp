@@ -25,14 +25,25 @@ const LoadedVariant& Kernel::State::serving(std::int64_t m) const {
        to_string(MRange{choices.front().m.min, choices.back().m.max}));
 }
 
-void Kernel::State::run(const Launch& launch) const {
+void Kernel::State::run_in(Launch launch, Workspace workspace) const {
+  if (device.is_cuda() ? launch.executor != nullptr : launch.stream != nullptr) {
+    fail(kCode, "{}: {} is given, but this handle runs on {}", op(),
+         device.is_cuda() ? "an executor" : "a stream", to_string(device));
+  }
   if (launch.m == 0 || launch.matrices == 0) return;
-  const LoadedVariant& code = serving(launch.m);
+  const LoadedVariant& chosen = serving(launch.m);
+  const LoadedVariant& code = launch.is_aligned || !unaligned ? chosen : *unaligned;
 
-  const std::size_t needed = workspace_for(code.variant(), launch.m);
-  Workspace workspace = launch.workspace;
+  const bool needs_scratch = code.variant().routes[launch.route].needs_scratch;
+  const std::size_t needed = needs_scratch ? workspace_for(code.variant(), launch.m) : 0;
   std::optional<ArenaLease> arena;
   if (workspace.data == nullptr && workspace.bytes == 0) {
+    if (needed > 0 && device.is_cuda()) {
+      fail(kCode,
+           "{}: workspace is missing, and M={} needs {} bytes on {}. Allocate "
+           "workspace_bytes(max_m) there, and pass it",
+           op(), launch.m, needed, to_string(device));
+    }
     if (needed > 0) workspace = arena.emplace(needed).workspace();
   } else if (workspace.data == nullptr) {
     fail(kCode, "{}: workspace is a null pointer, but has {} bytes", op(), workspace.bytes);
@@ -43,8 +54,8 @@ void Kernel::State::run(const Launch& launch) const {
   launch.block.scratch = std::align(kScratchAlignment, 0, workspace.data, workspace.bytes);
 
   OpenMpExecutor openmp(num_threads);
-  code.run(launch.block, launch.route, launch.m, launch.matrices,
-           launch.executor != nullptr ? *launch.executor : openmp);
+  if (launch.executor == nullptr) launch.executor = &openmp;
+  code.run(launch);
 }
 
 const Kernel::State& Kernel::state() const {
@@ -54,7 +65,7 @@ const Kernel::State& Kernel::state() const {
 
 std::size_t Kernel::workspace_bytes(std::int64_t max_m) const {
   if (max_m < 0) fail(kCode, "{}: max_m is {}, which is negative", state().op(), max_m);
-  std::size_t bytes = 0;
+  std::size_t bytes = state().unaligned ? workspace_for(state().unaligned->variant(), max_m) : 0;
   for (const State::Choice& choice : state().choices) {
     if (choice.m.min > max_m) break;
     bytes = std::max(bytes, workspace_for(choice.code->variant(), std::min(max_m, choice.m.max)));
@@ -65,6 +76,8 @@ std::size_t Kernel::workspace_bytes(std::int64_t max_m) const {
 const std::string& Kernel::variant(std::int64_t m) const {
   return state().serving(m).variant().name;
 }
+
+Device Kernel::device() const { return state().device; }
 
 Target Kernel::target() const { return state().target; }
 

@@ -7,19 +7,9 @@
 #include <blockjit/kernel.hpp>
 
 #include "codegen/any_spec.hpp"
-#include "runtime/cpu/loaded_variant.hpp"
+#include "runtime/loaded_variant.hpp"
 
 namespace blockjit {
-
-/// A call whose tensors have passed every check.
-struct Launch {
-  Pass& block;  ///< The start of the op's argument block.
-  std::int64_t m = 0;
-  std::size_t route = 0;
-  std::int64_t matrices = 1;
-  Workspace workspace;
-  Executor* executor = nullptr;
-};
 
 struct Kernel::State {
   struct Choice {
@@ -28,14 +18,24 @@ struct Kernel::State {
   };
 
   AnySpec spec;
+  Device device;
   Target target;
-  std::vector<Choice> choices;  ///< In order of M.
+  std::vector<Choice> choices;                     ///< In order of M.
+  std::shared_ptr<const LoadedVariant> unaligned;  ///< Null if the choices take any views.
   std::optional<int> num_threads;
 
   [[nodiscard]] std::string_view op() const { return kOpNames.at(spec.index()); }
   [[nodiscard]] const LoadedVariant& serving(std::int64_t m) const;
-  /// Checks M and the workspace, then runs.
-  void run(const Launch& launch) const;
+
+  /// Checks M and the fields that the arguments of every op have, then runs.
+  template <typename Args>
+  void run(Launch launch, const Args& args) const {
+    launch.executor = args.executor;
+    launch.stream = args.stream;
+    run_in(launch, args.workspace);
+  }
+
+  void run_in(Launch launch, Workspace workspace) const;
 };
 
 }  // namespace blockjit

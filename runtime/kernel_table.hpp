@@ -19,8 +19,8 @@ void sweep(Map& weak_entries, std::size_t& next_sweep) {
   next_sweep = 2 * weak_entries.size();
 }
 
-/// The kernels that a runtime has handed out, by their specs as they were written. Safe on many
-/// threads.
+/// The kernels that a runtime has handed out, by their devices and their specs as they were
+/// written. Safe on many threads.
 ///
 /// It holds them weakly, so that releasing a handle frees its code. But a program that asks again
 /// for a spec that it released may be asking at every call, so the latest of those are kept.
@@ -30,16 +30,16 @@ class KernelTable {
 
   /// Null if the kernel is not alive. It allocates nothing.
   template <typename Fields>
-  State find(const Fields& spec) const {
+  State find(const Fields& spec, Device device) const {
     const std::shared_lock lock(mutex_);
-    const auto found = kernels_.find(spec);
+    const auto found = kernels_.find(std::pair<const Fields&, Device>(spec, device));
     return found == kernels_.end() ? nullptr : found->second.lock();
   }
 
   /// Returns `state`, or the one that another thread added first.
   State add(const AnySpec& spec, State state) {
     const std::scoped_lock lock(mutex_);
-    const auto [entry, is_new] = kernels_.try_emplace(spec, state);
+    const auto [entry, is_new] = kernels_.try_emplace(Key(spec, state->device), state);
     if (!is_new) {
       if (State alive = entry->second.lock()) return alive;
       entry->second = state;
@@ -53,41 +53,50 @@ class KernelTable {
  private:
   static constexpr std::size_t kMostKept = 256;
 
+  using Key = std::pair<AnySpec, Device>;
+
   // Only the fields that vary among a model's layers. Equality settles the rest.
   struct Hash {
     using is_transparent = void;
 
     template <typename Fields>
-    std::size_t operator()(const Fields& spec) const {
+    std::size_t operator()(const std::pair<const Fields&, Device>& key) const {
+      const Fields& spec = key.first;
       std::size_t hash = 0;
       const auto mix = [&](auto... fields) {
         ((hash = (hash ^ static_cast<std::size_t>(fields)) * 0x9E3779B97F4A7C15U), ...);
       };
-      mix(spec.k, spec.m.min, spec.m.max);
+      mix(spec.k, spec.m.min, spec.m.max, key.second.index());
       if constexpr (std::is_same_v<Fields, GemmSpec>) {
         mix(spec.n, spec.a.block_cols(), spec.b.block_rows(), spec.b.block_cols());
       }
       return hash;
     }
-    std::size_t operator()(const AnySpec& spec) const { return std::visit(*this, spec); }
+    std::size_t operator()(const Key& key) const {
+      const auto hash = [&]<typename Fields>(const Fields& spec) {
+        return (*this)(std::pair<const Fields&, Device>(spec, key.second));
+      };
+      return std::visit(hash, key.first);
+    }
   };
 
   struct Equal {
     using is_transparent = void;
 
     template <typename Fields>
-    bool operator()(const Fields& wanted, const AnySpec& held) const {
-      return std::holds_alternative<Fields>(held) && std::get<Fields>(held) == wanted;
+    bool operator()(const std::pair<const Fields&, Device>& wanted, const Key& held) const {
+      const Fields* spec = std::get_if<Fields>(&held.first);
+      return spec != nullptr && *spec == wanted.first && held.second == wanted.second;
     }
     template <typename Fields>
-    bool operator()(const AnySpec& held, const Fields& wanted) const {
+    bool operator()(const Key& held, const std::pair<const Fields&, Device>& wanted) const {
       return (*this)(wanted, held);
     }
-    bool operator()(const AnySpec& first, const AnySpec& second) const { return first == second; }
+    bool operator()(const Key& first, const Key& second) const { return first == second; }
   };
 
   mutable std::shared_mutex mutex_;
-  std::unordered_map<AnySpec, std::weak_ptr<const Kernel::State>, Hash, Equal> kernels_;
+  std::unordered_map<Key, std::weak_ptr<const Kernel::State>, Hash, Equal> kernels_;
   std::size_t next_sweep_ = 0;
   std::deque<State> kept_;
 };

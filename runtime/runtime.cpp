@@ -1,74 +1,29 @@
-#include <map>
-#include <mutex>
 #include <set>
 
 #include "codegen/fail.hpp"
-#include "runtime/cache/binary_cache.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cpu/packing.hpp"
-#include "runtime/cpu/perf_map.hpp"
+#include "runtime/cuda/gpu.hpp"
 #include "runtime/kernel_table.hpp"
+#include "runtime/loader.hpp"
 #include "runtime/posix.hpp"
 
 namespace blockjit {
-namespace {
-
-void need_cpu(Device device) {
-  if (device.is_cuda()) {
-    fail(ErrorCode::unsupported, "the device is {}, but this build has no CUDA back end",
-         to_string(device));
-  }
-}
-
-}  // namespace
 
 struct Runtime::State {
   explicit State(const RuntimeOptions& options)
-      : settings(options), log(settings.log_level, options.log_sink), binaries(settings, log) {}
-
-  std::shared_ptr<const LoadedVariant> load(const Spec& spec, Target target,
-                                            const Variant& variant) {
-    const std::string config = config_text(spec, target, variant);
-    Shelf& shelf = shelves[std::hash<std::string>{}(config) % shelves.size()];
-    const std::scoped_lock lock(shelf.mutex);
-    std::shared_ptr<const LoadedVariant> code = shelf.loaded[config].lock();
-    if (code) return code;
-    binaries.get(spec, target, variant, [&](const Binary& binary) {
-      code = std::make_shared<LoadedVariant>(variant, binary);
-      if (settings.perf_map) add_to_perf_map(binary, code->base(), config, log);
-    });
-    shelf.loaded[config] = code;
-    sweep(shelf.loaded, shelf.next_sweep);
-    return code;
-  }
-
-  KernelTable::State build(const Spec& spec, Target target) {
-    Kernel::State kernel{.spec = fields_of(spec),
-                         .target = target,
-                         .choices = {},
-                         .num_threads = settings.num_threads};
-    const Plan plan = make_plan(spec, target, host_vendor());
-    for (const Bucket& bucket : plan.buckets) {
-      kernel.choices.push_back(
-          {.m = bucket.m, .code = load(spec, target, plan.variants[bucket.variant])});
-    }
-    return std::make_shared<Kernel::State>(std::move(kernel));
-  }
-
-  /// Loaded variants, by their config. Handles that differ only in M share them.
-  struct Shelf {
-    std::mutex mutex;
-    std::map<std::string, std::weak_ptr<const LoadedVariant>> loaded;
-    std::size_t next_sweep = 0;
-  };
+      : settings(options),
+        log(settings.log_level, options.log_sink),
+        binaries(settings, log),
+        loader(settings, log, binaries) {}
 
   Settings settings;
   Log log;
   BinaryCache binaries;
-  // A repeated request never waits for another thread's compile, and a new one seldom does.
-  KernelTable kernels;
-  std::array<Shelf, 64> shelves;
+  Loader loader;
+  KernelTable
+      kernels;  ///< With its own lock, so that a repeated request never waits for a compile.
 };
 
 Runtime::Runtime() : Runtime(RuntimeOptions{}) {}
@@ -79,12 +34,12 @@ Runtime::~Runtime() = default;
 
 template <typename Handle, typename Fields>
 Handle Runtime::handle_for(const Fields& spec, Device device) {
-  need_cpu(device);
   Handle handle;
-  handle.state_ = state_->kernels.find(spec);
+  handle.state_ = state_->kernels.find(spec, device);
   if (!handle.state_) {
     const Spec checked(spec);
-    handle.state_ = state_->kernels.add(spec, state_->build(checked, target(device)));
+    handle.state_ = state_->kernels.add(spec, std::make_shared<Kernel::State>(state_->loader.load(
+                                                  checked, device, target(device))));
   }
   return handle;
 }
@@ -110,8 +65,8 @@ CacheCounts Runtime::prewarm(const Spec& spec, Target target) {
   std::set<std::string> done;
   for (const Vendor vendor : kVendors) {
     const Plan plan = make_plan(spec, target, vendor);
-    for (const Bucket& bucket : plan.buckets) {
-      const Variant& variant = plan.variants[bucket.variant];
+    for (const std::size_t index : plan.used_variants()) {
+      const Variant& variant = plan.variants[index];
       if (!done.insert(variant.name).second) continue;
       ++(state_->binaries.prewarm(spec, target, variant) ? counts.compiled : counts.cached);
     }
@@ -130,6 +85,11 @@ PackedWeights Runtime::pack(const TensorView& codes, Device device,
 }
 
 std::size_t Runtime::packed_bytes(const TensorView& codes, Device device) const {
+  if (device.is_cuda()) {
+    fail(ErrorCode::unsupported,
+         "pack: the device is {}, but only the CPU packs. A GPU reads weights in place",
+         to_string(device));
+  }
   static_cast<void>(target(device));
   return packed_size(codes);
 }
@@ -143,7 +103,7 @@ std::vector<std::string> Runtime::variants(const Spec& spec, Device device) cons
 }
 
 Target Runtime::target(Device device) const {
-  need_cpu(device);
+  if (device.is_cuda()) return cuda::find_gpu(device).target();
   return host_target(state_->settings.cpu_target);
 }
 

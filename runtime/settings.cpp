@@ -89,8 +89,9 @@ Settings::Settings(const RuntimeOptions& options)
       log_level(choose(options.log_level, "BLOCKJIT_LOG", parse_level).value_or(LogLevel::warn)) {
   if (options.num_threads) num_threads = parse_threads(std::to_string(*options.num_threads));
 
-  const auto chosen = choose(options.cache_dir, "BLOCKJIT_CACHE_DIR",
-                             [](std::string_view text) { return fs::path(text); });
+  const auto as_path = [](std::string_view text) { return fs::path(text); };
+  toolchain.nvrtc = choose(options.nvrtc, "BLOCKJIT_NVRTC", as_path).value_or("");
+  const auto chosen = choose(options.cache_dir, "BLOCKJIT_CACHE_DIR", as_path);
   cache_dir_is_default = !chosen;
   cache_dir = anchored(chosen ? *chosen : default_cache_dir());
   if (const auto folders = choose(options.cache_path, "BLOCKJIT_CACHE_PATH", parse_folders)) {

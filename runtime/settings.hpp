@@ -6,6 +6,8 @@
 
 #include <blockjit/runtime.hpp>
 
+#include "codegen/plan.hpp"
+
 namespace blockjit {
 
 /// A runtime's options, with the environment and the defaults filled in.
@@ -18,6 +20,7 @@ struct Settings {
   std::optional<int> num_threads;
   bool perf_map = false;
   LogLevel log_level = LogLevel::warn;
+  Toolchain toolchain;
 
   /// Throws `invalid_argument`, naming the variable or the field, for a value that is not valid.
   explicit Settings(const RuntimeOptions& options);

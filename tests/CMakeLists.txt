@@ -32,3 +32,7 @@ if(NOT BLOCKJIT_SANITIZE)
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples)
   add_test(NAME Demo.Runs COMMAND blockjit-demo)
 endif()
+
+if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
+  add_subdirectory(cuda_sim)
+endif()

@@ -117,7 +117,7 @@ TEST_F(Command, InspectShowsTheIrAndTheCodeOfAnLlvmKernel) {
 
 TEST_F(Command, PrewarmedKernelsOfEachOpPassCheckWithNoCompiling) {
   const std::string specs = kCasts + " 'gemm n=5 k=6 a=f32 b=e4m3:2x2 out=f32'";
-  EXPECT_EQ(run_json("blockjit prewarm --target generic,avx2 " + specs).at("compiled"), 10);
+  EXPECT_EQ(run_json("blockjit prewarm --target generic,avx2 " + specs).at("compiled"), 12);
   const std::string check = "BLOCKJIT_JIT=off BLOCKJIT_CPU_TARGET=generic blockjit check ";
   EXPECT_EQ(run_json(check + specs).size(), 4);
   EXPECT_EQ(run(check + "'quantize k=8 in=f32 out=mxfp8'"), 1);

@@ -1,7 +1,7 @@
 // The LLVM back end's objects: their life in the process, and what they assume of the CPU.
 
 #include "codegen/llvm/backend.hpp"
-#include "codegen/llvm/recipe.hpp"
+#include "codegen/templates.hpp"
 #include "runtime/cache/entry.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/command.hpp"
@@ -138,14 +138,14 @@ TEST_F(Generic, TheTemplatesCompileForAarch64) {
     GTEST_SKIP() << "this LLVM has no llc that can build for AArch64";
   }
   const Target generic("generic");
-  const std::string_view x86 = ir::template_text("arch_x86_64");
+  const std::string_view x86 = template_text("llvm/arch_x86_64.ll");
   for (const char* text :
        {"gemm n=9 k=96 a=f16 b=mxfp4:swizzled out=bf16", "quantize k=96 in=f16 out=nvfp4:swizzled",
         "dequantize k=96 in=mxfp8 out=f16", "relayout k=96 in=nvfp4 out=nvfp4:swizzled"}) {
     const Spec spec = Spec::parse(text);
     const std::string variant = make_plan(spec, generic, Vendor::other).variants.back().name;
     std::string source = ir::backend().source(spec, generic, variant);
-    source.replace(source.find(x86), x86.size(), ir::template_text("arch_aarch64"));
+    source.replace(source.find(x86), x86.size(), template_text("llvm/arch_aarch64.ll"));
     write_file(folder.path() / "kernel.ll", source);
     ASSERT_EQ(run("cd '" BLOCKJIT_LLVM_TOOLS R"(' && ./opt -mtriple=aarch64-linux-gnu -O2 )"
                   R"(<"$TEST_FOLDER/kernel.ll" | ./llc -filetype=obj -o "$TEST_FOLDER/kernel.o" )"

@@ -65,8 +65,6 @@ TEST(Runtime, WhatHasNoKernelIsAnErrorAndNeverAFallback) {
     return fails_with(code, text,
                       [&] { return shared_runtime().compile(parse_gemm(spec), device); });
   };
-  EXPECT_TRUE(refuses(ErrorCode::unsupported, "no CUDA back end",
-                      "gemm n=4 k=32 a=f32 b=mxfp8 out=f32", Device::cuda()));
   EXPECT_TRUE(refuses(ErrorCode::invalid_spec, "has only: shift-1x32",
                       "gemm n=4 k=32 a=f32 b=mxfp8 out=f32 variant=fast"));
 }

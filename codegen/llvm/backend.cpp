@@ -5,6 +5,7 @@
 #include "codegen/llvm/compiler.hpp"
 #include "codegen/llvm/recipe.hpp"
 #include "codegen/target_table.hpp"
+#include "codegen/templates.hpp"
 
 namespace blockjit::ir {
 namespace {
@@ -21,7 +22,7 @@ Recipe recipe_named(const Spec& spec, Target target, std::string_view variant) {
 }
 
 std::string source_of(const Recipe& recipe, Target target) {
-  std::string text(template_text("types"));
+  std::string text(template_text("llvm/types.ll"));
   text += "\n; ---- The constants of this kernel ----\n" + recipe.constants.text();
   const std::string arch = "arch_" + architecture();
   std::vector<std::string_view> names{
@@ -29,12 +30,13 @@ std::string source_of(const Recipe& recipe, Target target) {
       "floats", "codes", "spans", "scales"};
   names.insert(names.end(), recipe.templates.begin(), recipe.templates.end());
   for (const std::string_view name : names) {
-    text += fmt::format("\n; ---- {}.ll ----\n{}", name, template_text(name));
+    const std::string path = fmt::format("llvm/{}.ll", name);
+    text += fmt::format("\n; ---- {} ----\n{}", path, template_text(path));
   }
   return text;
 }
 
-bool serves(const Spec& /*spec*/, Target /*target*/) { return true; }
+bool serves(const Spec& /*spec*/, Target target) { return !is_cuda(target); }
 
 Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
   Plan plan;
@@ -47,11 +49,12 @@ Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
   return plan;
 }
 
-Binary generate(const Spec& spec, Target target, std::string_view variant) {
+Binary generate(const Spec& spec, Target target, std::string_view variant,
+                const Toolchain& /*toolchain*/) {
   const Recipe recipe = recipe_named(spec, target, variant);
   std::set<std::string> stages;
   for (const Route& route : recipe.variant.routes) {
-    for (const CpuStage& stage : route.stages) stages.insert(stage.symbol);
+    for (const Stage& stage : route.stages) stages.insert(stage.symbol);
   }
   return compile(source_of(recipe, target), stages, target);
 }
@@ -63,13 +66,14 @@ std::string source(const Spec& spec, Target target, std::string_view variant) {
 }  // namespace
 
 const Backend& backend() {
-  static constexpr Backend kBackend{.name = "llvm",
-                                    .form = CodeForm::object,
-                                    .compiler = compiler_name,
-                                    .serves = serves,
-                                    .plan = plan,
-                                    .generate = generate,
-                                    .source = source};
+  static constexpr Backend kBackend{
+      .name = "llvm",
+      .form = CodeForm::object,
+      .compiler = [](const Toolchain& /*toolchain*/) { return compiler_name(); },
+      .serves = serves,
+      .plan = plan,
+      .generate = generate,
+      .source = source};
   return kBackend;
 }
 

@@ -34,7 +34,7 @@ struct Tiling {
   [[nodiscard]] std::int64_t task_rows() const {
     return tile_rows * std::max<std::int64_t>(kTaskElements / (tile_rows * task_cols()), 1);
   }
-  [[nodiscard]] CpuStage stage(const char* symbol) const {
+  [[nodiscard]] Stage stage(const char* symbol) const {
     return {.symbol = symbol,
             .rows_per_task = task_rows(),
             .tasks_across = ceil_div(k, task_cols()),
@@ -78,7 +78,7 @@ const char* rule_of(const QuantizeSpec& spec) {
   return spec.rounding == ScaleRounding::floor ? "floor_rule" : "ceil_rule";
 }
 
-CpuStage one_task(const char* symbol) { return {.symbol = symbol, .rows_per_task = kMaxRows}; }
+Stage one_task(const char* symbol) { return {.symbol = symbol, .rows_per_task = kMaxRows}; }
 
 }  // namespace
 
@@ -96,15 +96,15 @@ std::vector<Recipe> recipes(const QuantizeSpec& spec, Target /*target*/) {
   recipe.constants.pointer("rule", rule_of(spec));
   recipe.constants.flag("is_one_block", is_one_block);
 
-  std::vector<CpuStage> direct{tiling.stage("quantize")};
+  std::vector<Stage> direct{tiling.stage("quantize")};
   if (ScaleGrid(format, 1, spec.k).swizzled()) direct.insert(direct.begin(), one_task("clear"));
-  std::vector<CpuStage> surveyed{one_task("begin_survey"), tiling.stage("survey")};
+  std::vector<Stage> surveyed{one_task("begin_survey"), tiling.stage("survey")};
   if (has_global_scale(format)) surveyed.push_back(one_task("choose_global_scale"));
   surveyed.insert(surveyed.end(), direct.begin(), direct.end());
 
   Variant& variant = recipe.variant;
   if (has_global_scale(format)) {
-    variant.routes = {{.name = "given", .stages = direct},
+    variant.routes = {{.name = "given", .stages = direct, .needs_scratch = false},
                       {.name = "computed", .stages = surveyed}};
   } else {
     variant.routes = {{.name = "always", .stages = is_one_block ? surveyed : direct}};

@@ -88,7 +88,7 @@ Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
   variant.scratch_row_multiple = shape.task_rows;
   variant.scratch_bytes_per_row =
       ceil_div(spec.k, chunk) * bytes_of(f32, panel_floats) / shape.tile_rows;
-  const std::vector<CpuStage> stages{
+  const std::vector<Stage> stages{
       {.symbol = "prepare",
        .rows_per_task = shape.tile_rows,
        .parallel_from_rows = ceil_div(kParallelActivations, spec.k)},

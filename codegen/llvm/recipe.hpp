@@ -42,7 +42,4 @@ std::vector<Recipe> recipes(const QuantizeSpec& spec, Target target);
 std::vector<Recipe> recipes(const DequantizeSpec& spec, Target target);
 std::vector<Recipe> recipes(const RelayoutSpec& spec, Target target);
 
-/// The text of templates/llvm/NAME.ll, which the build embeds.
-std::string_view template_text(std::string_view name);
-
 }  // namespace blockjit::ir

@@ -18,7 +18,7 @@ std::vector<Recipe> recipes(const RelayoutSpec& spec, Target /*target*/) {
   recipe.constants.format("out", spec.out, spec.k);
   recipe.constants.integer("task_rows", kTaskRows);
 
-  std::vector<CpuStage> stages;
+  std::vector<Stage> stages;
   if (grid.swizzled()) {
     stages.push_back(
         {.symbol = "clear", .rows_per_task = kMaxRows, .parallel_from_rows = MRange{}.max});

@@ -50,7 +50,7 @@ std::string name_of(const Tiling& tiling) {
 }
 
 struct StageRecipe {
-  CpuStage launch;
+  Stage launch;
   void (*emit)(Assembler&, const Geometry&);
 };
 
@@ -120,7 +120,8 @@ Plan plan(const Spec& any, Target /*target*/, Vendor vendor) {
   return plan;
 }
 
-Binary generate(const Spec& any, Target /*target*/, std::string_view variant) {
+Binary generate(const Spec& any, Target /*target*/, std::string_view variant,
+                const Toolchain& /*toolchain*/) {
   const std::vector<Tiling> tilings = candidates();
   const auto tiling = std::ranges::find(tilings, variant, name_of);
   if (tiling == tilings.end()) fail(ErrorCode::invalid_spec, "gemm: no variant {}", variant);
@@ -144,13 +145,14 @@ Binary generate(const Spec& any, Target /*target*/, std::string_view variant) {
 }  // namespace
 
 const Backend& backend() {
-  static constexpr Backend kBackend{.name = "x86",
-                                    .form = CodeForm::image,
-                                    .compiler = compiler_name,
-                                    .serves = serves,
-                                    .plan = plan,
-                                    .generate = generate,
-                                    .source = nullptr};
+  static constexpr Backend kBackend{
+      .name = "x86",
+      .form = CodeForm::image,
+      .compiler = [](const Toolchain& /*toolchain*/) { return compiler_name(); },
+      .serves = serves,
+      .plan = plan,
+      .generate = generate,
+      .source = nullptr};
   return kBackend;
 }
 

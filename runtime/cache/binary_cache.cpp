@@ -7,6 +7,8 @@
 namespace blockjit {
 namespace {
 
+constexpr const char* kAbsent = "no cache holds it";
+
 std::string shell_word(std::string_view text) {
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
@@ -21,12 +23,13 @@ struct BinaryCache::Request {
   const Variant& variant;
   std::string config = config_text(spec, target, variant);
   std::string key = cache_key(config);
-  std::string miss = "no cache holds it";
+  std::string miss = kAbsent;
 };
 
 BinaryCache::BinaryCache(const Settings& settings, const Log& log)
     : log_(log),
       jit_(settings.jit),
+      toolchain_(settings.toolchain),
       searched_(settings.cache_path.begin(), settings.cache_path.end()) {
   for (const CacheFolder& folder : searched_) {
     const std::string why = folder.distrust();
@@ -39,7 +42,7 @@ BinaryCache::BinaryCache(const Settings& settings, const Log& log)
   }
 }
 
-void BinaryCache::get(const Spec& spec, Target target, const Variant& variant, const Loader& load) {
+void BinaryCache::get(const Spec& spec, Target target, const Variant& variant, const Load& load) {
   Request request{.spec = spec, .target = target, .variant = variant};
   if (const auto binary = unwritten_.find(request.key)) {
     load(*binary);
@@ -61,8 +64,8 @@ void BinaryCache::get(const Spec& spec, Target target, const Variant& variant, c
 
   const Entry entry = compile(request);
   ++compiled_;
+  load(entry.binary);  // First, so that one that this driver refuses replaces no other.
   if (!store(entry)) unwritten_.add(entry.key, entry.binary);
-  load(entry.binary);
 }
 
 bool BinaryCache::store(const Entry& entry) {
@@ -95,14 +98,14 @@ bool BinaryCache::prewarm(const Spec& spec, Target target, const Variant& varian
   return true;
 }
 
-bool BinaryCache::find(const CacheFolder& folder, Request& request, const Loader& load) const {
+bool BinaryCache::find(const CacheFolder& folder, Request& request, const Load& load) const {
   const std::string file = folder.file(request.key).string();
   try {
     const auto entry = folder.read(request.key);
     if (!entry) return false;
     if (entry->config != request.config) throw BadEntry("it is for another config");
     for (const Route& route : request.variant.routes) {
-      for (const CpuStage& stage : route.stages) {
+      for (const Stage& stage : route.stages) {
         if (entry->binary.find(stage.symbol) == nullptr) throw BadEntry("it lacks a stage");
       }
     }
@@ -118,16 +121,19 @@ bool BinaryCache::find(const CacheFolder& folder, Request& request, const Loader
   return true;
 }
 
-Entry BinaryCache::compile(const Request& request) const {
+Entry BinaryCache::compile(const Request& request) const try {
   const auto start = std::chrono::steady_clock::now();
   Entry entry{.key = request.key,
               .config = request.config,
               .binary = request.variant.backend->generate(request.spec, request.target,
-                                                          request.variant.name)};
+                                                          request.variant.name, toolchain_)};
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
   log_.write(LogLevel::info, fmt::format("compiled {} in {:.2f} ms: {}", request.config,
                                          took.count(), request.miss));
   return entry;
+} catch (const Error& error) {
+  if (request.miss == kAbsent) throw;
+  fail(error.code(), "{}. It had to be compiled because {}", error.what(), request.miss);
 }
 
 }  // namespace blockjit

@@ -23,11 +23,11 @@ class BinaryCache {
   BinaryCache(const Settings& settings, const Log& log);
 
   /// Takes a binary into use, or throws an `Error` if it cannot.
-  using Loader = std::function<void(const Binary&)>;
+  using Load = std::function<void(const Binary&)>;
 
   /// Gives `load` a binary that it accepts. No fault of a folder or of an entry makes this fail,
   /// unless compiling is switched off.
-  void get(const Spec& spec, Target target, const Variant& variant, const Loader& load);
+  void get(const Spec& spec, Target target, const Variant& variant, const Load& load);
 
   /// Puts the binary in the writable folder, or throws. Returns whether it had to compile.
   bool prewarm(const Spec& spec, Target target, const Variant& variant);
@@ -41,12 +41,13 @@ class BinaryCache {
     std::set<std::string> keys;
   };
 
-  bool find(const CacheFolder& folder, Request& request, const Loader& load) const;
+  bool find(const CacheFolder& folder, Request& request, const Load& load) const;
   [[nodiscard]] Entry compile(const Request& request) const;
   bool store(const Entry& entry);
 
   const Log& log_;
   bool jit_;
+  Toolchain toolchain_;
   std::vector<CacheFolder> searched_;
   std::optional<CacheFolder> writable_;
   MemoryCache unwritten_;

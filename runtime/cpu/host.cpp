@@ -19,10 +19,13 @@ bool host_has(std::string_view feature) {
 }  // namespace
 
 bool host_runs(Target target) {
-  return std::ranges::all_of(words(target_info(target).features), host_has);
+  return !is_cuda(target) && std::ranges::all_of(words(target_info(target).features), host_has);
 }
 
 Target host_target(const std::optional<Target>& wanted) {
+  if (wanted && is_cuda(*wanted)) {
+    fail(ErrorCode::invalid_argument, "the CPU target is {}, which is a GPU's", wanted->name());
+  }
   const std::vector<Target> candidates = wanted ? std::vector{*wanted} : Target::all();
   const auto best = std::find_if(candidates.rbegin(), candidates.rend(), host_runs);
   if (best != candidates.rend()) return *best;

@@ -4,8 +4,9 @@
 
 namespace blockjit {
 
-CallCheck::CallCheck(const Workspace& workspace)
-    : written_{{{.name = "the workspace", .extent = Extent::of(workspace.data, workspace.bytes)}}} {
+CallCheck::CallCheck(const Workspace& workspace, Device device)
+    : device_(device),
+      written_{{{.name = "the workspace", .extent = Extent::of(workspace.data, workspace.bytes)}}} {
 }
 
 ViewCheck CallCheck::output(std::string_view name, const TensorView& view, DType type) {
@@ -15,7 +16,7 @@ ViewCheck CallCheck::output(std::string_view name, const TensorView& view, DType
 }
 
 ViewCheck CallCheck::input(std::string_view name, const TensorView& view, DType type) const {
-  const ViewCheck checked(name, view, type, Device::cpu());
+  const ViewCheck checked(name, view, type, device_);
   need_apart(name, checked.extent());
   return checked;
 }

@@ -13,7 +13,7 @@ namespace blockjit {
 /// must come before the inputs. Names start with the op, as in "gemm: out".
 class CallCheck {
  public:
-  explicit CallCheck(const Workspace& workspace);
+  CallCheck(const Workspace& workspace, Device device);
 
   ViewCheck output(std::string_view name, const TensorView& view, DType type);
   [[nodiscard]] ViewCheck input(std::string_view name, const TensorView& view, DType type) const;
@@ -24,6 +24,7 @@ class CallCheck {
     std::string_view name;
     Extent extent;
   };
+  Device device_;
   std::array<Written, 4> written_;
   std::size_t count_ = 1;
 };

@@ -40,12 +40,18 @@ RawMatrix encode_scale_of(CallCheck& call, const Format& format, const QuantizeA
   }
   if (args.encode_scale) {
     const RawMatrix given = call.input(kGiven, args.encode_scale, f32).scalar();
-    need_usable_encode_scale(given);
+    if (!args.encode_scale.device().is_cuda()) need_usable_encode_scale(given);
     return given;
   }
   const ViewCheck computed = call.output(kComputed, args.computed_encode_scale, f32);
   computed.need_writable();
   return computed.scalar();
+}
+
+/// Whether every 8 elements of each side can be moved as a whole.
+bool is_aligned(const CastBlock& block, DType plain, DType codes) {
+  return block.plain.has_aligned_rows(byte_size(plain), 16) &&
+         block.codes.has_aligned_rows(1, static_cast<int>(bytes_of(codes, 8)));
 }
 
 }  // namespace
@@ -56,10 +62,10 @@ void QuantizeKernel::operator()(const QuantizeArgs& args) const {
   const QuantizeSpec& quantize = spec();
   const Format& format = quantize.out;
   if (args.out.packed()) fail(kCode, "quantize: out is packed, but must be a view of codes");
-  const ViewCheck in("quantize: in", args.in, quantize.in, Device::cpu());
+  const ViewCheck in("quantize: in", args.in, quantize.in, device());
   const std::int64_t m = in.rows_of(quantize.k);
 
-  CallCheck call(args.workspace);
+  CallCheck call(args.workspace, device());
   const ViewCheck codes = call.output("quantize: out", args.out.values(), format.element());
   codes.need_shape({m, quantize.k});
   codes.need_writable();
@@ -78,8 +84,8 @@ void QuantizeKernel::operator()(const QuantizeArgs& args) const {
   state().run({.block = block.pass,
                .m = m,
                .route = static_cast<std::size_t>(route),
-               .workspace = args.workspace,
-               .executor = args.executor});
+               .is_aligned = is_aligned(block, quantize.in, format.element())},
+              args);
 }
 
 const DequantizeSpec& DequantizeKernel::spec() const {
@@ -90,7 +96,7 @@ void DequantizeKernel::operator()(const DequantizeArgs& args) const {
   const DequantizeSpec& dequantize = spec();
   const Format& format = dequantize.in;
   if (args.in.packed()) fail(kCode, "dequantize: in is packed, but must be a view of codes");
-  CallCheck call(args.workspace);
+  CallCheck call(args.workspace, device());
   const ViewCheck out = call.output("dequantize: out", args.out, dequantize.out);
   const ViewCheck codes = call.input("dequantize: in", args.in.values(), format.element());
   const std::int64_t m = codes.rows_of(dequantize.k);
@@ -111,8 +117,10 @@ void DequantizeKernel::operator()(const DequantizeArgs& args) const {
   } else {
     need_no_global_scale(kGlobal, args.decode_scale, format);
   }
-  state().run(
-      {.block = block.pass, .m = m, .workspace = args.workspace, .executor = args.executor});
+  state().run({.block = block.pass,
+               .m = m,
+               .is_aligned = is_aligned(block, dequantize.out, format.element())},
+              args);
 }
 
 }  // namespace blockjit

@@ -32,7 +32,6 @@ RawMatrix bias_of(const CallCheck& call, const GemmSpec& spec, const TensorView&
 }
 
 RawMatrix alpha_of(const CallCheck& call, const GemmSpec& spec, const TensorView& view) {
-  if (!view) return {.data = &kOne};
   const ViewCheck alpha = call.input("gemm: alpha", view, f32);
   const Dims& shape = view.shape();
   if (shape.size() != 0 && shape != Dims{1} && shape != Dims{spec.n}) {
@@ -65,7 +64,9 @@ const GemmSpec& GemmKernel::spec() const { return std::get<GemmSpec>(state().spe
 void GemmKernel::operator()(const GemmArgs& args) const {
   const GemmSpec& gemm = spec();
   if (args.a.packed()) fail(kCode, "gemm: a is packed, but only b can be");
-  CallCheck call(args.workspace);
+  const bool on_gpu = device().is_cuda();
+  if (on_gpu && args.b.packed()) fail(kCode, "gemm: b is packed, but a GPU reads weights in place");
+  CallCheck call(args.workspace, device());
   const ViewCheck out = call.output("gemm: out", args.out, gemm.out);
   const ViewCheck a = call.input("gemm: a", args.a.values(), gemm.a.element());
   const std::int64_t m = a.rows_of(gemm.k);
@@ -79,12 +80,17 @@ void GemmKernel::operator()(const GemmArgs& args) const {
   const Placement placement = place_weights(call, gemm, target(), args.b, block);
   block.b_scales = scales_of(call, "gemm: b.scales", args.b.scales(), gemm.b, gemm.n, gemm.k);
   block.bias = bias_of(call, gemm, args.bias);
-  block.alpha = alpha_of(call, gemm, args.alpha);
+  if (args.alpha) {
+    block.alpha = alpha_of(call, gemm, args.alpha);
+  } else if (!on_gpu) {
+    block.alpha.data = &kOne;
+  }
   state().run({.block = block.pass,
                .m = m,
-               .route = static_cast<std::size_t>(placement),
-               .workspace = args.workspace,
-               .executor = args.executor});
+               .route = on_gpu ? 0 : static_cast<std::size_t>(placement),
+               .is_aligned = block.a.has_aligned_rows(byte_size(gemm.a.element()), 16) &&
+                             block.b.has_aligned_rows(1, 16)},
+              args);
 }
 
 }  // namespace blockjit

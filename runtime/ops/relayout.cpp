@@ -52,7 +52,7 @@ const RelayoutSpec& RelayoutKernel::spec() const { return std::get<RelayoutSpec>
 
 void RelayoutKernel::operator()(const RelayoutArgs& args) const {
   const RelayoutSpec& relayout = spec();
-  CallCheck call(args.workspace);
+  CallCheck call(args.workspace, device());
   const ViewCheck out = call.output("relayout: out", args.out, relayout.out.scale_type());
   const ViewCheck in = call.input("relayout: in", args.in, relayout.in.scale_type());
   if (element_count(args.in.shape()) == 0 && element_count(args.out.shape()) == 0) return;
@@ -67,11 +67,7 @@ void RelayoutKernel::operator()(const RelayoutArgs& args) const {
                       .out = to.first,
                       .in_stride = from.stride,
                       .out_stride = to.stride};
-  state().run({.block = block.pass,
-               .m = m,
-               .matrices = matrices,
-               .workspace = args.workspace,
-               .executor = args.executor});
+  state().run({.block = block.pass, .m = m, .matrices = matrices}, args);
 }
 
 }  // namespace blockjit

@@ -32,8 +32,10 @@ ViewCheck::ViewCheck(std::string_view name, const TensorView& view, DType type, 
     fail(kCode, "{} has dtype {}, but must be {}", name, to_string(view.dtype()), to_string(type));
   }
   if (view.device() != device) {
-    fail(kCode, "{} is on {}, but must be on {}", name, to_string(view.device()),
-         to_string(device));
+    fail(kCode,
+         "{} is on {}, but must be on {}. Copy it there, or if it is there, say so with "
+         "TensorView::on",
+         name, to_string(view.device()), to_string(device));
   }
   const std::int64_t elements = element_count(view.shape());
   if (elements == 0) return;
@@ -41,6 +43,10 @@ ViewCheck::ViewCheck(std::string_view name, const TensorView& view, DType type, 
     fail(kCode, "{} is a null pointer, but has shape {}", name, to_string(view.shape()));
   }
 
+  if (device.is_cuda() && reinterpret_cast<std::uintptr_t>(view.data()) % byte_size(type) != 0) {
+    fail(kCode, "{} is at {}, but a GPU needs {} at a multiple of {}", name, view.data(),
+         to_string(type), byte_size(type));
+  }
   if (type == e2m1) need_whole_bytes();
 
   std::int64_t span = 1;

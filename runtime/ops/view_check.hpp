@@ -6,7 +6,7 @@
 
 #include <blockjit/tensor_view.hpp>
 
-#include "codegen/cpu_stage.hpp"
+#include "codegen/stage.hpp"
 
 namespace blockjit {
 

@@ -5,7 +5,7 @@
 ; @b, the types @out and @bias (or null), and the sizes of %ActivationPanel, %WeightScales,
 ; %WeightCodes and %Totals.
 
-; GemmBlock in codegen/cpu_stage.hpp. Its last field says whether the weights are packed.
+; GemmBlock in codegen/stage.hpp. Its last field says whether the weights are packed.
 %Block = type { %Pass, [7 x %Matrix], i64 }
 @a_argument = internal constant i64 0
 @a_scales_argument = internal constant i64 1

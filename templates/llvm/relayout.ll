@@ -3,7 +3,7 @@
 ; The module's constants give @k, @in, @out and @task_rows, which counts rows of scales. Each stage
 ; has its tasks once for each matrix of a stack.
 
-; RelayoutBlock in codegen/cpu_stage.hpp. Its last fields are the strides of the two stacks.
+; RelayoutBlock in codegen/stage.hpp. Its last fields are the strides of the two stacks.
 %Block = type { %Pass, [2 x %Matrix], [2 x i64] }
 @in_argument = internal constant i64 0
 @out_argument = internal constant i64 1

@@ -10,7 +10,7 @@
 %CodeSpan = type [4128 x i8]
 %PerBlock = type [288 x float]
 
-; The matrices of CastBlock in codegen/cpu_stage.hpp.
+; The matrices of CastBlock in codegen/stage.hpp.
 @plain_argument = internal constant i64 0
 @codes_argument = internal constant i64 1
 @scales_argument = internal constant i64 2

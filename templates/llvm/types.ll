@@ -32,6 +32,6 @@
   i64   ; 4 the rows of a swizzled tile, or 0 for a layout that has strides
 }
 
-; RawMatrix and Pass in codegen/cpu_stage.hpp. Every argument block starts with a %Pass.
+; RawMatrix and Pass in codegen/stage.hpp. Every argument block starts with a %Pass.
 %Matrix = type { ptr, i64, i64 }  ; data, and the strides of a row and of a column in bytes
 %Pass = type { ptr, i64, i64 }    ; scratch, first row, rows

@@ -45,7 +45,8 @@ Json describe(const Settings& settings) {
     all["targets"].push_back({{"name", target.name()}, {"runs_here", host_runs(target)}});
   }
   for (const Backend* backend : backends()) {
-    all["compilers"].push_back({{"back_end", backend->name}, {"compiler", backend->compiler()}});
+    all["compilers"].push_back(
+        {{"back_end", backend->name}, {"compiler", backend->compiler(settings.toolchain)}});
   }
   all["caches"] = Json::array();
   for (const auto& path : settings.cache_path)

@@ -2,6 +2,7 @@
 #include "codegen/spec_text.hpp"
 #include "runtime/cache/entry.hpp"
 #include "runtime/cpu/host.hpp"
+#include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/disassemble.hpp"
 #include "tools/cli/json.hpp"
@@ -11,7 +12,8 @@ namespace {
 
 Json describe(const Spec& spec, Target target, const Variant& variant, const MRange& m,
               const Arguments& arguments) {
-  const Binary binary = variant.backend->generate(spec, target, variant.name);
+  const Binary binary =
+      variant.backend->generate(spec, target, variant.name, Settings(arguments.runtime).toolchain);
   constexpr std::int64_t kTypicalRows = 4096;
   const std::int64_t rows = std::min({m.max, variant.rows_per_pass, std::max(m.min, kTypicalRows)});
   Json bucket{{"m", m.max == MRange{}.max ? fmt::format("{} and up", m.min) : to_string(m)},
@@ -23,7 +25,7 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
               {"scratch_bytes", variant.scratch_bytes(rows)},
               {"pass_rows", rows}};
   for (const Route& route : variant.routes) {
-    for (const CpuStage& stage : route.stages) {
+    for (const Stage& stage : route.stages) {
       bucket["stages"][route.name].push_back(
           {{"name", stage.symbol}, {"tasks", stage.tasks(rows)}});
     }

@@ -7,8 +7,8 @@
 
 namespace blockjit {
 
-/// A named set of instructions, such as "avx2". It never means "this host", so code that was built
-/// for a target on one machine is safe on any other machine that has the target.
+/// A named set of instructions, such as "avx2" or "sm_90a". It never means "this host", so code
+/// that was built for a target on one machine is safe on any other machine that has the target.
 class BLOCKJIT_API Target {
  public:
   /// Throws `invalid_argument`, listing the names, if this build has no such target.

@@ -15,10 +15,13 @@ struct GemmArgs {
   TensorView out{};    ///< [M,n]. It must not overlap any other argument.
   TensorView bias{};   ///< [n], if the spec has a bias.
   TensorView alpha{};  ///< Optional f32: [], [1] or [n].
-  /// For one call at a time. Without it, the CPU uses an arena of the calling thread.
+  /// For one call at a time. Without it, the CPU uses an arena of the calling thread, and on a GPU
+  /// a call that needs one is an error.
   Workspace workspace{};
-  /// Without it, the CPU uses OpenMP.
+  /// For the CPU. Without it, a call uses OpenMP.
   Executor* executor = nullptr;
+  /// For a GPU: a `cudaStream_t` or a `CUstream`. Null is the legacy default stream.
+  void* stream = nullptr;
 };
 
 class BLOCKJIT_API GemmKernel : public Kernel {

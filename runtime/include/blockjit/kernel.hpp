@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include <blockjit/device.hpp>
 #include <blockjit/export.hpp>
 #include <blockjit/target.hpp>
 
@@ -19,16 +20,19 @@ struct Workspace {
 /// What the handles of all ops share. A handle is cheap to copy and holds no mutable state, so it
 /// may be called from many threads at once. It keeps its code alive, and may outlive its `Runtime`.
 ///
-/// A call checks every argument, then runs. It never compiles, loads or touches the disk. A
+/// A call checks every argument, then runs. It never compiles, loads or touches the disk. On a GPU
+/// it only queues work on its stream: it never allocates or waits, so a graph can capture it. A
 /// default-constructed handle is empty, and using it is an error.
 class BLOCKJIT_API Kernel {
  public:
   /// The workspace that is enough for every M up to `max_m`, with any executor.
   [[nodiscard]] std::size_t workspace_bytes(std::int64_t max_m) const;
 
-  /// The name of the variant that serves `m`.
+  /// The name of the variant that serves `m`. On a GPU, views that are not aligned get a slower
+  /// one.
   [[nodiscard]] const std::string& variant(std::int64_t m) const;
 
+  [[nodiscard]] Device device() const;
   [[nodiscard]] Target target() const;
 
   /// Internal, and defined in no public header.

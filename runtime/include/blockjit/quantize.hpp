@@ -10,8 +10,8 @@
 #include <blockjit/spec.hpp>
 #include <blockjit/tensor_view.hpp>
 
-// In each of these calls, what is written must not overlap any other argument. `workspace` and
-// `executor` are optional, as for a GEMM.
+// In each of these calls, what is written must not overlap any other argument. `workspace`,
+// `executor` and `stream` are as for a GEMM.
 //
 // NVFP4 has a global scale, which is one f32 of shape [] or [1]. Libraries disagree on which way
 // round it goes, so it has two names here. The *encode* scale, about 2688 / amax, multiplies values
@@ -28,6 +28,7 @@ struct QuantizeArgs {
   TensorView computed_encode_scale{};
   Workspace workspace{};
   Executor* executor = nullptr;
+  void* stream = nullptr;
 };
 
 class BLOCKJIT_API QuantizeKernel : public Kernel {
@@ -42,6 +43,7 @@ struct DequantizeArgs {
   TensorView decode_scale{};  ///< For NVFP4.
   Workspace workspace{};
   Executor* executor = nullptr;
+  void* stream = nullptr;
 };
 
 class BLOCKJIT_API DequantizeKernel : public Kernel {
@@ -59,6 +61,7 @@ struct RelayoutArgs {
   std::optional<std::int64_t> m{};
   Workspace workspace{};
   Executor* executor = nullptr;
+  void* stream = nullptr;
 };
 
 class BLOCKJIT_API RelayoutKernel : public Kernel {

@@ -41,6 +41,8 @@ struct RuntimeOptions {
   std::optional<LogLevel> log_level{};
   /// Takes the log in place of stderr, one message at a time. It must not call the runtime.
   std::function<void(LogLevel, std::string_view)> log_sink{};
+  /// BLOCKJIT_NVRTC: this libnvrtc.so rather than the first that is found.
+  std::optional<std::filesystem::path> nvrtc{};
 };
 
 /// Counts of binaries, one a variant.
@@ -61,7 +63,8 @@ class BLOCKJIT_API Runtime {
 
   /// A handle with every variant for the spec's range of M loaded. While one lives, repeating the
   /// request is a hash-table lookup. Releasing the last frees its code, unless the spec had been
-  /// released and requested again before: the runtime keeps the latest 256 of those.
+  /// released and requested again before: the runtime keeps the latest 256 of those. A GPU's
+  /// code stays while the runtime lives, for the graphs that captured it.
   [[nodiscard]] GemmKernel compile(const GemmSpec& spec, Device device = Device::cpu());
   [[nodiscard]] QuantizeKernel compile(const QuantizeSpec& spec, Device device = Device::cpu());
   [[nodiscard]] DequantizeKernel compile(const DequantizeSpec& spec, Device device = Device::cpu());

@@ -13,9 +13,15 @@ struct RawMatrix {
   const void* data = nullptr;
   std::int64_t row_stride = 0;
   std::int64_t col_stride = 0;
+
+  /// Whether its rows are dense, with items of `item_bytes`, and start on multiples of `alignment`.
+  [[nodiscard]] bool has_aligned_rows(int item_bytes, int alignment) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(data);
+    return col_stride == item_bytes && address % alignment == 0 && row_stride % alignment == 0;
+  }
 };
 
-/// The start of every argument block. The runtime fills it in. templates/llvm/ repeats the layout
+/// The start of every argument block. The runtime fills it in. The templates repeat the layout
 /// of this and of the blocks.
 struct Pass {
   void* scratch = nullptr;
@@ -32,7 +38,7 @@ struct GemmBlock {
   RawMatrix b_scales;
   RawMatrix out;
   RawMatrix bias;
-  RawMatrix alpha;  ///< Always present. One value has a column stride of 0.
+  RawMatrix alpha;  ///< One value has a column stride of 0. Only on a GPU may it be null.
   std::int64_t packed = 0;
 };
 
@@ -56,17 +62,27 @@ struct RelayoutBlock {
 
 inline constexpr std::int64_t kScratchAlignment = 64;
 
-/// Runs one task. It holds its own loops, calls nothing outside its binary and waits for no other
-/// task.
+/// Runs one task on the CPU. It holds its own loops, calls nothing outside its binary and waits for
+/// no other task.
 using StageFunction = void (*)(const void* block, std::int64_t task);
 
 /// How to launch one function of a binary. Its tasks may run in any order, on any threads.
-struct CpuStage {
+/// A GPU's kernel takes the argument block by value, and then the number of tasks.
+struct Stage {
   std::string symbol;
   std::int64_t rows_per_task = 1;
   std::int64_t tasks_across = 1;
-  /// With fewer rows than this, waking other threads costs more than they save.
+
+  /// On the CPU, with fewer rows than this, waking other threads costs more than they save.
   std::int64_t parallel_from_rows = 1;
+
+  /// On a GPU, the size of a thread block, and its dynamic shared memory.
+  int threads = 0;
+  int shared_bytes = 0;
+  /// There is a thread block for each task, within these bounds. The card's SM count only divides
+  /// the work.
+  std::int64_t least_blocks = 1;
+  int blocks_per_sm = 32;
 
   [[nodiscard]] std::int64_t tasks(std::int64_t rows) const {
     return ceil_div(rows, rows_per_task) * tasks_across;

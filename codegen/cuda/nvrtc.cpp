@@ -1,0 +1,143 @@
+#include "codegen/cuda/nvrtc.hpp"
+
+#include <dlfcn.h>
+#include <nvrtc.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "codegen/cuda/nvrtc_search.hpp"
+#include "codegen/fail.hpp"
+#include "codegen/target_table.hpp"
+#include "codegen/text.hpp"
+
+namespace blockjit::cuda {
+namespace {
+
+constexpr const char* kRemedy =
+    "Install the CUDA toolkit, conda's cuda-nvrtc or pip's nvidia-cuda-nvrtc, and if it is not "
+    "found, set BLOCKJIT_NVRTC to its libnvrtc.so. A prewarmed cache needs none";
+
+/// An open NVRTC. It is never closed, as it keeps state for the whole process.
+class Nvrtc {
+ public:
+  Nvrtc(void* library, std::string path) : library_(library), path_(std::move(path)) {
+    function<decltype(nvrtcVersion)>("nvrtcVersion")(&major_, &minor_);
+    // NVRTC opens this by name, which fails in a folder that the loader does not search.
+    const auto builtins = std::filesystem::path(path_).replace_filename(
+        fmt::format("libnvrtc-builtins.so.{}.{}", major_, minor_));
+    ::dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+
+  [[nodiscard]] std::string name() const { return fmt::format("NVRTC {}.{}", major_, minor_); }
+  [[nodiscard]] int version() const { return 1000 * major_ + 10 * minor_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  template <typename Function>
+  Function* function(const char* symbol) const {
+    if (void* found = ::dlsym(library_, symbol)) return reinterpret_cast<Function*>(found);
+    fail(ErrorCode::unsupported, "{} is not NVRTC 12 or newer: it has no {}. {}", path_, symbol,
+         kRemedy);
+  }
+
+ private:
+  void* library_;
+  std::string path_;
+  int major_ = 0;
+  int minor_ = 0;
+};
+
+Nvrtc open(const std::filesystem::path& chosen) {
+  for (const std::string& path :
+       chosen.empty() ? nvrtc_candidates() : std::vector{chosen.string()}) {
+    if (void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return {library, path};
+  }
+  if (chosen.empty()) fail(ErrorCode::unsupported, "NVRTC was not found. {}", kRemedy);
+  fail(ErrorCode::unsupported, "NVRTC cannot be opened as BLOCKJIT_NVRTC names it: {}. {}",
+       ::dlerror(), kRemedy);
+}
+
+Nvrtc nvrtc_of(const Toolchain& toolchain) {
+  static std::mutex mutex;
+  static std::map<std::filesystem::path, Nvrtc> opened;
+  const std::scoped_lock lock(mutex);
+  const auto found = opened.find(toolchain.nvrtc);
+  if (found != opened.end()) return found->second;
+  return opened.emplace(toolchain.nvrtc, open(toolchain.nvrtc)).first->second;
+}
+
+#define NVRTC(name) nvrtc_.function<decltype(name)>(#name)
+
+class Program {
+ public:
+  Program(const Nvrtc& nvrtc, const std::string& source)
+      : nvrtc_(nvrtc), destroy_(NVRTC(nvrtcDestroyProgram)) {
+    check(NVRTC(nvrtcCreateProgram)(&program_, source.c_str(), "blockjit.cu", 0, nullptr, nullptr));
+  }
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program() { destroy_(&program_); }
+
+  void compile(Target target) {
+    const std::string architecture = fmt::format("--gpu-architecture={}", target.name());
+    // No contraction, since results are defined step by step. Line numbers cost no speed, and let a
+    // profiler match a kernel to the text of `inspect --source`.
+    std::vector<const char*> options{architecture.c_str(), "--std=c++17", "--fmad=false",
+                                     "-lineinfo"};
+    if (nvrtc_.version() >= 12040) options.push_back("--minimal");
+    // Its own cache would start the driver, and write to the home folder.
+    if (nvrtc_.version() >= 12090) options.push_back("--no-cache");
+    if (NVRTC(nvrtcCompileProgram)(program_, std::ssize(options), options.data()) == NVRTC_SUCCESS)
+      return;
+    const std::string log = read(NVRTC(nvrtcGetProgramLogSize), NVRTC(nvrtcGetProgramLog));
+    fail(ErrorCode::system, "{} could not compile for {}:\n{}", nvrtc_.name(), target.name(),
+         log.c_str());
+  }
+
+  [[nodiscard]] std::string cubin() const {
+    return read(NVRTC(nvrtcGetCUBINSize), NVRTC(nvrtcGetCUBIN));
+  }
+  [[nodiscard]] std::string ptx() const { return read(NVRTC(nvrtcGetPTXSize), NVRTC(nvrtcGetPTX)); }
+
+ private:
+  void check(nvrtcResult result) const {
+    if (result == NVRTC_SUCCESS) return;
+    fail(ErrorCode::system, "{}: {}", nvrtc_.name(), NVRTC(nvrtcGetErrorString)(result));
+  }
+
+  std::string read(decltype(nvrtcGetPTXSize) size_of, decltype(nvrtcGetPTX) get) const {
+    std::size_t size = 0;
+    check(size_of(program_, &size));
+    std::string bytes(size, '\0');
+    check(get(program_, bytes.data()));
+    return bytes;
+  }
+
+  const Nvrtc& nvrtc_;
+  decltype(&nvrtcDestroyProgram) destroy_;
+  nvrtcProgram program_ = nullptr;
+};
+
+#undef NVRTC
+
+}  // namespace
+
+std::string compiler_name(const Toolchain& toolchain) { return nvrtc_of(toolchain).name(); }
+
+Binary compile(const std::string& source, Target target, const Toolchain& toolchain) {
+  const Nvrtc nvrtc = nvrtc_of(toolchain);
+  if (const int needed = target_info(target).least_nvrtc; nvrtc.version() < needed) {
+    fail(ErrorCode::unsupported,
+         "{} needs NVRTC {} or newer, but {} is {}. Install a newer one, and set BLOCKJIT_NVRTC to "
+         "its libnvrtc.so",
+         target.name(), cuda_version_text(needed), nvrtc.path(), nvrtc.name());
+  }
+  Program program(nvrtc, source);
+  program.compile(target);
+  return {.compiler = nvrtc.name(),
+          .symbols = {},
+          .code = is_ptx(target) ? program.ptx() : program.cubin()};
+}
+
+}  // namespace blockjit::cuda

@@ -1,0 +1,23 @@
+#include "codegen/cuda/recipe.hpp"
+
+#include <fmt/format.h>
+
+namespace blockjit::cuda {
+
+void Constants::integer(std::string_view name, std::int64_t value) {
+  text_ += fmt::format("constexpr int {} = {};\n", name, value);
+}
+
+void Constants::type(std::string_view name, std::optional<DType> type) {
+  text_ += fmt::format("constexpr Type {} = {};\n", name, type ? to_string(*type) : "none");
+}
+
+void Constants::format(std::string_view name, const Format& format, std::int64_t k) {
+  text_ +=
+      fmt::format("using {} = Format<{}, {}, {}, {}, {}>;\n", name, to_string(format.element()),
+                  format.scaled() ? to_string(format.scale_type()) : "none",
+                  std::min(format.block_rows(), kMaxRows + 1), std::min(format.block_cols(), k),
+                  ScaleGrid(format, 1, k).tile_rows);
+}
+
+}  // namespace blockjit::cuda

@@ -1,0 +1,43 @@
+#include "runtime/cpu/cpu_variant.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "runtime/posix.hpp"
+
+namespace blockjit {
+namespace {
+
+LoadedCode load(const Variant& variant, const Binary& binary) {
+  if (variant.backend->form == CodeForm::object) {
+    return link_object(binary, *binary.find(variant.routes.front().stages.front().symbol));
+  }
+  const auto image = std::make_shared<Mapping>(binary.code.size());
+  std::memcpy(image->bytes().data(), binary.code.data(), binary.code.size());
+  image->make_executable();
+  return {.owner = image, .base = reinterpret_cast<std::uintptr_t>(image->bytes().data())};
+}
+
+}  // namespace
+
+CpuVariant::CpuVariant(const Variant& variant, const Binary& binary)
+    : LoadedVariant(variant), code_(load(variant, binary)) {
+  for (const Route& route : variant.routes) {
+    std::vector<StageFunction>& functions = functions_.emplace_back();
+    for (const Stage& stage : route.stages) {
+      functions.push_back(
+          std::bit_cast<StageFunction>(code_.base + binary.find(stage.symbol)->offset));
+    }
+  }
+}
+
+void CpuVariant::run(const Launch& launch) const {
+  each_stage(launch, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
+    const bool parallel =
+        tasks > 1 && launch.block.rows >= ceil_div(stage.parallel_from_rows, launch.matrices);
+    (parallel ? *launch.executor : Executor::this_thread())
+        .parallel_for(tasks, {functions_[launch.route][index], &launch.block});
+  });
+}
+
+}  // namespace blockjit

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/cpu/loaded_code.hpp"
+#include "runtime/loaded_variant.hpp"
+
+namespace blockjit {
+
+/// A variant's machine code, mapped into this process.
+class CpuVariant final : public LoadedVariant {
+ public:
+  /// `binary` must hold every stage of `variant`. Throws if it cannot be loaded.
+  CpuVariant(const Variant& variant, const Binary& binary);
+
+  [[nodiscard]] std::uintptr_t base() const { return code_.base; }
+
+  void run(const Launch& launch) const override;
+
+ private:
+  LoadedCode code_;
+  std::vector<std::vector<StageFunction>> functions_;  ///< By route, then by stage.
+};
+
+}  // namespace blockjit

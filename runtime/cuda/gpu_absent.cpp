@@ -1,0 +1,27 @@
+// In place of the other sources here, in a build that found no CUDA headers.
+
+#include "codegen/fail.hpp"
+#include "runtime/cuda/gpu.hpp"
+
+namespace blockjit::cuda {
+namespace {
+
+[[noreturn]] void absent() {
+  fail(ErrorCode::unsupported,
+       "this build has no CUDA back end. Rebuild it with CUDA's headers, as './run build' does");
+}
+
+}  // namespace
+
+Target Gpu::target() const { absent(); }
+
+int gpu_count() { absent(); }
+
+Gpu find_gpu(Device /*device*/) { absent(); }
+
+std::shared_ptr<const LoadedVariant> load(const Gpu& /*gpu*/, const Variant& /*variant*/,
+                                          const Binary& /*binary*/) {
+  absent();
+}
+
+}  // namespace blockjit::cuda

@@ -1,0 +1,99 @@
+// A variant as a module of the driver.
+
+#include <array>
+#include <cstdio>
+
+#include "codegen/fail.hpp"
+#include "codegen/target_table.hpp"
+#include "runtime/cuda/context.hpp"
+#include "runtime/cuda/gpu.hpp"
+
+namespace blockjit::cuda {
+namespace {
+
+/// A cubin needs a driver of its major version. PTX needs one of its minor version too.
+void need_driver_for(const Gpu& gpu, const Binary& binary) {
+  int major = 0;
+  int minor = 0;
+  if (std::sscanf(binary.compiler.c_str(), "NVRTC %3d.%2d", &major, &minor) != 2) return;
+  const int needed = 1000 * major + (is_ptx(gpu.target()) ? 10 * minor : 0);
+  if (gpu.driver >= needed) return;
+  fail(ErrorCode::unsupported,
+       "the kernel is from {}, and needs a driver for CUDA {}, but this one is for CUDA {}. "
+       "Upgrade the driver, or set BLOCKJIT_NVRTC to an NVRTC that is no newer than it",
+       binary.compiler, cuda_version_text(needed), cuda_version_text(gpu.driver));
+}
+
+class Module {
+ public:
+  Module(Device device, const Binary& binary) : context_(device) {
+    const Current current(context_);
+    BLOCKJIT_CUDA_CALL(cuModuleLoadData, &module_, binary.code.c_str());
+  }
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module() {
+    try {
+      const Current current(context_);
+      BLOCKJIT_DRIVER(cuModuleUnload)(module_);
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): at exit, the driver may have gone first.
+    }
+  }
+
+  [[nodiscard]] const PrimaryContext& context() const { return context_; }
+
+  /// This also finishes a lazy load, so that the first launch has nothing left to do.
+  [[nodiscard]] CUfunction function(const Stage& stage) const {
+    const Current current(context_);
+    CUfunction found = nullptr;
+    BLOCKJIT_CUDA_CALL(cuModuleGetFunction, &found, module_, stage.symbol.c_str());
+    if (stage.shared_bytes > 0) {
+      BLOCKJIT_CUDA_CALL(cuFuncSetAttribute, found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                         stage.shared_bytes);
+    }
+    return found;
+  }
+
+ private:
+  PrimaryContext context_;
+  CUmodule module_ = nullptr;
+};
+
+class GpuVariant final : public LoadedVariant {
+ public:
+  GpuVariant(const Gpu& gpu, const Variant& variant, const Binary& binary)
+      : LoadedVariant(variant), module_(gpu.device, binary), sm_count_(gpu.sm_count) {
+    for (const Route& route : variant.routes) {
+      std::vector<CUfunction>& functions = functions_.emplace_back();
+      for (const Stage& stage : route.stages) functions.push_back(module_.function(stage));
+    }
+  }
+
+  void run(const Launch& launch) const override {
+    const Current current(module_.context());
+    each_stage(launch, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
+      const std::int64_t blocks = std::min(std::max(tasks, stage.least_blocks),
+                                           std::int64_t{sm_count_} * stage.blocks_per_sm);
+      std::array<void*, 2> parameters{&launch.block, &tasks};
+      BLOCKJIT_CUDA_CALL(cuLaunchKernel, functions_[launch.route][index], blocks, 1, 1,
+                         stage.threads, 1, 1, stage.shared_bytes,
+                         static_cast<CUstream>(launch.stream), parameters.data(), nullptr);
+    });
+  }
+
+ private:
+  Module module_;
+  int sm_count_;
+  std::vector<std::vector<CUfunction>> functions_;  ///< By route, then by stage.
+};
+
+}  // namespace
+
+std::shared_ptr<const LoadedVariant> load(const Gpu& gpu, const Variant& variant,
+                                          const Binary& binary) {
+  need_driver_for(gpu, binary);
+  return std::make_shared<GpuVariant>(gpu, variant, binary);
+}
+
+}  // namespace blockjit::cuda

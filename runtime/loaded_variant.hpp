@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include <blockjit/executor.hpp>
+
+#include "codegen/plan.hpp"
+
+namespace blockjit {
+
+/// A call whose arguments have passed every check.
+struct Launch {
+  Pass& block;  ///< The start of the op's argument block.
+  std::int64_t m = 0;
+  std::size_t route = 0;
+  /// Each stage has its tasks once for each of these.
+  std::int64_t matrices = 1;
+  /// Whether the views have the alignment that a GPU's fast variants need.
+  bool is_aligned = true;
+  Executor* executor = nullptr;
+  void* stream = nullptr;
+};
+
+/// A variant whose code is ready on a device. It runs stages, and knows no tile size.
+class LoadedVariant {
+ public:
+  explicit LoadedVariant(Variant variant) : variant_(std::move(variant)) {}
+  LoadedVariant(const LoadedVariant&) = delete;
+  LoadedVariant& operator=(const LoadedVariant&) = delete;
+  virtual ~LoadedVariant() = default;
+
+  [[nodiscard]] const Variant& variant() const { return variant_; }
+
+  /// The block must have its scratch, and a call on the CPU its executor.
+  virtual void run(const Launch& launch) const = 0;
+
+ protected:
+  /// Calls `body(index, stage, tasks)` for each stage of each pass, with the block set to the pass.
+  template <typename Body>
+  void each_stage(const Launch& launch, const Body& body) const {
+    const std::vector<Stage>& stages = variant_.routes[launch.route].stages;
+    Pass& pass = launch.block;
+    for (pass.row_begin = 0; pass.row_begin < launch.m; pass.row_begin += pass.rows) {
+      pass.rows = std::min(launch.m - pass.row_begin, variant_.rows_per_pass);
+      for (std::size_t i = 0; i < stages.size(); ++i) {
+        body(i, stages[i], stages[i].tasks(pass.rows) * launch.matrices);
+      }
+    }
+  }
+
+ private:
+  Variant variant_;
+};
+
+}  // namespace blockjit

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "runtime/cache/binary_cache.hpp"
+#include "runtime/kernel_state.hpp"
+
+namespace blockjit {
+
+/// Takes a spec's variants from the cache to a device. Safe on many threads.
+class Loader {
+ public:
+  Loader(const Settings& settings, const Log& log, BinaryCache& binaries)
+      : settings_(settings), log_(log), binaries_(binaries) {}
+
+  /// With every variant loaded that a call could pick.
+  Kernel::State load(const Spec& spec, Device device, Target target);
+
+ private:
+  using Loaded = std::shared_ptr<const LoadedVariant>;
+
+  Loaded load(const Spec& spec, Device device, Target target, const Variant& variant);
+
+  /// Loaded variants, by their config and device. Handles that differ only in M share them.
+  struct Shelf {
+    std::mutex mutex;
+    std::map<std::string, std::weak_ptr<const LoadedVariant>> loaded;
+    std::size_t next_sweep = 0;
+    /// A captured graph uses a module without holding its handle.
+    std::vector<Loaded> modules;
+  };
+
+  const Settings& settings_;
+  const Log& log_;
+  BinaryCache& binaries_;
+  std::array<Shelf, 256> shelves_;  ///< Enough that one compile seldom waits for another.
+};
+
+}  // namespace blockjit

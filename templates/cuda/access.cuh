@@ -1,0 +1,84 @@
+// Where elements and scales lie, and how single ones are read and written.
+
+// A column stride steps over one element, or over a pair of FP4 ones.
+template <Type kType>
+INLINE char* address(const Matrix& matrix, i64 row, i64 col) {
+  return matrix.data + row * matrix.row_stride +
+         (kType == e2m1 ? col >> 1 : col) * matrix.col_stride;
+}
+
+// One element, or a pair of FP4 ones.
+template <Type kType>
+INLINE u32 load_bits(const char* from) {
+  if constexpr (bits_of(kType) == 32) return *reinterpret_cast<const u32*>(from);
+  if constexpr (bits_of(kType) == 16) return *reinterpret_cast<const u16*>(from);
+  return *reinterpret_cast<const u8*>(from);
+}
+
+template <Type kType>
+INLINE void store_bits(char* to, u32 bits) {
+  if constexpr (bits_of(kType) == 32) *reinterpret_cast<u32*>(to) = bits;
+  if constexpr (bits_of(kType) == 16) *reinterpret_cast<u16*>(to) = bits;
+  if constexpr (bits_of(kType) <= 8) *reinterpret_cast<u8*>(to) = bits;
+}
+
+template <Type kType>
+INLINE float element_at(const Matrix& matrix, i64 row, i64 col) {
+  const u32 bits = load_bits<kType>(address<kType>(matrix, row, col));
+  return decode<kType>(kType == e2m1 ? bits >> 4 * (col & 1) : bits);
+}
+
+template <typename F>
+constexpr int kScaleCols = ceil_div(kK, F::kBlockCols);
+template <typename F>
+constexpr int kPaddedScaleCols = ceil_div(kScaleCols<F>, 4) * 4;
+
+// Scale (r, c) of the grid. A swizzled tile is 4 columns wide. Its rows are dealt out 32 at a time,
+// so 128 are interleaved four ways, and 8 stay in order.
+template <typename F>
+INLINE char* scale_address(const Matrix& scales, u32 r, u32 c) {
+  if constexpr (F::kTileRows == 0) {
+    return address<F::kScale>(scales, r, c);
+  } else {
+    const u32 in_tile = r % F::kTileRows;
+    const u32 slot = in_tile % 32 * ceil_div(F::kTileRows, 32) + in_tile / 32;
+    const u64 index =
+        u64{r - in_tile} * kPaddedScaleCols<F> + (c & ~3U) * F::kTileRows + slot * 4 + c % 4;
+    return scales.data + index * (bits_of(F::kScale) / 8);
+  }
+}
+
+// The scale of element (row, col), or 1 if the format has none.
+template <typename F>
+INLINE float scale_at(const Matrix& scales, u32 row, u32 col) {
+  if constexpr (F::kScale == none) {
+    return 1;
+  } else {
+    const u32 r = row / static_cast<u32>(F::kBlockRows);
+    return decode<F::kScale>(
+        load_bits<F::kScale>(scale_address<F>(scales, r, col / F::kBlockCols)));
+  }
+}
+
+// The whole grid of threads zeroes a swizzled layout's padding. It touches no real scale.
+template <typename F>
+INLINE void zero_padding(const Matrix& scales, i64 matrix_rows) {
+  if constexpr (F::kTileRows != 0) {
+    constexpr int kPadded = kPaddedScaleCols<F>;
+    constexpr int kSpare = kPadded - kScaleCols<F>;
+    const u64 first = u64{blockIdx.x} * blockDim.x + threadIdx.x;
+    const u64 threads = u64{gridDim.x} * blockDim.x;
+    const u32 rows = ceil_div(matrix_rows, F::kBlockRows);
+    const u32 spare_rows = -rows % F::kTileRows;
+#pragma unroll 1
+    for (u64 i = first; i < u64{spare_rows} * kPadded; i += threads) {
+      store_bits<F::kScale>(scale_address<F>(scales, rows + i / kPadded, i % kPadded), 0);
+    }
+    if constexpr (kSpare > 0) {
+#pragma unroll 1
+      for (u64 i = first; i < u64{rows} * kSpare; i += threads) {
+        store_bits<F::kScale>(scale_address<F>(scales, i / kSpare, kScaleCols<F> + i % kSpare), 0);
+      }
+    }
+  }
+}

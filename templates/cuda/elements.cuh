@@ -1,0 +1,132 @@
+// How each element type decodes and encodes. Encoding rounds to nearest even. A NaN that the GPU
+// computes or converts has every bit but the sign, which is the one that results must have.
+
+// Each nibble of `selector` picks one of the 8 bytes, or with 8 added, copies of its top bit.
+INLINE u32 permute(u32 low, u32 high, u32 selector) {
+  u32 result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+  return result;
+}
+
+// A *pair* is two f16 or bf16 values in a word, the first in the low half.
+template <Type kHalf>
+INLINE u32 multiply_pairs(u32 first, u32 second) {
+  constexpr u32 kMinusZeros = 0x80008000;  // sm_80 has no plain multiply for bf16.
+  u32 result;
+  if constexpr (kHalf == f16) {
+    asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(result) : "r"(first), "r"(second));
+  } else {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(first), "r"(second), "r"(kMinusZeros));
+  }
+  return result;
+}
+
+template <Type kHalf>
+INLINE u32 to_pair(float first, float second) {
+  u32 pair;
+  if constexpr (kHalf == f16) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  }
+  return pair;
+}
+
+// Codes `2 * which` and the next, of the four in `codes`. They are exact in either half type.
+template <Type kHalf>
+INLINE u32 e4m3_pair(u32 codes, int which) {
+#if __CUDA_ARCH__ >= 890
+  if constexpr (kHalf == f16) {
+    u32 pair;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<u16>(codes >> 16 * which)));
+    return pair;
+  }
+#endif
+  // A code's fields, in the low bits of a wider exponent, are its value over a power of two.
+  const u32 extended = permute(codes, 0, which == 0 ? 0x9180 : 0xB3A2);
+  const u32 small = kHalf == f16 ? extended << 7 & 0xBF80BF80 : extended << 4 & 0x87F087F0;
+  const u32 carries = (codes & 0x7F7F7F7F) + 0x01010101;
+  const u32 nans = permute(carries, 0, which == 0 ? 0x9988 : 0xBBAA);
+  return multiply_pairs<kHalf>(small | nans, kHalf == f16 ? 0x5C005C00 : 0x7B807B80);
+}
+
+// The same for the eight nibbles of `codes`, by looking up each byte of the magnitudes.
+template <Type kHalf>
+INLINE u32 e2m1_pair(u32 codes, int which) {
+  const u32 four = codes >> 16 * (which / 2);
+  const u32 indices = four & 0x7777;
+  const u32 high = kHalf == f16 ? permute(0x3E3C3800, 0x46444240, indices)
+                                : permute(0x3F3F3F00, 0x40404040, indices);
+  const u32 low = kHalf == f16 ? 0 : permute(0xC0800000, 0xC0804000, indices);
+  const u32 signs = permute(four << 4, four, 0x5140) & 0x80808080;
+  return permute(low, high | signs, which % 2 == 0 ? 0x5140 : 0x7362);
+}
+
+// The element in the low bits of `bits`.
+template <Type kType>
+INLINE float decode(u32 bits) {
+  if constexpr (kType == f32) {
+    return __uint_as_float(bits);
+  } else if constexpr (kType == bf16) {
+    return __uint_as_float(bits << 16);
+  } else if constexpr (kType == f16) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<u16>(bits)));
+    return value;
+  } else if constexpr (kType == e4m3) {
+    return decode<f16>(e4m3_pair<f16>(bits, 0));
+  } else if constexpr (kType == e2m1) {
+    return decode<f16>(e2m1_pair<f16>(bits, 0));
+  } else {
+    // The same mantissa bit makes 0 into 2^-127, and 255 into a NaN.
+    const u32 byte = bits & 0xFF;
+    return __uint_as_float(byte << 23 | (byte == 0 || byte == 255 ? 0x400000 : 0));
+  }
+}
+
+// Adding a power of two whose last place is E4M3's spacing rounds, and leaves the steps.
+INLINE u32 e4m3_code(float value) {
+  const float magnitude = fminf(fabsf(value), 448.0F);
+  const u32 binade = max(__float_as_uint(magnitude) & 0x7F800000, 121U << 23);
+  const u32 steps = __float_as_uint(magnitude + __uint_as_float(binade + (20U << 23))) & 0x1F;
+  return steps + (binade >> 20) - (121 << 3) | __float_as_uint(value) >> 24 & 0x80;
+}
+
+// The code is min(2x, x + 2, x / 2 + 4), and each sum rounds one of those into its low bits.
+INLINE u32 e2m1_code(float value) {
+  const float magnitude = fminf(fabsf(value), 6.0F);
+  const u32 by_halves = __float_as_uint(magnitude + 0x1p22F) & 15;
+  const u32 by_ones = __float_as_uint(magnitude + (0x1p23F + 2)) & 15;
+  const u32 by_twos = __float_as_uint(magnitude + (0x1p24F + 8)) & 15;
+  return min(by_halves, min(by_ones, by_twos)) | __float_as_uint(value) >> 28 & 8;
+}
+
+// Two elements of a type of 16 bits or fewer, the first in the low bits. Codes saturate.
+template <Type kType>
+INLINE u32 encode_two(float first, float second) {
+  if constexpr (kType == e2m1) {
+    return e2m1_code(first) | e2m1_code(second) << 4;
+  } else if constexpr (kType == e4m3) {
+#if __CUDA_ARCH__ >= 890
+    u16 codes;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(second), "f"(first));
+    return codes;
+#else
+    return e4m3_code(first) | e4m3_code(second) << 8;
+#endif
+  } else {
+    return to_pair<kType>(first, second);
+  }
+}
+
+// E8M0 rounds down.
+template <Type kType>
+INLINE u32 encode(float value) {
+  if constexpr (kType == f32) {
+    return __float_as_uint(value);
+  } else if constexpr (kType == e8m0) {
+    return __float_as_uint(value) >> 23;
+  } else {
+    return encode_two<kType>(value, 0);
+  }
+}

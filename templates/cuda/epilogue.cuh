@@ -1,0 +1,23 @@
+// The end of every GEMM. The constants give kN, kOut, and kBias or `none`.
+
+// What turns one column's sums into outputs.
+class OutputColumn {
+ public:
+  INLINE OutputColumn(const GemmBlock& args, i64 col)
+      : first_(address<kOut>(args.out, args.pass.row_begin, col)) {
+    if (args.alpha.data != nullptr) alpha_ = element_at<f32>(args.alpha, 0, col);
+    if constexpr (kBias != none) bias_ = element_at<kBias>(args.bias, 0, col);
+  }
+
+  // `row` counts from the start of the pass.
+  INLINE void store(const GemmBlock& args, i64 row, float sum) const {
+    const float scaled = sum * alpha_;
+    store_bits<kOut>(first_ + row * args.out.row_stride,
+                     encode<kOut>(kBias == none ? scaled : scaled + bias_));
+  }
+
+ private:
+  char* first_;
+  float alpha_ = 1;
+  float bias_ = 0;
+};

@@ -1,0 +1,218 @@
+// The tensor-core GEMM, for Formats A and B whose rows are 16-byte aligned.
+//
+// The weights take the place of mma's 16-row operand and the activations that of its 8-column one,
+// so a small M wastes little, and a large one reuses each decoded weight.
+//
+// A task is kTileM x kTileN outputs, over one of kSplits parts of K. With more than one part, the
+// sums go to scratch, and `reduce` adds them in a fixed order.
+
+// Each warp has kBands x kGroups products of 16 weights by 8 activations.
+constexpr int kWarpsN = kThreads / 32 / kWarpsM;
+constexpr int kBands = kTileN / kWarpsN / 16;
+constexpr int kGroups = kTileM / kWarpsM / 8;
+constexpr int kSteps = ceil_div(kK, kStep);
+constexpr int kStepsASplit = ceil_div(kSteps, kSplits);
+
+using Activations = Tile<A, kTileM>;
+using Weights = Tile<B, kTileN>;
+
+struct Stage {
+  Activations a;
+  Weights b;
+};
+static_assert(sizeof(Stage) * kStages == kSharedBytes);
+
+// In a lane, `sums` are those of weight rows g and g + 8 by activation rows 2t and 2t + 1, where
+// g is its quad and t its place in that.
+INLINE void multiply_slab(float (&sums)[4], const Fragment& top, const Fragment& bottom,
+                          const Fragment& a) {
+#define MMA(shape_and_types, i)                                                                   \
+  asm("mma.sync.aligned." shape_and_types                                                         \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                                \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                \
+      : "r"(top.words[i]), "r"(bottom.words[i]), "r"(top.words[i + 1]), "r"(bottom.words[i + 1]), \
+        "r"(a.words[i]), "r"(a.words[i + 1]))
+#pragma unroll
+  for (int i = 0; i < bits_of(kMath) / 4; i += 2) {
+    if constexpr (kMath == e4m3) MMA("m16n8k32.row.col.f32.e4m3.e4m3", i);
+    if constexpr (kMath == f16) MMA("m16n8k16.row.col.f32.f16.f16", i);
+    if constexpr (kMath == bf16) MMA("m16n8k16.row.col.f32.bf16.bf16", i);
+  }
+#undef MMA
+}
+
+// A warp's part of a task.
+class WarpTile {
+ public:
+  INLINE void add_step(const Stage& stage) {
+#pragma unroll 1
+    for (int granule = 0; granule < kStep / kGranule; ++granule) {
+      // Sums start from zero, so that scales round neither operand. FP8 tensor cores also keep too
+      // few bits for longer ones.
+      float sums[kBands][kGroups][4] = {};
+#pragma unroll
+      for (int slab = 0; slab < kGranule / kSlab; ++slab) {
+        add_slab(sums, stage, granule * (kGranule / kSlab) + slab);
+      }
+      add_to_totals(sums, stage, granule);
+    }
+  }
+
+  INLINE void store(const GemmBlock& args, i64 first_row, i64 first_col, int split) const {
+#pragma unroll
+    for (int half = 0; half < 2 * kBands; ++half) {
+      const i64 col = first_col + weight_row(half / 2, half % 2);
+      if (col >= kN) break;
+      const OutputColumn column(args, col);
+#pragma unroll
+      for (int i = 0; i < 2 * kGroups; ++i) {
+        const i64 row = first_row + summed_row(i / 2, i % 2);
+        const float total = totals_[half / 2][i / 2][half % 2 * 2 + i % 2];
+        if (row >= args.pass.rows) continue;
+        if constexpr (kSplits == 1) {
+          column.store(args, row, total);
+        } else {
+          reinterpret_cast<float*>(args.pass.scratch)[(row * kSplits + split) * kN + col] = total;
+        }
+      }
+    }
+  }
+
+ private:
+  INLINE static int weight_row(int band, int half) {
+    return (threadIdx.x / 32 % kWarpsN * kBands + band) * 16 + half * 8 + threadIdx.x % 32 / 4;
+  }
+  INLINE static int group_row(int group) {
+    return (threadIdx.x / 32 / kWarpsN * kGroups + group) * 8;
+  }
+  INLINE static int summed_row(int group, int which) {
+    return group_row(group) + threadIdx.x % 4 * 2 + which;
+  }
+
+  INLINE static void add_slab(float (&sums)[kBands][kGroups][4], const Stage& stage, int slab) {
+    Fragment weights[kBands][2];
+#pragma unroll
+    for (int half = 0; half < 2 * kBands; ++half) {
+      weights[half / 2][half % 2] = stage.b.fragment(weight_row(half / 2, half % 2), slab);
+    }
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      const Fragment a = stage.a.fragment(group_row(group) + threadIdx.x % 32 / 4, slab);
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) {
+        multiply_slab(sums[band][group], weights[band][0], weights[band][1], a);
+      }
+    }
+  }
+
+  INLINE void add_to_totals(const float (&sums)[kBands][kGroups][4], const Stage& stage,
+                            int granule) {
+#pragma unroll
+    for (int i = 0; i < kBands * kGroups * 4; ++i) {
+      const int band = i / 4 % kBands;
+      const int group = i / 4 / kBands;
+      float scale = 1;
+      if constexpr (Weights::kScalesSums)
+        scale = stage.b.scale(weight_row(band, i / 2 % 2), granule);
+      if constexpr (Activations::kScalesSums)
+        scale *= stage.a.scale(summed_row(group, i % 2), granule);
+      float& total = totals_[band][group][i % 4];
+      total = fmaf(sums[band][group][i % 4], scale, total);
+    }
+  }
+
+  float totals_[kBands][kGroups][4] = {};
+};
+
+// Starts to fetch every stage but one. No scale is waited for until all have been asked for.
+INLINE void start_pipeline(Stage* stages, const Source& a, const Source& b, int first_step,
+                           int steps) {
+#pragma unroll 1
+  for (int turn = 0; turn < kStages - 1; ++turn) {
+    if (turn < steps) {
+      stages[turn].a.start_copying(a, first_step + turn);
+      stages[turn].b.start_copying(b, first_step + turn);
+    }
+    commit_copies();
+  }
+  Activations::PendingScales a_scales[kStages - 1];
+  Weights::PendingScales b_scales[kStages - 1];
+#pragma unroll
+  for (int turn = 0; turn < kStages - 1; ++turn) {
+    a_scales[turn] = Activations::fetch_scales(a, first_step + turn);
+    b_scales[turn] = Weights::fetch_scales(b, first_step + turn);
+  }
+#pragma unroll
+  for (int turn = 0; turn < kStages - 1; ++turn) {
+    stages[turn].a.keep_scales(a_scales[turn]);
+    stages[turn].b.keep_scales(b_scales[turn]);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) multiply(GemmBlock args, i64 tasks) {
+  extern __shared__ uint4 shared[];
+  Stage* const stages = reinterpret_cast<Stage*>(shared);
+  const Pass& pass = args.pass;
+
+  FOR_EACH_TASK(task, tasks) {
+    // Tasks that run together go down 8 tiles before they go across, and so share the L2 cache.
+    constexpr u64 kTilesAcross = ceil_div<i64>(kN, kTileN);
+    const int split = task % kSplits;
+    const u64 tile = task / kSplits;
+    const u32 top = tile / (8 * kTilesAcross) * 8;
+    const u32 in_band = tile % (8 * kTilesAcross);
+    const u32 height = min(ceil_div<u32>(pass.rows, kTileM) - top, 8U);
+    const i64 first_row = i64{top + in_band % height} * kTileM;
+    const i64 first_col = i64{in_band / height} * kTileN;
+    const Source a{args.a, args.a_scales, pass.row_begin + first_row,
+                   int(least<i64>(pass.rows - first_row, kTileM))};
+    const Source b{args.b, args.b_scales, first_col, int(least<i64>(kN - first_col, kTileN))};
+    const int first_step = split * kStepsASplit;
+    const int steps = min(kSteps - first_step, kStepsASplit);
+
+    __syncthreads();  // All have left the previous task's stages.
+    start_pipeline(stages, a, b, first_step, steps);
+
+    // Each turn starts to fetch one step, and multiplies the one that was started kStages - 1
+    // before.
+    WarpTile warp;
+#pragma unroll 1
+    for (int turn = kStages - 1; turn < steps + kStages - 1; ++turn) {
+      wait_for_copies<kStages - 2>();
+      __syncthreads();  // That step has arrived for all, and all have left the stage to be
+                        // refilled.
+      Stage& filling = stages[turn % kStages];
+      Activations::PendingScales a_scales{};
+      Weights::PendingScales b_scales{};
+      if (turn < steps) {
+        filling.a.start_copying(a, first_step + turn);
+        filling.b.start_copying(b, first_step + turn);
+        a_scales = Activations::fetch_scales(a, first_step + turn);
+        b_scales = Weights::fetch_scales(b, first_step + turn);
+      }
+      commit_copies();
+      warp.add_step(stages[(turn + 1) % kStages]);
+      filling.a.keep_scales(a_scales);
+      filling.b.keep_scales(b_scales);
+    }
+    warp.store(args, first_row, first_col, split);
+  }
+}
+
+// A task is kThreads columns of one row.
+extern "C" __global__ void __launch_bounds__(kThreads) reduce(GemmBlock args, i64 tasks) {
+  if constexpr (kSplits > 1) {
+    constexpr u64 kTasksAcross = ceil_div<i64>(kN, kThreads);
+    FOR_EACH_TASK(task, tasks) {
+      const i64 row = task / kTasksAcross;
+      const i64 col = task % kTasksAcross * kThreads + threadIdx.x;
+      if (col >= kN) continue;
+      const float* parts =
+          reinterpret_cast<const float*>(args.pass.scratch) + row * kSplits * kN + col;
+      float sum = parts[0];
+#pragma unroll
+      for (int split = 1; split < kSplits; ++split) sum += parts[split * kN];
+      OutputColumn(args, col).store(args, row, sum);
+    }
+  }
+}

@@ -1,0 +1,172 @@
+// How one operand of the tensor-core GEMM reaches shared memory, and leaves it for registers.
+//
+// A *step* is 128 of K, and is four *slabs* of 32. A dot product may take K in any order that both
+// operands share. So each of the 4 lanes of a quad takes 8 consecutive elements of a slab, with one
+// plain load, whatever the element's size.
+//
+// The constants give kMath, the type that the tensor cores multiply, and kGranule, the run of K in
+// which no scale that is applied to sums changes.
+
+constexpr int kStep = 128;
+constexpr int kSlab = 32;
+
+// Copies `bytes`, and fills the rest of 16 with zeros.
+INLINE void copy_async(void* shared, const char* global, int bytes) {
+  const u32 to = __cvta_generic_to_shared(shared);
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(bytes)
+               : "memory");
+}
+
+INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int kStillPending>
+INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kStillPending) : "memory");
+}
+
+// One lane's 8 elements of a slab, as kMath.
+struct Fragment {
+  u32 words[bits_of(kMath) / 4];
+};
+
+// Where a tile's rows are in global memory.
+struct Source {
+  const Matrix& elements;
+  const Matrix& scales;
+  i64 first_row;
+  int rows;
+};
+
+// One step of kRows rows. mma_stage_bytes in codegen/cuda/gemm_planner.cpp gives its size.
+template <typename F, int kRows>
+class Tile {
+  static constexpr int kBits = bits_of(F::kElement);
+  static constexpr int kSlabBytes = kSlab * kBits / 8;
+  static constexpr int kRowBytes = 4 * kSlabBytes;
+
+  // An NVFP4 scale times a code is exact in 16 bits, so those are applied before the product.
+  static constexpr int kScaleWidth = F::kIsNvfp4 ? 16 : kGranule;
+  static constexpr int kScales = F::kScale == none ? 0 : kStep / kScaleWidth;
+  // One-byte scales that follow one another are fetched four at a time.
+  static constexpr int kRun =
+      kScales >= 4 && bits_of(F::kScale) == 8 && F::kBlockCols == kScaleWidth ? 4 : 1;
+  static constexpr int kRuns = kRows * kScales / kRun;
+  static constexpr int kRunsAThread = ceil_div(kRuns, kThreads);
+
+ public:
+  static constexpr bool kScalesSums = kScales > 0 && !F::kIsNvfp4;
+
+  // Scales are too small for cp.async, so they wait in registers while a step is multiplied.
+  struct PendingScales {
+    u32 runs[kRunsAThread + (kRunsAThread == 0)];
+  };
+
+  INLINE void start_copying(const Source& source, int step) {
+    constexpr int kPiecesARow = kRowBytes / 16;
+    constexpr int kRowsATurn = kThreads / kPiecesARow;
+    constexpr int kAllBytes = static_cast<i64>(kK) * kBits / 8;
+    const int across = threadIdx.x % kPiecesARow * 16;
+    const int offset = step * kRowBytes + across;
+    const int bytes = kAllBytes % kRowBytes == 0 ? 16 : min(max(kAllBytes - offset, 0), 16);
+    const char* first = source.elements.data + source.first_row * source.elements.row_stride;
+#pragma unroll
+    for (int turn = 0; turn < ceil_div(kRows, kRowsATurn); ++turn) {
+      const int row = turn * kRowsATurn + threadIdx.x / kPiecesARow;
+      if (kRows % kRowsATurn != 0 && row >= kRows) break;
+      const bool exists = row < source.rows && bytes > 0;
+      copy_async(&bytes_[place(row, across)],
+                 exists ? first + row * source.elements.row_stride + offset : first,
+                 exists ? bytes : 0);
+    }
+  }
+
+  // Past the edges, where elements are zero, the last scale repeats.
+  INLINE static PendingScales fetch_scales(const Source& source, int step) {
+    PendingScales pending{};
+    if constexpr (kScales > 0) {
+#pragma unroll
+      for (int turn = 0; turn < kRunsAThread; ++turn) {
+        const int run = min(turn * kThreads + threadIdx.x, kRuns - 1);
+        const u32 row = source.first_row + min(run % kRows, source.rows - 1);
+        const u32 col = step * kStep + run / kRows * kRun * kScaleWidth;
+        pending.runs[turn] =
+            fetch_run(source.scales, row / static_cast<u32>(F::kBlockRows), col / F::kBlockCols);
+      }
+    }
+    return pending;
+  }
+
+  INLINE void keep_scales(const PendingScales& pending) {
+    if constexpr (kScales > 0) {
+#pragma unroll
+      for (int i = 0; i < kRunsAThread * kRun; ++i) {
+        const int run = i / kRun * kThreads + threadIdx.x;
+        if (kRuns % kThreads != 0 && run >= kRuns) break;
+        const u32 bits = pending.runs[i / kRun] >> 8 * (i % kRun);
+        u32& kept = scales_[run / kRows * kRun + i % kRun][run % kRows];
+        if constexpr (F::kIsNvfp4) {
+          kept = e4m3_pair<kMath>(permute(bits, 0, 0), 0);
+        } else {
+          kept = __float_as_uint(decode<F::kScale>(bits));
+        }
+      }
+    }
+  }
+
+  INLINE float scale(int row, int granule) const { return __uint_as_float(scales_[granule][row]); }
+
+  INLINE Fragment fragment(int row, int slab) const {
+    const int lane = threadIdx.x % 4;
+    const u8* from = &bytes_[place(row, slab * kSlabBytes) + lane * kBits];
+    if constexpr (kBits == 16) {
+      const uint4 pairs = *reinterpret_cast<const uint4*>(from);
+      return {pairs.x, pairs.y, pairs.z, pairs.w};
+    } else if constexpr (kBits == 8) {
+      const uint2 codes = *reinterpret_cast<const uint2*>(from);
+      if constexpr (kMath == e4m3) {
+        return {codes.x, codes.y};
+      } else {
+        return {e4m3_pair<kMath>(codes.x, 0), e4m3_pair<kMath>(codes.x, 1),
+                e4m3_pair<kMath>(codes.y, 0), e4m3_pair<kMath>(codes.y, 1)};
+      }
+    } else {
+      const u32 codes = *reinterpret_cast<const u32*>(from);
+      Fragment pairs;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        pairs.words[i] = e2m1_pair<kMath>(codes, i);
+        if constexpr (F::kIsNvfp4) {
+          pairs.words[i] = multiply_pairs<kMath>(pairs.words[i], scales_[2 * slab + lane / 2][row]);
+        }
+      }
+      return pairs;
+    }
+  }
+
+ private:
+  // The swizzle. Rows that are read together keep the same slab in different banks.
+  INLINE static int place(int row, int byte) {
+    const int turn = kBits == 4 ? row / 2 % 4 : row % (128 / kSlabBytes);
+    return row * kRowBytes + (byte ^ turn * kSlabBytes);
+  }
+
+  INLINE static u32 fetch_run(const Matrix& scales, u32 r, u32 c) {
+    constexpr u32 kLast = kScaleCols<F> - 1;
+    if constexpr (kRun == 4) {
+      const char* first = scale_address<F>(scales, r, c);
+      const bool are_adjacent = c + 3 <= kLast && (F::kTileRows != 0 || scales.col_stride == 1);
+      if (are_adjacent && reinterpret_cast<u64>(first) % 4 == 0)
+        return *reinterpret_cast<const u32*>(first);
+    }
+    u32 bits = 0;
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      bits |= load_bits<F::kScale>(scale_address<F>(scales, r, min(c + i, kLast))) << 8 * i;
+    }
+    return bits;
+  }
+
+  alignas(16) u8 bytes_[kRows * kRowBytes];
+  // The 8 spare words put the two NVFP4 blocks of a slab in different banks.
+  u32 scales_[kScales + (kScales == 0)][kScales == 0 ? 4 : kRows + 8];
+};

@@ -1,0 +1,123 @@
+// Quantize by blocks. A *team* of kTeam threads shares each block: part of a warp, or the whole
+// thread block. A task is kGridRows x kGridCols blocks, and a team takes kTurns of them at once.
+//
+// Each thread holds kHeld pieces of a block in registers. A block that has more is read twice.
+
+constexpr int kPiecesAcross = ceil_div(Quantized::kBlockCols, kPiece);
+constexpr int kTeams = kThreads / kTeam;
+constexpr int kTurns = ceil_div(kGridRows * kGridCols, kTeams);
+constexpr bool kIsHeldWhole = Quantized::kBlockRows * kPiecesAcross <= kTeam * kHeld;
+
+INLINE u32 team_peak(u32 peak) {
+  if constexpr (kTeam < 32) {
+#pragma unroll
+    for (int apart = 1; apart < kTeam; apart *= 2)
+      peak = max(peak, __shfl_xor_sync(~0U, peak, apart));
+    return peak;
+  }
+  peak = __reduce_max_sync(~0U, peak);
+  if constexpr (kTeam > 32) {
+    __shared__ u32 peaks[kThreads / 32];
+    __syncthreads();  // The previous block's peaks have been read.
+    if (threadIdx.x % 32 == 0) peaks[threadIdx.x / 32] = peak;
+    __syncthreads();
+    peak = __reduce_max_sync(~0U, peaks[threadIdx.x % (kThreads / 32)]);
+  }
+  return peak;
+}
+
+// One thread's share of one block.
+class Share {
+ public:
+  INLINE void choose(const Pass& pass, u64 task, int turn) {
+    constexpr int kTasksAcross = ceil_div(kScaleCols<Quantized>, kGridCols);
+    const u32 index = turn * kTeams + threadIdx.x / kTeam;
+    r_ = task / kTasksAcross * kGridRows + index / kGridCols;
+    c_ = task % kTasksAcross * kGridCols + index % kGridCols;
+    const i64 left = pass.rows - r_ * Quantized::kBlockRows;
+    const bool exists = index < kGridRows * kGridCols && c_ < kScaleCols<Quantized> && left > 0;
+    rows_ = exists ? least(left, Quantized::kBlockRows) : 0;
+  }
+
+  // How many times the registers must be filled.
+  INLINE i64 rounds() const {
+    return kIsHeldWhole ? 1 : ceil_div<u64>(u64{rows_} * kPiecesAcross, kTeam * kHeld);
+  }
+
+  INLINE void load(const CastBlock& args, i64 round) {
+#pragma unroll
+    for (int held = 0; held < kHeld; ++held) {
+      i64 row;
+      int col;
+      pieces_[held].clear();
+      if (find(round, held, row, col)) pieces_[held].load(args.plain, row, col);
+    }
+  }
+
+  INLINE u32 peak() const {
+    u32 highest = 0;
+#pragma unroll
+    for (const Piece<kPlain>& piece : pieces_) highest = max(highest, peak_of(piece));
+    return highest;
+  }
+
+  INLINE void store_codes(const CastBlock& args, i64 round, const BlockScale& scale) const {
+#pragma unroll
+    for (int held = 0; held < kHeld; ++held) {
+      i64 row;
+      int col;
+      if (find(round, held, row, col)) scale.codes(pieces_[held]).store(args.codes, row, col);
+    }
+  }
+
+  INLINE void store_scale(const CastBlock& args, const BlockScale& scale) const {
+    if (rows_ == 0 || threadIdx.x % kTeam != 0) return;
+    store_bits<Quantized::kScale>(scale_address<Quantized>(args.scales, r_, c_), scale.bits());
+  }
+
+ private:
+  INLINE bool find(i64 round, int held, i64& row, int& col) const {
+    const u64 piece = (round * kHeld + held) * kTeam + threadIdx.x % kTeam;
+    const u64 down = piece / kPiecesAcross;
+    row = r_ * Quantized::kBlockRows + down;
+    col = c_ * Quantized::kBlockCols + piece % kPiecesAcross * kPiece;
+    return down < rows_ && col < kK;
+  }
+
+  u32 r_;
+  u32 c_;
+  u32 rows_;  // 0 if there is no such block.
+  Piece<kPlain> pieces_[kHeld];
+};
+
+extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, i64 tasks) {
+  float global = 1;
+  if constexpr (Quantized::kIsNvfp4) global = element_at<f32>(args.global_scale, 0, 0);
+  const float inverse = 1 / global;
+  zero_padding<Quantized>(args.scales, args.pass.rows);
+
+  FOR_EACH_TASK(task, tasks) {
+    Share shares[kTurns];
+#pragma unroll
+    for (int turn = 0; turn < kTurns; ++turn) {
+      shares[turn].choose(args.pass, task, turn);
+      shares[turn].load(args, 0);
+    }
+#pragma unroll
+    for (Share& share : shares) {
+      u32 peak = share.peak();
+#pragma unroll 1
+      for (i64 round = 1; round < share.rounds(); ++round) {
+        share.load(args, round);
+        peak = max(peak, share.peak());
+      }
+      const BlockScale scale(team_peak(peak), global, inverse);
+      share.store_scale(args, scale);
+#pragma unroll 1
+      for (i64 round = share.rounds() - 1; round >= 0; --round) {
+        share.store_codes(args, round, scale);
+        if (round > 0) share.load(args, round - 1);
+      }
+    }
+  }
+}

@@ -1,0 +1,74 @@
+// How a block's scale and codes follow from its *peak*, as docs/formats.md defines them. A peak is
+// the bits of the largest magnitude, undecoded, so a NaN or an infinity wins over any finite value.
+//
+// The constants give Quantized, kPlain and kRoundsDown.
+
+constexpr u32 kMagnitudeBits = kPlain == f32 ? 0x7FFFFFFF : 0x7FFF;
+constexpr u32 kInfinityBits = kPlain == f32 ? 0x7F800000 : kPlain == f16 ? 0x7C00 : 0x7F80;
+
+template <bool kFiniteOnly = false>
+INLINE u32 peak_of(const Piece<kPlain>& piece) {
+  u32 peak = 0;
+#pragma unroll
+  for (int i = 0; i < kPiece; ++i) {
+    const u32 magnitude = piece.bits(i) & kMagnitudeBits;
+    peak = max(peak, kFiniteOnly && magnitude >= kInfinityBits ? 0 : magnitude);
+  }
+  return peak;
+}
+
+class BlockScale {
+ public:
+  // `global` is NVFP4's encode scale, and `inverse` its reciprocal.
+  INLINE BlockScale(u32 peak, float global, float inverse) : is_finite_(peak < kInfinityBits) {
+    bits_ = choose(decode<kPlain>(peak), global);
+    const float scale = decode<kScale>(bits_);
+    if constexpr (kScale == e4m3) {
+      factor_ = scale == 0 ? 0 : 1 / (scale * inverse);
+    } else if constexpr (kScale == e8m0) {
+      factor_ = __uint_as_float((254 - bits_) << 23);  // Multiplying by it is dividing, exactly.
+    } else {
+      factor_ = scale;
+    }
+  }
+
+  INLINE u32 bits() const {
+    constexpr u32 kNan = kScale == e8m0 ? 0xFF : (1U << (bits_of(kScale) - 1)) - 1;
+    return is_finite_ ? bits_ : kNan;
+  }
+
+  INLINE Piece<Quantized::kElement> codes(const Piece<kPlain>& piece) const {
+    float scaled[kPiece];
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) {
+      scaled[i] = bits_of(kScale) == 8 ? piece.value(i) * factor_ : piece.value(i) / factor_;
+    }
+    Piece<Quantized::kElement> result;
+    result.set(scaled);
+    if (!is_finite_) result.clear();
+    return result;
+  }
+
+ private:
+  static constexpr Type kScale = Quantized::kScale;
+  static constexpr bool kIsFp4 = Quantized::kElement == e2m1;
+
+  INLINE static u32 choose(float amax, float global) {
+    const float share = amax * (kIsFp4 ? 1.0F / 6 : 1.0F / 448);
+    if constexpr (kScale == e4m3) {
+      return encode<e4m3>(global * share);
+    } else if constexpr (kScale == e8m0 && kRoundsDown) {
+      return max(static_cast<int>(encode<e8m0>(amax)) - (kIsFp4 ? 2 : 8), 0);
+    } else if constexpr (kScale == e8m0) {
+      return share > 0x1p-127F ? (__float_as_uint(share) + 0x7FFFFF) >> 23 : 0;
+    } else {
+      // Positive floats are in the order of their bits.
+      constexpr u32 kLargest = kScale == f32 ? 0x7F7FFFFF : kScale == f16 ? 0x7BFF : 0x7F7F;
+      return min(max(encode<kScale>(amax == 0 ? 1 : amax / 448), 1U), kLargest);
+    }
+  }
+
+  bool is_finite_;
+  u32 bits_;
+  float factor_;
+};

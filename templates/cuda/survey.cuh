@@ -1,0 +1,32 @@
+// The stages that find the peak of the whole tensor, in scratch. NVFP4's global scale takes finite
+// elements alone.
+
+extern "C" __global__ void begin_survey(CastBlock args, i64) {
+  *reinterpret_cast<u32*>(args.pass.scratch) = 0;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) survey(CastBlock args, i64 tasks) {
+  u32 peak = 0;
+  FOR_EACH_TASK(task, tasks) {
+    const Patch patch(args.pass, task);
+    Piece<kPlain> pieces[Patch::kTurns];
+#pragma unroll
+    for (int turn = 0; turn < Patch::kTurns; ++turn) {
+      i64 row;
+      int col;
+      pieces[turn].clear();
+      if (patch.find(turn, row, col)) pieces[turn].load(args.plain, row, col);
+    }
+#pragma unroll
+    for (const Piece<kPlain>& piece : pieces) peak = max(peak, peak_of<Quantized::kIsNvfp4>(piece));
+  }
+  peak = __reduce_max_sync(~0U, peak);
+  if (threadIdx.x % 32 == 0) atomicMax(reinterpret_cast<u32*>(args.pass.scratch), peak);
+}
+
+INLINE u32 surveyed_peak(const Pass& pass) { return *reinterpret_cast<const u32*>(pass.scratch); }
+
+extern "C" __global__ void choose_global_scale(CastBlock args, i64) {
+  const float amax = decode<kPlain>(surveyed_peak(args.pass));
+  *reinterpret_cast<float*>(args.global_scale.data) = amax == 0 ? 1 : fminf(2688 / amax, 0x1p118F);
+}
