@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "tests/cuda_sim/machine/memory.hpp"
+
+namespace cuda_sim {
+
+// One thread's unfinished cp.async copies. A GPU may write at any time from the issue to the wait,
+// so the destination is poison for all that time. That exposes a read before the wait, and also a
+// copy issued while another warp still needs the old bytes.
+class AsyncCopies {
+ public:
+  void issue(uint8_t* to, uint32_t size, const uint8_t* from, uint32_t from_size) {
+    std::memset(to, kPoison, size);
+    pending_.push_back({to, from, size, from_size, committed_});
+  }
+
+  void commit() { ++committed_; }
+
+  void wait(uint64_t groups_left) {
+    auto copy = pending_.begin();
+    for (; copy != pending_.end() && copy->group + groups_left < committed_; ++copy) {
+      std::memset(copy->to, 0, copy->size);
+      if (copy->from_size != 0) std::memcpy(copy->to, copy->from, copy->from_size);
+    }
+    pending_.erase(pending_.begin(), copy);
+  }
+
+  void clear() { pending_.clear(); }
+
+ private:
+  struct Copy {
+    uint8_t* to;
+    const uint8_t* from;
+    uint32_t size;
+    uint32_t from_size;
+    uint64_t group;
+  };
+  std::vector<Copy> pending_;
+  uint64_t committed_ = 0;
+};
+
+}  // namespace cuda_sim

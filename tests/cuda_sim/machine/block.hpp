@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "tests/cuda_sim/machine/warp.hpp"
+
+namespace cuda_sim {
+
+using Random = std::mt19937_64;
+
+struct Launch {
+  std::shared_ptr<Program> program;
+  const Kernel* kernel;
+  GlobalMemory* memory;
+  Dim3 blocks;
+  Dim3 threads;
+  uint32_t dynamic_shared;
+  std::vector<uint8_t> params;  // Laid out by Kernel::params.
+};
+
+// Runs a launch's thread blocks, one at a time, in the same storage.
+class Block {
+ public:
+  static constexpr int kBarriers = 16;
+
+  struct Barrier {
+    uint32_t expected = 0;  // 0 stands for every thread that has not exited.
+    uint32_t passed = 0;    // Threads that arrived and did not wait.
+    uint32_t voters = 0;
+    uint32_t votes = 0;
+    std::vector<std::function<void(const Barrier&)>> on_release;
+  };
+
+  explicit Block(Launch launch);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  // Throws Error on a fault or a deadlock.
+  void run(uint64_t index, Random& random);
+
+  Launch& launch() { return launch_; }
+  const Layout& shared_layout() const { return shared_layout_; }
+  uint8_t* shared_bytes() { return shared_.data(); }
+  Barrier& barrier(int number) { return barriers_[number]; }
+  ThreadPlace place_of(int warp, int lane) const;
+  // Lets the barrier's threads go if all have arrived.
+  bool try_release(int number);
+
+  std::string describe() const;
+  std::string describe_thread(int warp, int lane) const;
+  std::string describe_line(int line) const;
+
+ private:
+  Launch launch_;
+  Layout shared_layout_;
+  std::vector<uint8_t> shared_;
+  std::vector<std::unique_ptr<Warp>> warps_;
+  std::array<Barrier, kBarriers> barriers_;
+  Dim3 position_{};
+};
+
+}  // namespace cuda_sim

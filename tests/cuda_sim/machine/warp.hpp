@@ -1,0 +1,104 @@
+#pragma once
+
+#include <bit>
+#include <string>
+#include <vector>
+
+#include "tests/cuda_sim/error.hpp"
+#include "tests/cuda_sim/machine/async_copies.hpp"
+#include "tests/cuda_sim/machine/program.hpp"
+
+namespace cuda_sim {
+
+class Block;
+
+// Bits above a value's width are arbitrary, so readers truncate. A predicate is a LaneMask in
+// element 0.
+using Register = std::array<uint64_t, kLanes>;
+
+// A NaN as f32, f16, bf16 and e4m3, and far from any valid index or address.
+inline constexpr uint64_t kRegisterPoison = 0x7FFF7FFF7FFF7FFF;
+
+template <class F>
+[[gnu::always_inline]] inline void for_lanes(LaneMask lanes, F visit) {
+  if (lanes == kAllLanes) {
+    for (int lane = 0; lane < kLanes; ++lane) visit(lane);
+  } else {
+    for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
+  }
+}
+
+enum class Access { kRead, kWrite };
+
+// 32 threads. Lanes that branch apart become separate paths. The path that is earliest in the code
+// runs first, which brings them together again.
+class Warp {
+ public:
+  enum class Outcome { kProgressed, kSpinning, kBlocked };
+
+  Warp(Block& block, int index);
+  void reset();
+  // Runs until every lane has exited, is blocked, or has looped for a long time.
+  Outcome run();
+  void release(int barrier);
+  std::string describe_paths() const;
+
+  Block& block() { return block_; }
+  int index() const { return index_; }
+  LaneMask live() const { return live_; }
+  LaneMask waiting_at(int barrier) const;
+  AsyncCopies& copies(int lane) { return copies_[lane]; }
+
+  Register& reg(Slot slot) { return registers_[slot]; }
+  LaneMask test(Predicate predicate) const {
+    return static_cast<LaneMask>(registers_[predicate.slot][0]) ^ predicate.flip;
+  }
+  void set_predicate(Slot slot, LaneMask lanes, LaneMask value) {
+    registers_[slot][0] = (registers_[slot][0] & ~lanes) | (value & lanes);
+  }
+
+  // The host's copy of the bytes, after every check.
+  uint8_t* memory(Space space, const Address& address, int lane, uint32_t size, uint32_t alignment,
+                  Access access);
+
+  void jump(LaneMask lanes, Label label);
+  void exit(LaneMask lanes);
+  void wait_at(LaneMask lanes, int barrier);
+
+  void require_all_lanes(LaneMask lanes) const;
+  [[noreturn]] void fault(int lane, CUresult code, const std::string& cause) const;
+
+ private:
+  static constexpr int kRunning = -1;
+  static constexpr int kYielded = -2;
+
+  struct Path {
+    uint32_t pc;
+    LaneMask lanes;
+    int state;  // kRunning, kYielded or a barrier's number.
+  };
+
+  void park(Path path);
+  void leave(LaneMask lanes, uint32_t pc, int state);
+  LaneMask awaited(const Path& path) const;
+  bool pass_warp_barriers();
+  bool run_earliest_path();
+  uint64_t fingerprint() const;
+
+  Block& block_;
+  const Kernel& kernel_;
+  int index_;
+  std::vector<Register> registers_;
+  std::vector<uint8_t> local_;
+  std::array<AsyncCopies, kLanes> copies_;
+
+  LaneMask live_ = 0;
+  std::vector<Path> parked_;
+  Path current_{};
+  uint32_t switch_pc_ = 0;  // The current path stops here or later, to let another catch up.
+  int line_ = 0;
+  int loops_left_ = 0;
+  uint64_t last_fingerprint_ = 0;
+};
+
+}  // namespace cuda_sim

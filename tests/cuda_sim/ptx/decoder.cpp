@@ -1,0 +1,165 @@
+#include "tests/cuda_sim/ptx/decoder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "tests/cuda_sim/error.hpp"
+#include "tests/cuda_sim/instructions/table.hpp"
+
+namespace cuda_sim {
+
+Decoder::Decoder(std::string_view opcode, std::vector<Operand> operands, Symbols& symbols, int sm)
+    : opcode_(opcode), operands_(std::move(operands)), symbols_(symbols), sm_(sm) {}
+
+Instruction Decoder::decode() {
+  const Row* row = find_row(opcode_);
+  if (row == nullptr) fail(CUDA_ERROR_INVALID_PTX, "unknown instruction ", opcode_);
+  for (std::string_view rest = opcode_.substr(row->name.size()); !rest.empty();) {
+    const size_t end = std::min(rest.find('.', 1), rest.size());
+    modifiers_.push_back(rest.substr(1, end - 1));
+    rest.remove_prefix(end);
+  }
+  instruction_.action = row->decode(*this);
+  if (!modifiers_.empty()) reject(join("unknown modifier .", modifiers_[0]));
+  if (has_operand()) reject("too many operands");
+  return std::move(instruction_);
+}
+
+void Decoder::reject(std::string_view reason) const {
+  fail(CUDA_ERROR_INVALID_PTX, reason, " in ", opcode_);
+}
+
+bool Decoder::take(std::string_view modifier) {
+  const auto found = std::ranges::find(modifiers_, modifier);
+  if (found == modifiers_.end()) return false;
+  modifiers_.erase(found);
+  return true;
+}
+
+int Decoder::take_any(Names names) {
+  int position = 0;
+  for (const std::string_view name : names) {
+    if (take(name)) return position;
+    ++position;
+  }
+  return kAbsent;
+}
+
+int Decoder::require_any(Names names) {
+  const int position = take_any(names);
+  if (position == kAbsent)
+    reject(join("unknown form, with no modifier like .", *names.begin(), ","));
+  return position;
+}
+
+Type Decoder::type() {
+  for (const std::string_view modifier : modifiers_) {
+    if (const Type* type = find_type(modifier)) {
+      take(type->name);
+      return last_type_ = *type;
+    }
+  }
+  reject("unknown or missing type");
+}
+
+Space Decoder::space() {
+  constexpr std::array kSpaces{Space::kGlobal, Space::kShared, Space::kShared, Space::kLocal,
+                               Space::kConst,  Space::kParam,  Space::kParam};
+  const int position =
+      take_any({"global", "shared", "shared::cta", "local", "const", "param", "param::entry"});
+  return position == kAbsent ? Space::kGeneric : kSpaces[position];
+}
+
+void Decoder::require_sm(int sm) const {
+  if (sm_ < sm) reject(join("the target is sm_", sm_, ", but sm_", sm, " is needed"));
+}
+
+const Operand& Decoder::next_operand() {
+  if (!has_operand()) reject("too few operands");
+  return operands_[next_operand_++];
+}
+
+const std::vector<Term>& Decoder::next_terms(size_t count) {
+  const Operand& operand = next_operand();
+  if (operand.kind == Operand::Kind::kAddress) reject("an unexpected address");
+  if (count != 0 && operand.terms.size() != count) {
+    reject(join("operand ", next_operand_, " has ", operand.terms.size(), " parts, not ", count));
+  }
+  return operand.terms;
+}
+
+bool Decoder::next_is_vector() const {
+  return has_operand() && operands_[next_operand_].kind == Operand::Kind::kVector;
+}
+
+bool Decoder::next_is_predicate() {
+  if (!has_operand()) return false;
+  const Term& term = operands_[next_operand_].terms[0];
+  return !term.name.empty() && symbols_.value(term.name).bits == 1;
+}
+
+std::vector<Slot> Decoder::dests(size_t count) {
+  std::vector<Slot> slots;
+  for (const Term& term : next_terms(count)) {
+    if (term.name == "_") {
+      slots.push_back(kSinkSlot);
+      continue;
+    }
+    const Symbols::Value value = term.name.empty() ? Symbols::Value{} : symbols_.value(term.name);
+    if (!value.writable) reject("a destination that is not a register");
+    slots.push_back(value.slot);
+  }
+  return slots;
+}
+
+std::vector<Slot> Decoder::sources(size_t count) {
+  std::vector<Slot> slots;
+  for (const Term& term : next_terms(count)) {
+    if (term.negated) reject("an unexpected `!`");
+    slots.push_back(term.name.empty() ? symbols_.constant(term.literal_as(last_type_))
+                                      : symbols_.value(term.name, term.value).slot);
+  }
+  return slots;
+}
+
+Slot Decoder::dest() { return dests(1)[0]; }
+
+Slot Decoder::source() { return sources(1)[0]; }
+
+Predicate Decoder::predicate() {
+  const Term& term = next_terms(1)[0];
+  if (term.name.empty()) return {kOnesSlot, term.value != 0 ? 0 : kAllLanes};
+  const Symbols::Value value = symbols_.value(term.name);
+  if (value.bits != 1) reject(join(term.name, " is not a predicate"));
+  return {value.slot, term.negated ? kAllLanes : 0};
+}
+
+Address Decoder::address() {
+  const Operand& operand = next_operand();
+  if (operand.kind != Operand::Kind::kAddress || operand.terms.size() != 1) {
+    reject("a missing address");
+  }
+  const Term& term = operand.terms[0];
+  if (term.name.empty()) return {symbols_.constant(0), term.value, low_bits(64)};
+  const Symbols::Value base = symbols_.value(term.name);
+  return {base.slot, term.value, low_bits(base.bits)};
+}
+
+uint64_t Decoder::literal() {
+  const Term& term = next_terms(1)[0];
+  if (!term.name.empty()) reject(join(term.name, " is not a literal"));
+  return term.value;
+}
+
+Label Decoder::label() { return symbols_.label(next_terms(1)[0].name); }
+
+std::vector<Label> Decoder::branch_targets() {
+  return symbols_.branch_targets(next_terms(1)[0].name);
+}
+
+void Decoder::meet(Meeting meeting, Slot members) {
+  instruction_.meeting = meeting;
+  instruction_.members = members;
+}
+
+}  // namespace cuda_sim

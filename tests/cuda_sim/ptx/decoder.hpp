@@ -1,0 +1,64 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+#include <vector>
+
+#include "tests/cuda_sim/ptx/operand.hpp"
+#include "tests/cuda_sim/ptx/symbols.hpp"
+
+namespace cuda_sim {
+
+// One instruction's text, for its decode function to take apart. Modifiers are taken by name, and
+// types and operands from left to right. Whatever is left over makes the module fail to load.
+class Decoder {
+ public:
+  using Names = std::initializer_list<std::string_view>;
+  static constexpr int kAbsent = -1;
+
+  Decoder(std::string_view opcode, std::vector<Operand> operands, Symbols& symbols, int sm);
+  Instruction decode();
+
+  bool take(std::string_view modifier);
+  // The position in `names` of the one that is present.
+  int take_any(Names names);
+  int require_any(Names names);
+  void require(std::string_view modifier) { require_any({modifier}); }
+  Type type();
+  // kGeneric if none is named.
+  Space space();
+  void require_sm(int sm) const;
+  [[noreturn]] void reject(std::string_view reason) const;
+
+  bool has_operand() const { return next_operand_ < operands_.size(); }
+  bool next_is_vector() const;
+  bool next_is_predicate();
+  Slot dest();
+  Slot source();
+  // A vector, a scalar or `a|p`. A count of 0 accepts any.
+  std::vector<Slot> dests(size_t count = 0);
+  std::vector<Slot> sources(size_t count = 0);
+  Predicate predicate();
+  Address address();
+  uint64_t literal();
+  Label label();
+  std::vector<Label> branch_targets();
+
+  // The instruction waits until the lanes in `members` that have not exited are there.
+  void meet(Meeting meeting, Slot members = kOnesSlot);
+
+ private:
+  const Operand& next_operand();
+  const std::vector<Term>& next_terms(size_t count);
+
+  std::string_view opcode_;
+  std::vector<std::string_view> modifiers_;
+  std::vector<Operand> operands_;
+  size_t next_operand_ = 0;
+  Symbols& symbols_;
+  int sm_;
+  Type last_type_{"b32", 32};
+  Instruction instruction_;
+};
+
+}  // namespace cuda_sim
