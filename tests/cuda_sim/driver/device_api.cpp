@@ -64,6 +64,12 @@ CUresult cuInit(unsigned flags) {
 
 CUresult cuDriverGetVersion(int* version) { return cuda_sim::read_driver_version(version); }
 
+// NVRTC 13 opens libcuda.so.1 to use the driver's compile cache, and crashes if this is missing.
+CUresult cuGetExportTable(const void** table, const CUuuid*) {
+  if (table != nullptr) *table = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDeviceGetCount(int* count) {
   return enter(__func__, [&](Driver& driver) { required(count) = driver.contexts.size(); });
 }
