@@ -74,7 +74,8 @@ std::vector<Milestone> Context::implicit_waits(Stream& stream) {
   bool captured = false;
   for (const auto& other : streams) {
     if (other == legacy_stream || !other->blocking) continue;
-    if (other->capture) captured = other->capture->invalidated = true;
+    std::optional<Capture>& capture = other->capture;
+    if (capture) captured = capture->invalidated = true;
     if (!other->queue.empty()) waits.push_back(other->end());
   }
   if (captured) {

@@ -1,4 +1,4 @@
-// Float arithmetic, rounded to nearest, with subnormals. A mul and an add with no .rn stay
+// Float arithmetic, with subnormals. A mul and an add with no .rn stay
 // separate here, though ptxas may fuse them.
 
 #include <cmath>
@@ -28,15 +28,7 @@ Action elementwise(Decoder& d, const Type& type, F compute) {
   });
 }
 
-// A double has over twice the bits of a 16-bit float, so rounding one of these operations first
-// to double changes nothing.
-template <class Op>
-Action arithmetic(Decoder& d) {
-  d.take("rn");
-  return elementwise<2>(d, d.type(), Op{});
-}
-
-// a * b is exact for 16-bit floats. The sum is rounded to odd, so that it can be rounded again.
+// a * b is exact up to f32. The sum is rounded to odd, so that it can be rounded again.
 double fma_to_odd(double a, double b, double c) {
   const double product = a * b;
   const double sum = product + c;
@@ -46,8 +38,43 @@ double fma_to_odd(double a, double b, double c) {
   return std::nextafter(sum, error > 0 ? HUGE_VAL : -HUGE_VAL);
 }
 
+// Rounds a * b + c in a direction. Rounding down mirrors rounding up, which gives an exact zero its
+// minus sign.
+uint64_t directed_fma(Rounding rounding, double a, double b, double c) {
+  const double sum = rounding == Rounding::kDown ? -fma_to_odd(-a, b, -c) : fma_to_odd(a, b, c);
+  return kF32.encode(sum, rounding);
+}
+
+// Only f32 may round in a direction. In that case this takes the type too.
+Rounding take_rounding(Decoder& d) {
+  const auto rounding = static_cast<Rounding>(std::max(d.take_any({"rn", "rz", "rm", "rp"}), 0));
+  if (rounding != Rounding::kNearestEven && d.type().format != &kF32) d.reject("unknown rounding");
+  return rounding;
+}
+
+// A double has over twice the bits of a 16-bit float, so rounding one of these operations first
+// to double changes nothing.
+template <class Op, int kSign>
+Action add(Decoder& d) {
+  const Rounding rounding = take_rounding(d);
+  if (rounding == Rounding::kNearestEven) return elementwise<2>(d, d.type(), Op{});
+  return lanewise<2>(d, [=](uint64_t a, uint64_t b) {
+    return directed_fma(rounding, as_f32(b), kSign, as_f32(a));
+  });
+}
+
+Action mul(Decoder& d) {
+  const Rounding rounding = take_rounding(d);
+  if (rounding == Rounding::kNearestEven) return elementwise<2>(d, d.type(), std::multiplies<>{});
+  return lanewise<2>(d, [=](uint64_t a, uint64_t b) {
+    return kF32.encode(double{as_f32(a)} * as_f32(b), rounding);
+  });
+}
+
 Action fma(Decoder& d) {
-  d.require("rn");
+  if (const Rounding rounding = take_rounding(d); rounding != Rounding::kNearestEven) {
+    return lanewise<3>(d, [=](auto... x) { return directed_fma(rounding, as_f32(x)...); });
+  }
   const Type type = d.type();
   if (type.bits == 16) {
     return elementwise<3>(
@@ -102,9 +129,9 @@ Action copysign(Decoder& d) {
 
 std::span<const Row> float_rows() {
   static constexpr auto kRows = std::to_array<Row>({
-      {"add", arithmetic<std::plus<>>, Row::kFloat},
-      {"sub", arithmetic<std::minus<>>, Row::kFloat},
-      {"mul", arithmetic<std::multiplies<>>, Row::kFloat},
+      {"add", add<std::plus<>, 1>, Row::kFloat},
+      {"sub", add<std::minus<>, -1>, Row::kFloat},
+      {"mul", mul, Row::kFloat},
       {"fma", fma, Row::kFloat},
       {"div", div, Row::kFloat},
       {"rcp", rcp, Row::kFloat},

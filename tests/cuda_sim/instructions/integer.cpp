@@ -28,6 +28,13 @@ Action extreme(Decoder& d) {
       d, [=](uint64_t a, uint64_t b) { return (widen.rank(a) > widen.rank(b)) == kMax ? a : b; });
 }
 
+Action sad(Decoder& d) {
+  const Widen widen(integer_type(d));
+  return lanewise<3>(d, [=](uint64_t a, uint64_t b, uint64_t c) {
+    return c + (widen.rank(a) < widen.rank(b) ? b - a : a - b);
+  });
+}
+
 uint64_t high_half(uint64_t a, uint64_t b, bool is_signed) {
   const auto high = static_cast<uint64_t>(static_cast<__uint128_t>(a) * b >> 64);
   return is_signed ? high - (a >> 63) * b - (b >> 63) * a : high;
@@ -81,6 +88,7 @@ std::span<const Row> integer_rows() {
       {"sub", wrapping<std::minus<>>},
       {"neg", neg},
       {"abs", abs},
+      {"sad", sad},
       {"min", extreme<false>},
       {"max", extreme<true>},
       {"mul", multiply<2>},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfenv>
 #include <cmath>
 #include <functional>
 #include <random>
@@ -157,6 +158,7 @@ TEST_F(SimArithmetic, IntegersMatchTheHost) {
       SAME(S64(a) / 1000003),
       SAME(a % 1000003),
       SAME(S16(a) / 5),
+      CASE("__sad(a, b, c)", U32(std::abs(S64(int(a)) - int(b)) + c)),
       SAME(int(a) < int(b) ? int(a) : int(b)),
       SAME(U32(a) > U32(b) ? U32(a) : U32(b)),
       SAME(S16(a) < 0 ? -S16(a) : S16(a)),
@@ -225,6 +227,46 @@ TEST_F(SimArithmetic, F32MatchesTheHostWithOneNan) {
       CASE("__float2uint_ru(f32(a))",
            f32(a) > 0 ? U32(std::min<double>(std::ceil(f32(a)), UINT32_MAX)) : 0),
   });
+}
+
+U32 host_fma(int rounding, U32 a, U32 b, U32 c) {
+  std::fesetround(rounding);
+  const volatile float first = f32(a);  // Keeps the operation between the two calls.
+  const volatile float result = std::fmaf(first, f32(b), f32(c));
+  std::fesetround(FE_TONEAREST);
+  return bits(result);
+}
+
+TEST_F(SimArithmetic, DirectedRoundingMatchesTheHost) {
+  expect_agreement({
+      SAME(bits(roundf(f32(a)))),
+      CASE("bits(__fadd_rz(f32(a), f32(b)))", host_fma(FE_TOWARDZERO, a, bits(1), b)),
+      CASE("bits(__fsub_rd(f32(a), f32(b)))", host_fma(FE_DOWNWARD, b, bits(-1), a)),
+      CASE("bits(__fmul_ru(f32(a), f32(b)))", host_fma(FE_UPWARD, a, b, 0x80000000)),
+      CASE("bits(__fmaf_rd(f32(a), f32(b), f32(c)))", host_fma(FE_DOWNWARD, a, b, c)),
+  });
+}
+
+TEST_F(SimArithmetic, TheCallersRoundingModeDoesNotReachAKernel) {
+  const CUdeviceptr sum = upload<float>({1});
+  check(launch(load("KERNEL k(float* p) { *p += 1e-20f; }"), {.threads = 1}, sum));
+  std::fesetround(FE_UPWARD);
+  cuCtxSynchronize();
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(download<float>(sum, 1)[0], 1);
+}
+
+TEST_F(SimArithmetic, E2m1RoundsTiesToEvenAndSaturates) {
+  use(120);
+  const CUdeviceptr values = upload<float>({0.25, 0.3, 0.75, -1.25, 2.5, 3.5, -5.1, 100});
+  CUfunction kernel = load(R"(KERNEL k(float2* p) {
+    p += threadIdx.x;
+    asm("{ .reg .b8 q; .reg .b32 h; .reg .b16 x, y; cvt.rn.satfinite.e2m1x2.f32 q, %1, %0;"
+        "cvt.rn.f16x2.e2m1x2 h, q; mov.b32 {x, y}, h; cvt.f32.f16 %0, x; cvt.f32.f16 %1, y; }"
+        : "+f"(p->x), "+f"(p->y)); })");
+  check(launch(kernel, {.threads = 4}, values));
+  EXPECT_THAT(download<float>(values, 8), testing::ElementsAre(0, 0.5, 1, -1, 2, 4, -6, 6));
 }
 
 TEST_F(SimArithmetic, ConversionsGiveTheNearestValue) {

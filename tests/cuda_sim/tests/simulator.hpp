@@ -26,7 +26,7 @@ struct Shape {
 
 template <class... Args>
 CUresult launch(CUfunction kernel, const Shape& shape, Args... args) {
-  std::array<void*, sizeof...(Args)> params{&args...};
+  std::array<void*, sizeof...(Args)> params{static_cast<void*>(&args)...};
   return cuLaunchKernel(kernel, shape.blocks, 1, 1, shape.threads, 1, 1, shape.shared, shape.stream,
                         params.data(), nullptr);
 }

@@ -112,6 +112,15 @@ TEST_F(SimWarp, SwitchesTablesAndLocalArraysWork) {
          });
 }
 
+TEST_F(SimWarp, AnIndexedBranchSplitsTheLanes) {
+  expect(R"(int r = 0;
+            asm volatile("{ list: .branchtargets two, one, none; brx.idx %1, list;"
+                         "two: add.s32 %0, %0, 1; one: add.s32 %0, %0, 1; none: }"
+                         : "+r"(r) : "r"(t % 3));
+            return __shfl_xor_sync(~0u, r, 1);)",
+         [](int t) { return 2 - (t ^ 1) % 3; });
+}
+
 TEST_F(SimWarp, ATransposedLdmatrixGivesColumns) {
   expect(R"(if (t < 64) ((short*)s)[t] = t;
             __syncthreads();
