@@ -2,18 +2,43 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
-list(FILTER sources EXCLUDE REGEX allocation_test)
-add_executable(blockjit-tests ${sources})
-target_link_libraries(blockjit-tests PRIVATE
-  blockjit_static GTest::gmock_main rapidcheck nlohmann_json::nlohmann_json)
-target_compile_definitions(blockjit-tests PRIVATE
-  BLOCKJIT_SANITIZE="${BLOCKJIT_SANITIZE}" BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
-add_dependencies(blockjit-tests blockjit_command run_layer)
 # The tests' own code is not worth optimizing, but making their data is.
-list(FILTER sources INCLUDE REGEX "_test.cpp$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp conformance/*_test.cpp gpu/*_test.cpp)
+set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)
+
+# The cases that every device must pass, and what all tests share.
+file(GLOB sources CONFIGURE_DEPENDS conformance/*.cpp support/*.cpp)
+add_library(blockjit_conformance OBJECT ${sources})
+target_link_libraries(blockjit_conformance PUBLIC
+  blockjit_static GTest::gmock rapidcheck nlohmann_json::nlohmann_json)
+target_compile_definitions(blockjit_conformance PUBLIC BLOCKJIT_SANITIZE="${BLOCKJIT_SANITIZE}")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/(allocation|cuda_[a-z]+)_test\\.cpp$")
+add_executable(blockjit-tests ${sources})
+target_link_libraries(blockjit-tests PRIVATE blockjit_conformance GTest::gmock_main)
+set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
+  BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
+add_dependencies(blockjit-tests blockjit_command run_layer)
 gtest_discover_tests(blockjit-tests DISCOVERY_MODE PRE_TEST)
+
+if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
+  add_subdirectory(cuda_sim)
+  add_library(old-nvrtc MODULE gpu/old_nvrtc.cpp)
+  target_sources(blockjit-tests PRIVATE cuda_code_test.cpp cuda_setup_test.cpp)
+  add_dependencies(blockjit-tests blockjit-cuda-sim old-nvrtc)
+
+  file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)
+  add_executable(blockjit-gpu-tests ${sources} gpu/gpu_places.cpp gpu/mirror.cpp)
+  target_link_libraries(blockjit-gpu-tests PRIVATE blockjit_conformance blockjit_cuda)
+  add_dependencies(blockjit-gpu-tests blockjit_command blockjit-cuda-sim)
+  # sm_80 has no FP8 instruction, and sm_89 has them all.
+  set_property(TARGET blockjit-gpu-tests PROPERTY CROSSCOMPILING_EMULATOR ${CMAKE_COMMAND} -E env
+    LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/cuda_sim CUDA_SIM_DEVICES=80,89)
+  gtest_discover_tests(blockjit-gpu-tests DISCOVERY_MODE PRE_TEST TEST_PREFIX Simulated/)
+  add_test(NAME RealGpus.PassEveryTest COMMAND $<TARGET_FILE:blockjit-gpu-tests>)
+  set_tests_properties(RealGpus.PassEveryTest PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 7200)
+endif()
 
 # Sanitizers replace malloc themselves, and add libraries to what is installed.
 if(NOT BLOCKJIT_SANITIZE)
@@ -31,8 +56,4 @@ if(NOT BLOCKJIT_SANITIZE)
   add_test(NAME Install.AnOutsideProjectBuildsTheExamples
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples)
   add_test(NAME Demo.Runs COMMAND blockjit-demo)
-endif()
-
-if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
-  add_subdirectory(cuda_sim)
 endif()

@@ -19,13 +19,13 @@ template <typename Fields, typename Output>
 testing::AssertionResult all_targets_agree(const Fields& spec, const Output& output) {
   using Handle = decltype(shared_runtime().compile(spec));
   const std::vector<GuardedMatrix> expected = output(static_cast<const Handle*>(nullptr));
-  for (const Target target : runnable_targets()) {
-    const Handle kernel = runtime_for(target).compile(spec);
+  for (const Place& place : places()) {
+    const Handle kernel = place.compile(spec);
     const std::vector<GuardedMatrix> actual = output(&kernel);
     for (std::size_t i = 0; i < expected.size(); ++i) {
       const std::string difference = actual[i].difference_from(expected[i]);
       if (difference.empty()) continue;
-      return testing::AssertionFailure() << to_string(spec) << " on " << target.name()
+      return testing::AssertionFailure() << to_string(spec) << " on " << kernel.target().name()
                                          << ", output " << i << ": " << difference;
     }
   }
@@ -48,7 +48,7 @@ testing::AssertionResult quantizes_right(const QuantizeSpec& spec, const Guarded
     if (has_global_scale(spec.out)) {
       (options.global_scale ? args.encode_scale : args.computed_encode_scale) = global.vector();
     }
-    kernel != nullptr ? (*kernel)(args) : reference::quantize(spec, args);
+    kernel != nullptr ? invoke(*kernel, args) : reference::quantize(spec, args);
     return std::vector{out.values, out.scales, global};
   });
 }
@@ -64,7 +64,7 @@ testing::AssertionResult dequantizes_right(const DequantizeSpec& spec, const Tes
         .out = out.view(),
         .decode_scale = has_global_scale(spec.in) ? global.vector() : TensorView(),
         .executor = options.executor};
-    kernel != nullptr ? (*kernel)(args) : reference::dequantize(spec, args);
+    kernel != nullptr ? invoke(*kernel, args) : reference::dequantize(spec, args);
     return std::vector{out};
   });
 }
@@ -78,7 +78,7 @@ testing::AssertionResult relayouts_right(const RelayoutSpec& spec, const TestOpe
                             .out = out.operand().scales(),
                             .m = m,
                             .executor = options.executor};
-    kernel != nullptr ? (*kernel)(args) : reference::relayout(spec, args, m, 1);
+    kernel != nullptr ? invoke(*kernel, args) : reference::relayout(spec, args, m, 1);
     return std::vector{out.scales};
   });
 }

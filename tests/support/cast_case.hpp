@@ -16,7 +16,7 @@ struct CastOptions {
   Executor* executor = &Executor::this_thread();
 };
 
-// Each of these runs its op on every target, into dirty and guarded memory. Every byte, in the
+// Each of these runs its op in every place, into dirty and guarded memory. Every byte, in the
 // outputs and between their elements, must be the reference's.
 
 testing::AssertionResult quantizes_right(const QuantizeSpec& spec, const GuardedMatrix& in,

@@ -12,6 +12,7 @@
 #include "codegen/sizes.hpp"
 #include "tests/support/guarded.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/places.hpp"
 
 namespace blockjit::test {
 
@@ -52,7 +53,8 @@ inline std::int64_t fitted(std::int64_t k, const Format& format) {
 }
 
 inline Spacing any_spacing() {
-  return one_of<Spacing>({Spacing::dense, static_cast<Spacing>(between(1, 4))});
+  return one_of<Spacing>(
+      {Spacing::dense, Spacing::aligned_rows, static_cast<Spacing>(between(2, 5))});
 }
 
 inline std::string current_case;
@@ -69,7 +71,8 @@ inline void need(const testing::AssertionResult& result) {
 }
 
 inline bool holds(void (*property)()) {
-  ::setenv("RC_PARAMS", full_run() ? "seed=1 max_success=5000" : "seed=1 max_success=500", 0);
+  const int cases = (places().back().device.is_cuda() ? 60 : 500) * (full_run() ? 10 : 1);
+  ::setenv("RC_PARAMS", ("seed=1 max_success=" + std::to_string(cases)).c_str(), 0);
   const auto previous = std::signal(SIGSEGV, [](int signal) {
     if (::write(STDERR_FILENO, current_case.data(), current_case.size()) < 0) ::_exit(1);
     std::signal(signal, SIG_DFL);

@@ -45,12 +45,6 @@ RuntimeOptions isolated_options() {
           .log_level = LogLevel::warn};
 }
 
-std::vector<Target> runnable_targets() {
-  std::vector<Target> targets = Target::all();
-  std::erase_if(targets, std::not_fn(host_runs));
-  return targets;
-}
-
 Runtime& runtime_for(Target target) {
   static std::mutex mutex;
   static std::map<std::string_view, Runtime> runtimes;
@@ -60,17 +54,23 @@ Runtime& runtime_for(Target target) {
   return runtimes.try_emplace(target.name(), options).first->second;
 }
 
-Runtime& shared_runtime() { return runtime_for(runnable_targets().back()); }
+Runtime& shared_runtime() { return runtime_for(host_target({})); }
+
+bool can_pack(const GemmKernel& kernel) {
+  return !kernel.device().is_cuda() && kernel.spec().b.element() == e4m3;
+}
+
+double sum_tolerance() { return places().back().device.is_cuda() && !is_simulated() ? 1e-3 : 1e-5; }
 
 GemmSpec parse_gemm(std::string_view text) { return Spec::parse(text).gemm(); }
 
 std::vector<GemmKernel> every_variant(GemmSpec spec) {
   std::vector<GemmKernel> kernels;
-  for (const Target target : runnable_targets()) {
+  for (const Place& place : places()) {
     spec.variant = "";
-    for (const std::string& name : runtime_for(target).variants(spec)) {
+    for (const std::string& name : place.variants(spec)) {
       spec.variant = name;
-      kernels.push_back(runtime_for(target).compile(spec));
+      kernels.push_back(place.compile(spec));
     }
   }
   return kernels;
@@ -140,7 +140,7 @@ void GemmCase::run(const GemmKernel& kernel, Weights weights, Executor* executor
   call.executor = executor;
 
   std::optional<GuardedBytes> memory;
-  if (weights == Weights::packed && spec.b.element() == e4m3) {
+  if (weights == Weights::packed) {
     const Runtime& runtime = runtime_for(kernel.target());
     const auto bytes =
         memory.emplace(runtime.packed_bytes(b.values.view()), options_.flush).bytes();
@@ -148,7 +148,7 @@ void GemmCase::run(const GemmKernel& kernel, Weights weights, Executor* executor
               call.b.scales()};
   }
   out.erase();
-  kernel(call);
+  invoke(kernel, call);
 }
 
 testing::AssertionResult GemmCase::is_right(std::int64_t most) const {
@@ -156,7 +156,8 @@ testing::AssertionResult GemmCase::is_right(std::int64_t most) const {
   const auto cols = reference::sample(spec.n, most);
   const double error = reference::relative_error(reference::read(out.view(), rows, cols),
                                                  reference::gemm(spec, args(), rows, cols));
-  if (error <= reference::tolerance(spec.out)) return testing::AssertionSuccess();
+  const double rounding = reference::tolerance(spec.out) - reference::tolerance(f32);
+  if (error <= sum_tolerance() + rounding) return testing::AssertionSuccess();
   return testing::AssertionFailure()
          << to_string(spec) << " at M=" << m << " has an error of " << error;
 }

@@ -12,6 +12,7 @@
 
 #include "codegen/sizes.hpp"
 #include "tests/support/guarded.hpp"
+#include "tests/support/places.hpp"
 
 namespace blockjit::test {
 
@@ -19,12 +20,16 @@ namespace blockjit::test {
 RuntimeOptions isolated_options();
 Runtime& shared_runtime();
 
-std::vector<Target> runnable_targets();
 Runtime& runtime_for(Target target);
+
+bool can_pack(const GemmKernel& kernel);
+
+/// The relative error that sums may have. Real tensor cores keep fewer bits than f32.
+double sum_tolerance();
 
 GemmSpec parse_gemm(std::string_view text);
 
-/// A handle for each variant of `spec`, on each target.
+/// A handle for each variant of `spec`, in each place.
 std::vector<GemmKernel> every_variant(GemmSpec spec);
 
 /// A matrix and its scales.
@@ -70,8 +75,7 @@ class GemmCase {
   /// With the weights in place, and no workspace.
   [[nodiscard]] GemmArgs args() const;
 
-  /// Erases the output and calls `kernel`, with a guarded and poisoned workspace. FP4 weights
-  /// are always in place.
+  /// Erases the output and calls `kernel`, with a guarded and poisoned workspace.
   void run(const GemmKernel& kernel, Weights weights,
            Executor* executor = &Executor::this_thread());
 

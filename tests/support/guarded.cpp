@@ -18,6 +18,7 @@ constexpr std::int64_t kPage = 4096;
 constexpr std::byte kPoison{0xFF};
 
 Dims strides_of(DType type, std::int64_t rows, std::int64_t cols, Spacing spacing) {
+  if (spacing == Spacing::aligned_rows) return {round_up(cols, 32) + 32, 1};
   if (type == e2m1 && spacing != Spacing::dense && spacing != Spacing::reversed)
     return {cols + 14, 1};
   if (spacing == Spacing::padded_rows) return {cols + 13, 1};

@@ -32,7 +32,7 @@ class GuardedBytes {
 };
 
 /// How a matrix's elements are spaced.
-enum class Spacing { dense, padded_rows, transposed, spread, reversed };
+enum class Spacing { dense, aligned_rows, padded_rows, transposed, spread, reversed };
 
 /// A matrix in guarded memory, which its copies share. FP4 is padded where it cannot be spread.
 class GuardedMatrix {

@@ -48,12 +48,12 @@ TEST(Dequantize, EveryCodeIsRightUnderEveryF16AndBf16Scale) {
 TEST(Dequantize, SubnormalsSurviveAndOverflowIsInfinite) {
   const std::array<std::uint8_t, 3> codes{0x38, 0xFE, 0x7F};  // 1, -448 and NaN.
   const std::array<std::uint8_t, 3> scales{0, 254, 127};
-  for (const Target target : runnable_targets()) {
+  for (const Place& place : places()) {
     std::array<std::uint16_t, 3> out{};
-    runtime_for(target).compile(DequantizeSpec{.k = 1, .in = mxfp8, .out = bf16})(
-        {.in = {TensorView(codes.data(), e4m3, {3, 1}), TensorView(scales.data(), e8m0, {3, 1})},
-         .out = TensorView(out.data(), bf16, {3, 1})});
-    EXPECT_THAT(out, testing::ElementsAre(0x0040, 0xFF80, 0x7FFF)) << target.name();
+    invoke(place.compile(DequantizeSpec{.k = 1, .in = mxfp8, .out = bf16}),
+           {.in = {TensorView(codes.data(), e4m3, {3, 1}), TensorView(scales.data(), e8m0, {3, 1})},
+            .out = TensorView(out.data(), bf16, {3, 1})});
+    EXPECT_THAT(out, testing::ElementsAre(0x0040, 0xFF80, 0x7FFF));
   }
 }
 

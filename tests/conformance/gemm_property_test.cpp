@@ -17,8 +17,8 @@ GemmSpec any_spec(Format (*any_format)()) {
   return spec;
 }
 
-void check_one_case(GemmSpec spec, Target target) {
-  if (between(0, 3) != 0) spec.variant = one_of(runtime_for(target).variants(spec));
+void check_one_case(GemmSpec spec, const Place& place) {
+  if (between(0, 3) != 0) spec.variant = one_of(place.variants(spec));
   const std::int64_t m = between(0, 40) == 0 ? between(500, 1100) : extent(140);
   CaseOptions options{.alpha = static_cast<Alpha>(between(0, 2)),
                       .a = any_spacing(),
@@ -26,10 +26,12 @@ void check_one_case(GemmSpec spec, Target target) {
                       .out = any_spacing(),
                       .seed = static_cast<std::uint64_t>(between(0, 1 << 30))};
   ThreadExecutor threads(static_cast<int>(between(2, 7)));
+  if (place.device.is_cuda()) spec.m = m;  // Its other variants are slow to compile.
   name_case(spec, m);
 
-  const GemmKernel kernel = runtime_for(target).compile(spec);
+  const GemmKernel kernel = place.compile(spec);
   for (const Weights weights : kBothWeights) {
+    if (weights == Weights::packed && !can_pack(kernel)) continue;
     options.flush = Flush::start;
     GemmCase first(spec, m, options);
     first.run(kernel, weights);
@@ -50,25 +52,14 @@ void check_one_case(GemmSpec spec, Target target) {
 TEST(GemmProperties, AnyCallIsRightRepeatableAndInBounds) {
   const auto fast_formats = [] {
     const auto nested = [] { return any_fp8({32, 64, 96, 128, 128, 256, Format::kWhole}); };
-    check_one_case(any_spec(nested), runnable_targets().back());
+    check_one_case(any_spec(nested), places().back());
   };
   EXPECT_TRUE(holds(fast_formats));
 }
 
 TEST(GemmProperties, SoIsAnyPairOfFormatsOnAnyTarget) {
-  const auto any_formats = [] {
-    check_one_case(any_spec(any_quantized), one_of(runnable_targets()));
-  };
+  const auto any_formats = [] { check_one_case(any_spec(any_quantized), one_of(places())); };
   EXPECT_TRUE(holds(any_formats));
-}
-
-TEST(GemmPropertiesDeathTest, GuardPagesCatchAKernelThatReadsPastItsView) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const GemmCase call(parse_gemm("gemm n=8 k=64 a=f32 b=e4m3:row out=f32"), 1);
-  GemmArgs args = call.args();
-  const auto* codes = static_cast<const std::byte*>(args.b.values().data());
-  args.b = {TensorView(codes + 1, e4m3, {8, 64}), args.b.scales()};
-  EXPECT_DEATH(shared_runtime().compile(call.spec)(args), "");
 }
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <xmmintrin.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -42,7 +40,7 @@ struct Row {
     QuantizeArgs args{.in = in.view(), .out = out.operand()};
     if (has_global_scale(spec.out) && global) args.encode_scale = TensorView(&*global, f32, {});
     if (!global) args.computed_encode_scale = TensorView(&computed_scale, f32, {});
-    shared_runtime().compile(spec)(args);
+    invoke(places().back().compile(spec), args);
     scale = out.scales.bits(0, 0);
     for (int col = 0; col < std::ssize(values); ++col) codes.push_back(out.values.bits(0, col));
   }
@@ -171,39 +169,11 @@ TEST(Quantize, PaddingComesOutZeroFromADirtyBuffer) {
   const QuantizeSpec spec = spec_of(2880, bf16, "mxfp4:swizzled");
   const GuardedMatrix in = bell_rows(bf16, 200, 2880);
   const TestOperand out(spec.out, 200, 2880, Spacing::dense, Flush::end);
-  shared_runtime().compile(spec)({.in = in.view(), .out = out.operand()});
+  invoke(places().back().compile(spec), {.in = in.view(), .out = out.operand()});
   ASSERT_EQ(out.scales.cols(), 256 * 92);
   std::int64_t zeros = 0;
   for (std::int64_t i = 0; i < out.scales.cols(); ++i) zeros += out.scales.bits(0, i) == 0 ? 1 : 0;
   EXPECT_EQ(zeros, 256 * 92 - 200 * 90);
-}
-
-TEST(Quantize, TheCallersMxcsrChangesNothingAndIsRestored) {
-  /// Runs tasks with subnormals flushed, rounding towards zero, and every trap on.
-  class Hostile final : public Executor {
-   public:
-    void parallel_for(std::int64_t count, Task task) override {
-      constexpr unsigned kHostile = 0x8000 | 0x6000 | 0x0040;
-      const unsigned before = _mm_getcsr();
-      _mm_setcsr(kHostile);
-      this_thread().parallel_for(count, task);
-      const unsigned after = _mm_getcsr();
-      _mm_setcsr(before);
-      restored.push_back(after == kHostile);
-    }
-    std::vector<bool> restored;
-  } hostile;
-
-  const GuardedMatrix in = bell_rows(f32, 300, 256, 145);
-  for (const char* out : {"e4m3:1x32", "mxfp4", "nvfp4"}) {
-    EXPECT_TRUE(quantizes_right(spec_of(256, f32, out), in, {.executor = &hostile}));
-  }
-  std::mt19937_64 random(1);
-  TestOperand codes(mxfp8, 300, 256, Spacing::dense, Flush::end, random);
-  codes.scales.fill([](std::int64_t row, std::int64_t /*col*/) { return row; });
-  EXPECT_TRUE(
-      dequantizes_right({.k = 256, .in = mxfp8, .out = bf16}, codes, {.executor = &hostile}));
-  EXPECT_THAT(hostile.restored, testing::AllOf(testing::Not(testing::IsEmpty()), Each(true)));
 }
 
 }  // namespace

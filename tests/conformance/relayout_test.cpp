@@ -10,7 +10,7 @@ namespace {
 using Bytes = std::vector<std::uint8_t>;
 
 RelayoutKernel kernel_for(const std::string& keys) {
-  return shared_runtime().compile(Spec::parse("relayout " + keys).relayout());
+  return places().back().compile(Spec::parse("relayout " + keys).relayout());
 }
 
 Bytes counting(std::size_t size) {
@@ -22,7 +22,8 @@ Bytes counting(std::size_t size) {
 TEST(Relayout, SwizzlingPutsScalesWhereTheDefinitionSays) {
   const Bytes in = counting(200 * 8);
   Bytes out(256 * 8, 0xFF);
-  kernel_for("k=128 in=nvfp4 out=nvfp4:swizzled")(
+  invoke(
+      kernel_for("k=128 in=nvfp4 out=nvfp4:swizzled"),
       {.in = TensorView(in.data(), e4m3, {200, 8}), .out = TensorView(out.data(), e4m3, {2048})});
   for (const auto& [r, c, offset] : {std::array{1, 0, 16},
                                      {32, 0, 4},
@@ -56,21 +57,21 @@ TEST(Relayout, AStackIsPaddedOneMatrixAtATimeAndComesBack) {
   Bytes swizzled(3 * 256 * 92, 0xFF);
   Bytes expected = swizzled;
   ThreadExecutor threads(3);
-  there({.in = stack, .out = {swizzled.data(), e8m0, {3, 256, 92}}, .executor = &threads});
+  invoke(there, {.in = stack, .out = {swizzled.data(), e8m0, {3, 256, 92}}, .executor = &threads});
   reference::relayout(there.spec(), {.in = stack, .out = {expected.data(), e8m0, {3, 256, 92}}},
                       200, 3);
   EXPECT_EQ(swizzled, expected);
   EXPECT_EQ(swizzled[256 * 92], in[200 * 90]);
 
   Bytes eights(3 * 200 * 92);
-  kernel_for("k=2880 in=mxfp4:swizzled out=mxfp4:swizzled8x4")(
-      {.in = {swizzled.data(), e8m0, {std::ssize(swizzled)}},
-       .out = {eights.data(), e8m0, {std::ssize(eights)}},
-       .m = 200});
+  invoke(kernel_for("k=2880 in=mxfp4:swizzled out=mxfp4:swizzled8x4"),
+         {.in = {swizzled.data(), e8m0, {std::ssize(swizzled)}},
+          .out = {eights.data(), e8m0, {std::ssize(eights)}},
+          .m = 200});
   Bytes back(in.size());
-  kernel_for("k=2880 in=mxfp4:swizzled8x4 out=mxfp4")(
-      {.in = {eights.data(), e8m0, {std::ssize(eights)}},
-       .out = {back.data(), e8m0, {3, 200, 90}}});
+  invoke(kernel_for("k=2880 in=mxfp4:swizzled8x4 out=mxfp4"),
+         {.in = {eights.data(), e8m0, {std::ssize(eights)}},
+          .out = {back.data(), e8m0, {3, 200, 90}}});
   EXPECT_EQ(back, in);
 }
 
@@ -78,8 +79,8 @@ TEST(Relayout, TallBlocksTakeAnyMThatTheirGridAllows) {
   const std::vector<float> in{1, 2, 3, 4};
   for (const char* m : {"", "m=130 ", "m=1..200 ", "m=250..300 "}) {
     std::vector<float> out(4);
-    kernel_for(m + std::string("k=256 in=e4m3:128x128 out=e4m3:128x128:colmajor"))(
-        {.in = {in.data(), f32, {2, 2}}, .out = {out.data(), f32, {2, 2}, {1, 2}}});
+    invoke(kernel_for(m + std::string("k=256 in=e4m3:128x128 out=e4m3:128x128:colmajor")),
+           {.in = {in.data(), f32, {2, 2}}, .out = {out.data(), f32, {2, 2}, {1, 2}}});
     EXPECT_THAT(out, testing::ElementsAre(1, 3, 2, 4)) << m;
   }
 }

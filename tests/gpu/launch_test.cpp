@@ -1,0 +1,197 @@
+// Streams, graphs, contexts, threads and bad arguments, on a GPU.
+
+#include "tests/gpu/mirror.hpp"
+#include "tests/support/cast_case.hpp"
+#include "tests/support/helpers.hpp"
+#include "tools/temporary_folder.hpp"
+
+namespace blockjit::test {
+namespace {
+
+/// Long enough to split K, so that a call takes two launches and a workspace.
+const GemmSpec kSpec{.m = {1, 16}, .n = 72, .k = 1040, .a = bf16, .b = fp8_block(128, 128)};
+const Device kGpu = Device::cuda();
+
+class Graph {
+ public:
+  template <typename Calls>
+  Graph(const Mirror& mirror, const Calls& calls) : mirror_(mirror), current_(mirror.context()) {
+    BLOCKJIT_CUDA_CALL(cuStreamBeginCapture, mirror.stream(), CU_STREAM_CAPTURE_MODE_GLOBAL);
+    calls();
+    BLOCKJIT_CUDA_CALL(cuStreamEndCapture, mirror.stream(), &graph_);
+    BLOCKJIT_CUDA_CALL(cuGraphInstantiateWithFlags, &executable_, graph_, 0);
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() {
+    BLOCKJIT_DRIVER(cuGraphExecDestroy)(executable_);
+    BLOCKJIT_DRIVER(cuGraphDestroy)(graph_);
+  }
+
+  void replay() const {
+    mirror_.upload();
+    BLOCKJIT_CUDA_CALL(cuGraphLaunch, executable_, mirror_.stream());
+    mirror_.download();
+  }
+
+ private:
+  const Mirror& mirror_;
+  cuda::Current current_;
+  CUgraph graph_ = nullptr;
+  CUgraphExec executable_ = nullptr;
+};
+
+TEST(GpuLaunch, AGraphOfTheFirstCallReplaysWithNewDataAndAlphaAfterItsHandleIsGone) {
+  Runtime runtime(isolated_options());
+  GemmKernel kernel = runtime.compile(kSpec, kGpu);
+  GemmCase call(kSpec, 5, {.alpha = Alpha::one});
+  Mirror mirror(kGpu);
+  const GemmArgs args = mirror.add(kernel, call.args());
+  ASSERT_GT(args.workspace.bytes, 0);
+  const Graph graph(mirror, [&] { kernel(args); });
+  kernel = {};
+
+  graph.replay();
+  EXPECT_TRUE(call.is_right());
+  const auto first = call.output_bits();
+  call.a.values.set(4, 1039, 100);
+  call.alpha.set(0, 0, -7.5);
+  graph.replay();
+  EXPECT_TRUE(call.is_right());
+  EXPECT_NE(call.output_bits(), first);
+}
+
+TEST(GpuLaunch, AGraphComputesANewGlobalScaleOnEachReplay) {
+  const QuantizeKernel kernel =
+      shared_runtime().compile(QuantizeSpec{.k = 64, .in = f16, .out = nvfp4}, kGpu);
+  GuardedMatrix in = bell_rows(f16, 3, 64, 0);
+  const TestOperand out(nvfp4, 3, 64, Spacing::dense, Flush::end);
+  float scale = 0;
+  Mirror mirror(kGpu);
+  const QuantizeArgs args{.in = mirror.add(in.view()),
+                          .out = mirror.add(out.operand()),
+                          .computed_encode_scale = mirror.add(TensorView(&scale, f32, {})),
+                          .workspace = mirror.workspace(kernel.workspace_bytes(3)),
+                          .stream = mirror.stream()};
+  const Graph graph(mirror, [&] { kernel(args); });
+  for (const float peak : {84.0F, 21.0F}) {
+    in.set(2, 5, -peak);
+    graph.replay();
+    EXPECT_EQ(scale, 2688 / peak);
+  }
+}
+
+TEST(GpuLaunch, OneHandleRunsOnTwoStreamsAtOnce) {
+  const GemmKernel kernel = shared_runtime().compile(kSpec, kGpu);
+  const std::array calls{GemmCase(kSpec, 16, {.seed = 1}), GemmCase(kSpec, 9, {.seed = 2})};
+  std::array<Mirror, 2> mirrors{Mirror(kGpu), Mirror(kGpu)};
+  const std::array args{mirrors[0].add(kernel, calls[0].args()),
+                        mirrors[1].add(kernel, calls[1].args())};
+  for (const Mirror& mirror : mirrors) mirror.upload();
+  on_threads(2, [&](int thread) {
+    for (int repeat = 0; repeat < 3; ++repeat) kernel(args[thread]);
+  });
+  const cuda::Current current(mirrors[0].context());
+  cuda::check(BLOCKJIT_DRIVER(cuCtxSynchronize)(), "waiting for both streams");
+  for (const int which : {0, 1}) {
+    mirrors[which].download();
+    EXPECT_TRUE(calls[which].is_right());
+  }
+}
+
+TEST(GpuLaunch, ThreadsCompileAndCallOnEveryDeviceAtOnce) {
+  Runtime runtime(isolated_options());
+  on_threads(2 * static_cast<int>(places().size()), [&](int thread) {
+    GemmCase call(kSpec, 1 + thread % 16);
+    call.run(runtime.compile(kSpec, places()[thread / 2].device), Weights::in_place);
+    EXPECT_TRUE(call.is_right());
+  });
+}
+
+TEST(GpuLaunch, TheThreadKeepsTheContextThatItHad) {
+  const auto current = [] {
+    CUcontext context = nullptr;
+    BLOCKJIT_CUDA_CALL(cuCtxGetCurrent, &context);
+    return context;
+  };
+  const auto compile_and_call = [] {
+    GemmCase(kSpec, 1).run(Runtime(isolated_options()).compile(kSpec, kGpu), Weights::in_place);
+  };
+  compile_and_call();
+  EXPECT_EQ(current(), nullptr);
+  const cuda::PrimaryContext other(places().back().device);
+  const cuda::Current scope(other);
+  compile_and_call();
+  EXPECT_EQ(current(), other.get());
+}
+
+TEST(GpuLaunch, ViewsOffTheirAlignmentAreRightWithNoCompiling) {
+  const GemmKernel kernel = shared_runtime().compile(kSpec, kGpu);
+  const std::int64_t compiled = shared_runtime().counts().compiled;
+  for (const auto& [a_offset, b_offset] : {std::pair{2, 0}, {0, 1}, {8, 8}}) {
+    const GemmCase call(kSpec, 3);
+    Mirror mirror(kGpu);
+    const GemmArgs args{
+        .a = mirror.add(call.a.values.view(), a_offset),
+        .b = {mirror.add(call.b.values.view(), b_offset), mirror.add(call.b.scales.view())},
+        .out = mirror.add(call.out.view(), 4),
+        .stream = mirror.stream()};
+    mirror.upload();
+    kernel(args);
+    mirror.download();
+    EXPECT_TRUE(call.is_right());
+  }
+  EXPECT_EQ(shared_runtime().counts().compiled, compiled);
+}
+
+TEST(GpuLaunch, APrewarmedCacheNeedsNoNvrtc) {
+  const TemporaryFolder folder;
+  RuntimeOptions options = isolated_options();
+  options.cache_dir = folder.path();
+  Runtime builder(options);
+  builder.prewarm(kSpec, builder.target(kGpu));
+
+  options.nvrtc = folder.path() / "absent.so";
+  Runtime runtime(options);
+  GemmCase call(kSpec, 4);
+  call.run(runtime.compile(kSpec, kGpu), Weights::in_place);
+  EXPECT_TRUE(call.is_right());
+  EXPECT_EQ(runtime.counts().cached, builder.counts().compiled);
+  EXPECT_TRUE(fails_with(ErrorCode::unsupported, "absent.so", [&] {
+    return runtime.compile(DequantizeSpec{.k = 32, .in = mxfp8}, kGpu);
+  }));
+}
+
+TEST(GpuLaunch, ABadArgumentIsNamedWithItsRemedy) {
+  const GemmKernel kernel = shared_runtime().compile(kSpec, kGpu);
+  const GemmCase call(kSpec, 3);
+  Mirror mirror(kGpu);
+  const GemmArgs good = mirror.add(kernel, call.args());
+  mirror.upload();
+  const auto rejects = [&](const char* text, const auto& spoil) {
+    GemmArgs args = good;
+    spoil(args);
+    return fails_with(ErrorCode::invalid_argument, text, [&] { kernel(args); });
+  };
+  EXPECT_TRUE(
+      rejects("Allocate workspace_bytes(max_m)", [](GemmArgs& args) { args.workspace = {}; }));
+  EXPECT_TRUE(rejects("but M=3 needs", [](GemmArgs& args) { --args.workspace.bytes; }));
+  EXPECT_TRUE(rejects("a is on cpu, but must be on cuda:0. Copy it there",
+                      [&](GemmArgs& args) { args.a = call.args().a; }));
+  EXPECT_TRUE(rejects("an executor is given",
+                      [](GemmArgs& args) { args.executor = &Executor::this_thread(); }));
+  EXPECT_TRUE(rejects("a GPU needs bf16 at a multiple of 2",
+                      [&](GemmArgs& args) { args.a = mirror.add(call.a.values.view(), 1); }));
+  const PackedWeights packed = shared_runtime().pack(call.b.values.view());
+  EXPECT_TRUE(rejects("a GPU reads weights in place",
+                      [&](GemmArgs& args) { args.b = {packed, args.b.scales()}; }));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "out is on cuda:0, but must be on cpu",
+                         [&] { shared_runtime().compile(kSpec)(good); }));
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "the device is cuda:99",
+                         [] { return shared_runtime().compile(kSpec, Device::cuda(99)); }));
+  mirror.download();
+  EXPECT_TRUE(call.out.is_untouched());
+}
+
+}  // namespace
+}  // namespace blockjit::test

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <blockjit/blockjit.hpp>
+
+/// Where the conformance tests run. blockjit-tests defines these for the CPU's targets, and
+/// blockjit-gpu-tests for the GPUs, so both run the same cases.
+namespace blockjit::test {
+
+struct Place {
+  Runtime* runtime;
+  Device device;
+
+  template <typename Fields>
+  [[nodiscard]] auto compile(const Fields& spec) const {
+    return runtime->compile(spec, device);
+  }
+  [[nodiscard]] std::vector<std::string> variants(const Spec& spec) const {
+    return runtime->variants(spec, device);
+  }
+};
+
+/// The best comes last.
+const std::vector<Place>& places();
+
+/// Whether they are far too slow for a real layer.
+bool is_simulated();
+
+// These take views of the host's memory, and return when the outputs are there.
+void invoke(const GemmKernel& kernel, const GemmArgs& args);
+void invoke(const QuantizeKernel& kernel, const QuantizeArgs& args);
+void invoke(const DequantizeKernel& kernel, const DequantizeArgs& args);
+void invoke(const RelayoutKernel& kernel, const RelayoutArgs& args);
+
+}  // namespace blockjit::test
