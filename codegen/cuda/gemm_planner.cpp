@@ -30,6 +30,9 @@ struct Tiling {
 
 constexpr Tiling kStreaming{
     .m = 16, .n = 64, .warps_m = 1, .most_stages = 4, .tasks_an_sm = 3, .last_m = 16};
+/// The same bytes of weights for each step's fixed costs.
+constexpr Tiling kStreamingFp4{
+    .m = 16, .n = 128, .warps_m = 1, .most_stages = 4, .tasks_an_sm = 3, .last_m = 16};
 constexpr Tiling kMiddle{
     .m = 64, .n = 128, .warps_m = 1, .most_stages = 3, .tasks_an_sm = 1, .last_m = 64};
 constexpr Tiling kNarrow{
@@ -159,8 +162,9 @@ Recipe general_recipe(const GemmSpec& spec) {
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target) {
   if (spec.a == Format(f32) || mma_granule(spec) < kSlab) return {general_recipe(spec)};
   const bool fits_wide = stages_of(spec, kWide, target_info(target)) >= 3;
-  return {mma_recipe(spec, target, kStreaming), mma_recipe(spec, target, kMiddle),
-          mma_recipe(spec, target, fits_wide ? kWide : kNarrow), general_recipe(spec)};
+  return {mma_recipe(spec, target, spec.b.element() == e2m1 ? kStreamingFp4 : kStreaming),
+          mma_recipe(spec, target, kMiddle), mma_recipe(spec, target, fits_wide ? kWide : kNarrow),
+          general_recipe(spec)};
 }
 
 }  // namespace blockjit::cuda

@@ -38,7 +38,9 @@ INLINE u32 e4m3_pair(u32 codes, int which) {
 #if __CUDA_ARCH__ >= 890
   if constexpr (kHalf == f16) {
     u32 pair;
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<u16>(codes >> 16 * which)));
+    u16 halves[2];  // Unlike a shift, this costs no instruction.
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(codes));
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(halves[which]));
     return pair;
   }
 #endif
@@ -92,20 +94,22 @@ INLINE u32 e4m3_code(float value) {
   return steps + (binade >> 20) - (121 << 3) | __float_as_uint(value) >> 24 & 0x80;
 }
 
-// The code is min(2x, x + 2, x / 2 + 4), and each sum rounds one of those into its low bits.
+// The code is min(2x, x + 2, x / 2 + 4, 7). Adding 2^23 rounds each of those into its low bits.
 INLINE u32 e2m1_code(float value) {
-  const float magnitude = fminf(fabsf(value), 6.0F);
-  const u32 by_halves = __float_as_uint(magnitude + 0x1p22F) & 15;
-  const u32 by_ones = __float_as_uint(magnitude + (0x1p23F + 2)) & 15;
-  const u32 by_twos = __float_as_uint(magnitude + (0x1p24F + 8)) & 15;
-  return min(by_halves, min(by_ones, by_twos)) | __float_as_uint(value) >> 28 & 8;
+  constexpr u32 kZero = 0x4B000000;
+  const float magnitude = fabsf(value);
+  const u32 by_halves = __float_as_uint(fmaf(magnitude, 2, 0x1p23F));
+  const u32 by_ones = __float_as_uint(magnitude + (0x1p23F + 2));
+  const u32 by_twos = __float_as_uint(fmaf(magnitude, 0.5F, 0x1p23F + 4));
+  const u32 code = min(min(min(by_halves, by_ones), by_twos), kZero + 7) - kZero;
+  return code + (__float_as_uint(value) >> 31) * 8;
 }
 
 // Two elements of a type of 16 bits or fewer, the first in the low bits. Codes saturate.
 template <Type kType>
 INLINE u32 encode_two(float first, float second) {
   if constexpr (kType == e2m1) {
-    return e2m1_code(first) | e2m1_code(second) << 4;
+    return e2m1_code(first) + e2m1_code(second) * 16;
   } else if constexpr (kType == e4m3) {
 #if __CUDA_ARCH__ >= 890
     u16 codes;

@@ -45,6 +45,11 @@ INLINE void multiply_slab(float (&sums)[4], const Fragment& top, const Fragment&
 class WarpTile {
  public:
   INLINE void add_step(const Stage& stage) {
+    if constexpr (!Weights::kScalesSums && !Activations::kScalesSums) {
+#pragma unroll
+      for (int slab = 0; slab < kStep / kSlab; ++slab) add_slab(totals_, stage, slab);
+      return;
+    }
 #pragma unroll 1
     for (int granule = 0; granule < kStep / kGranule; ++granule) {
       // Sums start from zero, so that scales round neither operand. FP8 tensor cores also keep too

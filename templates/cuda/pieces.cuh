@@ -76,7 +76,7 @@ struct Piece {
     } else {
 #pragma unroll
       for (int i = 0; i < kPiece; i += 2) {
-        words[i * kBits / 32] |= encode_two<kType>(values[i], values[i + 1]) << i * kBits % 32;
+        words[i * kBits / 32] += encode_two<kType>(values[i], values[i + 1]) << i * kBits % 32;
       }
     }
   }
