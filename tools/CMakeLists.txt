@@ -2,8 +2,23 @@ find_package(CLI11 REQUIRED)
 find_package(zydis REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS measure/*.cpp)
+choose_cuda_sources(sources "/gpu_stream\\.cpp$")
+# NVIDIA's wheels for NVRTC have no cuBLASLt, and toolkits before 12.9 lack its block scales.
+if(BLOCKJIT_HAS_CUDA)
+  include(CheckCXXSourceCompiles)
+  set(CMAKE_REQUIRED_INCLUDES ${BLOCKJIT_CUDA_INCLUDE_DIR})
+  check_cxx_source_compiles("#include <cublasLt.h>
+    int main() { return CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F; }" BLOCKJIT_HAS_CUBLASLT)
+  unset(CMAKE_REQUIRED_INCLUDES)
+endif()
+list(FILTER sources EXCLUDE REGEX "/cublaslt(_absent)?\\.cpp$")
+if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_HAS_CUBLASLT)
+  list(APPEND sources measure/cublaslt.cpp)
+else()
+  list(APPEND sources measure/cublaslt_absent.cpp)
+endif()
 add_library(blockjit_measure STATIC ${sources})
-target_link_libraries(blockjit_measure PUBLIC blockjit_static)
+target_link_libraries(blockjit_measure PUBLIC blockjit_static PRIVATE blockjit_cuda)
 # The ceilings must be real ones in any build type.
 set_source_files_properties(measure/roofline.cpp PROPERTIES COMPILE_OPTIONS -O3)
 

@@ -1,7 +1,6 @@
-#include <set>
-
 #include "codegen/any_spec.hpp"
 #include "runtime/settings.hpp"
+#include "tools/cli/bench_cases.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/measure/cast_problem.hpp"
@@ -9,17 +8,6 @@
 
 namespace blockjit::cli {
 namespace {
-
-/// The ends of a range, and the usual batch sizes between them.
-std::set<std::int64_t> sample_m(const MRange& range) {
-  constexpr std::int64_t kLargestEnd = 16384;
-  std::set<std::int64_t> sizes{range.min};
-  for (const std::int64_t m : {4, 16, 64, 128, 512}) {
-    if (m > range.min && m < range.max) sizes.insert(m);
-  }
-  if (range.max <= kLargestEnd) sizes.insert(range.max);
-  return sizes;
-}
 
 void print_row(const Json& row) {
   fmt::print("{:>6}  {:<15}{:>11.4f}{:>10.1f}{:>8.1f}{:>9.0f}%{:>10.1e}{}\n",
@@ -56,7 +44,7 @@ class Bench {
   void run_gemm(const GemmSpec& spec, measure::Roofline& roofline) {
     const GemmKernel planned = runtime_.compile(spec, device_);
     const std::vector<GemmKernel> kernels =
-        arguments_.variants ? pin_each_variant(spec) : std::vector{planned};
+        arguments_.variants ? pin_each_variant(runtime_, spec, device_) : std::vector{planned};
     measure::LayerWeights weights(runtime_, spec);
     const bool packed = weights.can_pack() && !arguments_.in_place;
     const auto placement = packed ? measure::Weights::packed : measure::Weights::in_place;
@@ -119,15 +107,6 @@ class Bench {
     rows_.push_back(row);
   }
 
-  std::vector<GemmKernel> pin_each_variant(GemmSpec spec) {
-    std::vector<GemmKernel> kernels;
-    for (const std::string& name : runtime_.variants(spec, device_)) {
-      spec.variant = name;
-      kernels.push_back(runtime_.compile(spec, device_));
-    }
-    return kernels;
-  }
-
   const Arguments& arguments_;
   Device device_;
   Runtime runtime_;
@@ -139,6 +118,7 @@ class Bench {
 
 int bench(const Arguments& arguments) {
   if (arguments.startup) return bench_startup(arguments);
+  if (Device::parse(arguments.device).is_cuda()) return bench_gpu(arguments);
   Bench(arguments).run(arguments.all_specs());
   return 0;
 }

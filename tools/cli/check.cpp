@@ -1,6 +1,7 @@
 #include <set>
 
 #include "codegen/any_spec.hpp"
+#include "codegen/plan.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/measure/cast_problem.hpp"
@@ -36,6 +37,13 @@ constexpr std::array kFamilies{
     "relayout k=416 in=e4m3:1x128:swizzled8x4 out=e4m3:1x128:colmajor",
 };
 
+/// Tensor cores take only rows that start on 16 bytes, and only a long K is split.
+constexpr std::array kGpuFamilies{
+    "gemm n=72 k=1056 a=e4m3:1x128 b=e4m3:128x128 out=bf16 bias=bf16",
+    "gemm n=72 k=1056 a=nvfp4:swizzled b=nvfp4:swizzled out=f32",
+    "gemm n=72 k=1056 a=bf16 b=nvfp4 out=f16",
+};
+
 /// Enough to reach each variant that a handle holds.
 std::set<std::int64_t> sizes_in(const MRange& range) {
   std::set<std::int64_t> sizes;
@@ -46,15 +54,15 @@ std::set<std::int64_t> sizes_in(const MRange& range) {
 }
 
 /// Throws if a result is wrong.
-void check_kernel(Runtime& runtime, const Spec& spec) {
+void check_kernel(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
   if (spec.op() != Op::gemm) {
     for (const std::int64_t m : sizes_in(m_of(spec))) {
-      measure::CastProblem(runtime, spec, m, measure::Copies::one).check();
+      measure::CastProblem(runtime, spec, m, measure::Copies::one, gpu).check();
     }
     return;
   }
-  const GemmKernel kernel = runtime.compile(spec.gemm());
-  measure::LayerWeights weights(runtime, kernel.spec(), measure::Copies::one);
+  const GemmKernel kernel = runtime.compile(spec.gemm(), device_of(gpu));
+  measure::LayerWeights weights(runtime, kernel.spec(), measure::Copies::one, gpu);
   for (const std::int64_t m : sizes_in(m_of(spec))) {
     measure::GemmProblem problem(kernel.spec(), m, weights);
     problem.check(kernel, measure::Weights::in_place);
@@ -62,11 +70,20 @@ void check_kernel(Runtime& runtime, const Spec& spec) {
   }
 }
 
-std::vector<Spec> every_family(const Runtime& runtime) {
+/// The problems' views are aligned, so the variant for others is reached by pinning it.
+void check_unaligned(Runtime& runtime, const Spec& spec, measure::GpuStream& gpu) {
+  const Plan plan = make_plan(spec, runtime.target(gpu.device()), Vendor::other);
+  if (!plan.unaligned || !variant_of(spec).empty()) return;
+  check_kernel(runtime, with_choice(spec, m_of(spec), plan.variants[*plan.unaligned].name), &gpu);
+}
+
+std::vector<Spec> every_family(const Runtime& runtime, Device device) {
+  std::vector<const char*> families(kFamilies.begin(), kFamilies.end());
+  if (device.is_cuda()) families.insert(families.end(), kGpuFamilies.begin(), kGpuFamilies.end());
   std::vector<Spec> specs;
-  for (const char* text : kFamilies) {
+  for (const char* text : families) {
     const Spec spec = Spec::parse(text);
-    for (const std::string& name : runtime.variants(spec))
+    for (const std::string& name : runtime.variants(spec, device))
       specs.push_back(with_choice(spec, {}, name));
   }
   return specs;
@@ -80,15 +97,18 @@ int check(const Arguments& arguments) {
   // The built-in kernels are of no use to anything else, so they go in no cache unasked.
   if (!has_specs && !options.cache_dir) options.cache_dir = "";
   Runtime runtime(options);
-  const Target target = runtime.target(Device::parse(arguments.device));
+  const Device device = Device::parse(arguments.device);
+  const Target target = runtime.target(device);
+  const auto gpu = device.is_cuda() ? measure::GpuStream::open(device) : nullptr;
 
   Json rows = Json::array();
   int failed = 0;
-  for (const Spec& spec : has_specs ? arguments.all_specs() : every_family(runtime)) {
-    static_cast<void>(runtime.variants(spec));  // A bad variant is bad usage.
+  for (const Spec& spec : has_specs ? arguments.all_specs() : every_family(runtime, device)) {
+    static_cast<void>(runtime.variants(spec, device));  // A bad variant is bad usage.
     Json row{{"spec", to_string(spec)}, {"target", target.name()}, {"passed", true}};
     try {
-      check_kernel(runtime, spec);
+      check_kernel(runtime, spec, gpu.get());
+      if (gpu) check_unaligned(runtime, spec, *gpu);
     } catch (const std::exception& error) {
       fmt::print(stderr, "blockjit: {}\n", error.what());
       row["passed"] = false;

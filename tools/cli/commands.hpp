@@ -24,6 +24,7 @@ struct Arguments {
   bool variants = false;
   bool in_place = false;
   bool startup = false;
+  bool nvcc = false;
   bool source = false;
   bool assembly = false;
 
@@ -35,6 +36,7 @@ struct Arguments {
 
 int info(const Arguments& arguments);
 int bench(const Arguments& arguments);
+int bench_gpu(const Arguments& arguments);
 int bench_startup(const Arguments& arguments);
 int check(const Arguments& arguments);
 int inspect(const Arguments& arguments);

@@ -5,6 +5,10 @@
 
 #include <stdexcept>
 
+#include "codegen/target_table.hpp"
+#include "tools/cli/program.hpp"
+#include "tools/temporary_folder.hpp"
+
 namespace blockjit::cli {
 
 std::string disassemble(const Binary& binary) {
@@ -24,6 +28,14 @@ std::string disassemble(const Binary& binary) {
     }
   }
   return text;
+}
+
+std::string disassemble_cuda(const Binary& binary, Target target) {
+  if (is_ptx(target)) return binary.code.substr(0, binary.code.find('\0'));
+  const TemporaryFolder folder;
+  const std::filesystem::path cubin = folder.path() / "kernel.cubin";
+  write_new_file(cubin, binary.code);
+  return run_program(find_cuda_program("nvdisasm"), {"--print-code", cubin});
 }
 
 }  // namespace blockjit::cli

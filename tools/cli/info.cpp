@@ -1,7 +1,9 @@
 #include "codegen/plan.hpp"
+#include "codegen/target_table.hpp"
 #include "runtime/cache/cache_folder.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
+#include "runtime/cuda/gpu.hpp"
 #include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
@@ -25,6 +27,45 @@ Json describe_cpu(const Settings& settings) {
   return cpu;
 }
 
+Json describe_gpu(Device device) {
+  Json row{{"device", to_string(device)}};
+  try {
+    const cuda::Gpu gpu = cuda::find_gpu(device);
+    row.update({{"name", gpu.name},
+                {"sm", gpu.sm},
+                {"sm_count", gpu.sm_count},
+                {"driver", cuda_version_text(gpu.driver)},
+                {"target", nullptr}});
+    row["target"] = gpu.target().name();
+  } catch (const Error& error) {
+    row["problem"] = error.what();
+  }
+  return row;
+}
+
+/// With no GPU, one row says why.
+std::vector<Json> describe_gpus() {
+  std::vector<Json> rows;
+  std::string problem = "the driver shows no GPU";
+  try {
+    for (int i = 0; i < cuda::gpu_count(); ++i) rows.push_back(describe_gpu(Device::cuda(i)));
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  if (rows.empty()) rows.push_back({{"device", "cuda"}, {"problem", problem}});
+  return rows;
+}
+
+Json describe_compiler(const Backend& backend, const Toolchain& toolchain) {
+  Json row{{"back_end", backend.name}, {"compiler", nullptr}};
+  try {
+    row["compiler"] = backend.compiler(toolchain);
+  } catch (const Error& error) {
+    row["problem"] = error.what();
+  }
+  return row;
+}
+
 Json describe_folder(const CacheFolder& folder, const char* use) {
   const std::filesystem::path& path = folder.path();
   const std::string distrust = folder.distrust();
@@ -41,12 +82,17 @@ Json describe_folder(const CacheFolder& folder, const char* use) {
 Json describe(const Settings& settings) {
   Json all{{"version", BLOCKJIT_VERSION}, {"generator", generator_hash()}, {"jit", settings.jit}};
   all["devices"].push_back(describe_cpu(settings));
+  for (const Json& gpu : describe_gpus()) all["devices"].push_back(gpu);
   for (const Target target : Target::all()) {
-    all["targets"].push_back({{"name", target.name()}, {"runs_here", host_runs(target)}});
+    const auto has_it = [&](const Json& device) {
+      return device.contains("target") && text(device["target"]) == target.name();
+    };
+    const bool runs =
+        host_runs(target) || std::any_of(all["devices"].begin(), all["devices"].end(), has_it);
+    all["targets"].push_back({{"name", target.name()}, {"runs_here", runs}});
   }
   for (const Backend* backend : backends()) {
-    all["compilers"].push_back(
-        {{"back_end", backend->name}, {"compiler", backend->compiler(settings.toolchain)}});
+    all["compilers"].push_back(describe_compiler(*backend, settings.toolchain));
   }
   all["caches"] = Json::array();
   for (const auto& path : settings.cache_path)
@@ -57,20 +103,30 @@ Json describe(const Settings& settings) {
   return all;
 }
 
+std::string device_text(const Json& device) {
+  if (!device.contains("name")) return text(device["problem"]);
+  const std::string size =
+      device.contains("threads")
+          ? text(device["threads"]) + " threads"
+          : fmt::format("sm_{}, {} SMs, driver for CUDA {}", text(device["sm"]),
+                        text(device["sm_count"]), text(device["driver"]));
+  return fmt::format("{}, {}, {}", text(device["name"]), size,
+                     device.value("problem", "target " + text(device["target"])));
+}
+
 void print_text(const Json& all) {
   fmt::print("blockjit  {}, generator {}{}\n", text(all["version"]), text(all["generator"]),
              all["jit"].get<bool>() ? "" : ", compiling is off");
   for (const Json& device : all["devices"]) {
-    fmt::print("device    {}: {}, {} threads, {}\n", text(device["device"]), text(device["name"]),
-               text(device["threads"]),
-               device.value("problem", "target " + text(device["target"])));
+    fmt::print("device    {}: {}\n", text(device["device"]), device_text(device));
   }
   for (const Json& target : all["targets"]) {
     fmt::print("target    {}: {}\n", text(target["name"]),
                target["runs_here"].get<bool>() ? "runs here" : "can only be prewarmed here");
   }
   for (const Json& compiler : all["compilers"]) {
-    fmt::print("compiler  {}: {}\n", text(compiler["back_end"]), text(compiler["compiler"]));
+    fmt::print("compiler  {}: {}\n", text(compiler["back_end"]),
+               compiler.value("problem", text(compiler["compiler"])));
   }
   for (const Json& cache : all["caches"]) {
     fmt::print("cache     {} ({}), {} entries\n", text(cache["path"]), text(cache["use"]),

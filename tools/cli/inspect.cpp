@@ -1,5 +1,9 @@
+#include <blockjit/error.hpp>
+
+#include "codegen/any_spec.hpp"
 #include "codegen/plan.hpp"
 #include "codegen/spec_text.hpp"
+#include "codegen/target_table.hpp"
 #include "runtime/cache/entry.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/settings.hpp"
@@ -10,31 +14,49 @@
 namespace blockjit::cli {
 namespace {
 
+/// A GPU's plan and source can be shown without NVRTC.
+std::optional<Binary> binary_of(const Spec& spec, Target target, const Variant& variant,
+                                const Arguments& arguments) {
+  const bool is_needed = !is_cuda(target) || arguments.assembly;
+  if (!is_needed && arguments.source) return std::nullopt;
+  try {
+    return variant.backend->generate(spec, target, variant.name,
+                                     Settings(arguments.runtime).toolchain);
+  } catch (const Error& error) {
+    if (is_needed || error.code() != ErrorCode::unsupported) throw;
+    return std::nullopt;
+  }
+}
+
+Json describe(const Stage& stage, std::int64_t rows) {
+  Json all{{"name", stage.symbol}, {"tasks", stage.tasks(rows)}};
+  if (stage.threads > 0)
+    all.update({{"threads", stage.threads}, {"shared_bytes", stage.shared_bytes}});
+  return all;
+}
+
 Json describe(const Spec& spec, Target target, const Variant& variant, const MRange& m,
               const Arguments& arguments) {
-  const Binary binary =
-      variant.backend->generate(spec, target, variant.name, Settings(arguments.runtime).toolchain);
+  const std::optional<Binary> binary = binary_of(spec, target, variant, arguments);
   constexpr std::int64_t kTypicalRows = 4096;
   const std::int64_t rows = std::min({m.max, variant.rows_per_pass, std::max(m.min, kTypicalRows)});
   Json bucket{{"m", m.max == MRange{}.max ? fmt::format("{} and up", m.min) : to_string(m)},
               {"variant", variant.name},
               {"back_end", variant.backend->name},
               {"description", variant.description},
-              {"key", cache_key(config_text(spec, target, variant))},
-              {"code_bytes", binary.code.size()},
-              {"scratch_bytes", variant.scratch_bytes(rows)},
-              {"pass_rows", rows}};
+              {"key", cache_key(config_text(spec, target, variant))}};
+  if (binary) bucket["code_bytes"] = binary->code.size();
+  bucket["scratch_bytes"] = variant.scratch_bytes(rows);
+  bucket["pass_rows"] = rows;
   for (const Route& route : variant.routes) {
-    for (const Stage& stage : route.stages) {
-      bucket["stages"][route.name].push_back(
-          {{"name", stage.symbol}, {"tasks", stage.tasks(rows)}});
-    }
+    for (const Stage& stage : route.stages)
+      bucket["stages"][route.name].push_back(describe(stage, rows));
   }
   const auto source = variant.backend->source;
   if (arguments.source && source != nullptr) bucket["source"] = source(spec, target, variant.name);
   // Code that has no source is shown as it is.
-  if (arguments.assembly || (arguments.source && source == nullptr)) {
-    bucket["asm"] = disassemble(binary);
+  if (binary && (arguments.assembly || (arguments.source && source == nullptr))) {
+    bucket["asm"] = is_cuda(target) ? disassemble_cuda(*binary, target) : disassemble(*binary);
   }
   return bucket;
 }
@@ -47,28 +69,42 @@ Json describe(const Spec& spec, Target target, const Arguments& arguments) {
     all["buckets"].push_back(
         describe(spec, target, plan.variants[bucket.variant], bucket.m, arguments));
   }
+  if (plan.unaligned) {
+    all["unaligned"] =
+        describe(spec, target, plan.variants[*plan.unaligned], m_of(spec), arguments);
+  }
   return all;
+}
+
+void print_bucket(const Json& bucket, const char* views) {
+  fmt::print(
+      "\n\nM = {}{}: {}, from the {} back end\n  {}\n  key {}{}\n"
+      "  a pass of {} rows takes {} bytes of scratch, and these stages (tasks):",
+      text(bucket["m"]), views, text(bucket["variant"]), text(bucket["back_end"]),
+      text(bucket["description"]), text(bucket["key"]),
+      bucket.contains("code_bytes") ? ", " + text(bucket["code_bytes"]) + " bytes of code" : "",
+      text(bucket["pass_rows"]), text(bucket["scratch_bytes"]));
+  for (const auto& [route, stages] : bucket["stages"].items()) {
+    fmt::print("\n    {:<9}", route);
+    for (const Json& stage : stages) {
+      fmt::print(" {} ({}", text(stage["name"]), text(stage["tasks"]));
+      if (stage.contains("threads")) {
+        fmt::print(" of {} threads, {} bytes of dynamic shared memory", text(stage["threads"]),
+                   text(stage["shared_bytes"]));
+      }
+      fmt::print(")");
+    }
+  }
+  for (const char* code : {"source", "asm"}) {
+    if (bucket.contains(code)) fmt::print("\n\n{}", text(bucket[code]));
+  }
 }
 
 void print_text(const Json& plan) {
   fmt::print("{}\ntarget {}, variants:", text(plan["spec"]), text(plan["target"]));
   for (const Json& name : plan["variants"]) fmt::print(" {}", text(name));
-  for (const Json& bucket : plan["buckets"]) {
-    fmt::print(
-        "\n\nM = {}: {}, from the {} back end\n  {}\n  key {}, {} bytes of code\n"
-        "  a pass of {} rows takes {} bytes of scratch, and these stages (tasks):",
-        text(bucket["m"]), text(bucket["variant"]), text(bucket["back_end"]),
-        text(bucket["description"]), text(bucket["key"]), text(bucket["code_bytes"]),
-        text(bucket["pass_rows"]), text(bucket["scratch_bytes"]));
-    for (const auto& [route, stages] : bucket["stages"].items()) {
-      fmt::print("\n    {:<9}", route);
-      for (const Json& stage : stages)
-        fmt::print(" {} ({})", text(stage["name"]), text(stage["tasks"]));
-    }
-    for (const char* code : {"source", "asm"}) {
-      if (bucket.contains(code)) fmt::print("\n\n{}", text(bucket[code]));
-    }
-  }
+  for (const Json& bucket : plan["buckets"]) print_bucket(bucket, "");
+  if (plan.contains("unaligned")) print_bucket(plan["unaligned"], ", unaligned views");
   fmt::print("\n");
 }
 

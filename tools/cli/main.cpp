@@ -30,8 +30,11 @@ class CommandLine {
     timing.add_flag("--variants", arguments_.variants,
                     "Time every variant, not just the chosen one");
     timing.add_flag("--in-place", arguments_.in_place, "Read the weights as stored, not packed");
-    timing.add_flag("--startup", arguments_.startup,
-                    "Time a compile against a disk hit, not calls");
+    CLI::Option* startup = timing.add_flag("--startup", arguments_.startup,
+                                           "Time a compile against a disk hit, not calls");
+    add_targets(timing)->needs(startup);
+    timing.add_flag("--nvcc", arguments_.nvcc, "Also time nvcc on each variant's source")
+        ->needs(startup);
     add_count(timing, "--threads", arguments_.runtime.num_threads, "Threads for each call");
 
     CLI::App& trial =
@@ -44,14 +47,14 @@ class CommandLine {
     add_targets(plan);
     add_cache(plan);
     plan.add_flag("--source", arguments_.source,
-                  "Show the LLVM IR, or the disassembly of an xbyak kernel");
+                  "Show the LLVM IR or CUDA C++, or the disassembly of an xbyak kernel");
     plan.add_flag("--asm", arguments_.assembly, "Show the disassembly");
 
     CLI::App& warm = add("prewarm", "Compile into the cache, with no device", prewarm);
     add_specs(warm);
     add_targets(warm);
     add_cache(warm);
-    add_count(warm, "--jobs", arguments_.jobs, "Specs to compile at once");
+    add_count(warm, "--jobs", arguments_.jobs, "Specs, or CUDA variants, to compile at once");
   }
 
   int run(int argc, char** argv) {
@@ -81,8 +84,8 @@ class CommandLine {
     sub.add_option("--device", arguments_.device, "cpu or cuda[:N]");
   }
 
-  void add_targets(CLI::App& sub) {
-    sub.add_option("--target", arguments_.targets, "Targets, in place of the device's")
+  CLI::Option* add_targets(CLI::App& sub) {
+    return sub.add_option("--target", arguments_.targets, "Targets, in place of the device's")
         ->type_name("T,T")
         ->delimiter(',')
         ->allow_extra_args(false);

@@ -19,8 +19,10 @@ constexpr float kDecodeScale = 1 / kEncodeScale;
 /// Below this, a second thread would slow `memcpy` down.
 constexpr std::size_t kParallelBytes = 64 << 10;
 
-TensorView global_scale(const Format& format, const float& value) {
-  return has_global_scale(format) ? TensorView(&value, f32, {}) : TensorView();
+TensorView global_scale(const Spec& spec, const std::byte* memory) {
+  const bool has_one = (spec.op() == Op::quantize && has_global_scale(spec.quantize().out)) ||
+                       (spec.op() == Op::dequantize && has_global_scale(spec.dequantize().in));
+  return has_one ? TensorView(memory, f32, {}) : TensorView();
 }
 
 RandomMatrix side_of(const Spec& spec, std::int64_t m, bool is_input) {
@@ -39,59 +41,80 @@ RandomMatrix side_of(const Spec& spec, std::int64_t m, bool is_input) {
 
 }  // namespace
 
-CastProblem::CastProblem(Runtime& runtime, const Spec& spec, std::int64_t m, Copies copies)
+CastProblem::CastProblem(Runtime& runtime, const Spec& spec, std::int64_t m, Copies copies,
+                         GpuStream* gpu)
     : spec_(spec),
+      device_(device_of(gpu)),
       in_(side_of(spec, m, true)),
       out_(side_of(spec, m, false)),
-      inputs_(in_.bytes(), copies),
-      outputs_(out_.bytes(), copies) {
-  in_.fill(inputs_.copy(0), 1, 1);
-  inputs_.replicate();
-  outputs_.replicate();
+      inputs_(in_.bytes(), copies, gpu),
+      outputs_(out_.bytes(), copies, gpu),
+      global_memory_(sizeof(float), Copies::one, gpu),
+      global_(global_scale(spec, global_memory_.copy(0).data()).on(device_)) {
+  in_.fill(inputs_.host(), 1, 1);
+  std::memcpy(global_memory_.host().data(),
+              spec.op() == Op::quantize ? &kEncodeScale : &kDecodeScale, sizeof(float));
+  for (const Rotation* data : {&inputs_, &outputs_, &global_memory_}) data->replicate();
 
   const auto bind = [&](const auto& kernel, auto reference, auto args_of) {
     kernel_ = kernel;
-    call_ = [=](const Operand& in, const Operand& out) { kernel(args_of(in, out)); };
-    call_reference_ = [=](const Operand& in, const Operand& out) {
-      reference(kernel.spec(), args_of(in, out));
+    Workspace workspace;
+    void* stream = nullptr;
+    if (gpu != nullptr) {
+      workspace.bytes = kernel.workspace_bytes(m);
+      workspace_ = gpu->allocate(workspace.bytes);
+      workspace.data = workspace_.get();
+      stream = gpu->handle();
+    }
+    call_ = [=](const Operand& in, const Operand& out, const TensorView& global) {
+      auto args = args_of(in, out, global);
+      args.workspace = workspace;
+      args.stream = stream;
+      kernel(args);
+    };
+    call_reference_ = [=](const Operand& in, const Operand& out, const TensorView& global) {
+      reference(kernel.spec(), args_of(in, out, global));
     };
   };
   if (spec.op() == Op::quantize) {
-    const TensorView global = global_scale(out_.format, kEncodeScale);
-    bind(runtime.compile(spec.quantize()), reference::quantize,
-         [=](const Operand& in, const Operand& out) {
+    bind(runtime.compile(spec.quantize(), device_), reference::quantize,
+         [](const Operand& in, const Operand& out, const TensorView& global) {
            return QuantizeArgs{.in = in.values(), .out = out, .encode_scale = global};
          });
   } else if (spec.op() == Op::dequantize) {
-    const TensorView global = global_scale(in_.format, kDecodeScale);
-    bind(runtime.compile(spec.dequantize()), reference::dequantize,
-         [=](const Operand& in, const Operand& out) {
+    bind(runtime.compile(spec.dequantize(), device_), reference::dequantize,
+         [](const Operand& in, const Operand& out, const TensorView& global) {
            return DequantizeArgs{.in = in, .out = out.values(), .decode_scale = global};
          });
   } else {
     bind(
-        runtime.compile(spec.relayout()),
+        runtime.compile(spec.relayout(), device_),
         [=](const RelayoutSpec& fields, const RelayoutArgs& args) {
           reference::relayout(fields, args, m, 1);
         },
-        [=](const Operand& in, const Operand& out) {
+        [=](const Operand& in, const Operand& out, const TensorView& /*global*/) {
           return RelayoutArgs{.in = in.scales(), .out = out.scales(), .m = m};
         });
   }
 }
 
-void CastProblem::run() {
-  call_(in_.view(inputs_.copy(inputs_.next())), out_.view(outputs_.copy(outputs_.next())));
+void CastProblem::call(std::int64_t input, std::int64_t output) {
+  call_(in_.view(inputs_.copy(input), device_), out_.view(outputs_.copy(output), device_), global_);
 }
 
+void CastProblem::run() { call(inputs_.next(), outputs_.next()); }
+
 void CastProblem::check() {
-  const std::span<std::byte> actual = outputs_.copy(0).first(out_.bytes());
+  const std::span<std::byte> actual = outputs_.host();
   const Mapping expected(actual.size());
   for (const std::span<std::byte> dirty : {actual, expected.bytes()}) {
     std::ranges::fill(dirty, std::byte{0xFF});
   }
-  call_(in_.view(inputs_.copy(0)), out_.view(actual));
-  call_reference_(in_.view(inputs_.copy(0)), out_.view(expected.bytes()));
+  if (device_.is_cuda()) outputs_.replicate();
+  call(0, 0);
+  outputs_.fetch();
+  call_reference_(in_.view(inputs_.host()), out_.view(expected.bytes()),
+                  global_scale(spec_, global_memory_.host().data()));
   const auto [found, wanted] = std::ranges::mismatch(actual, expected.bytes());
   if (found == actual.end()) return;
   throw std::runtime_error(

@@ -12,10 +12,11 @@
 namespace blockjit::measure {
 
 /// A kernel of quantize, dequantize or relayout, with random input for one M. NVFP4's global scale
-/// is given, not computed.
+/// is given, not computed. It runs on the CPU, or else on `gpu`.
 class CastProblem {
  public:
-  CastProblem(Runtime& runtime, const Spec& spec, std::int64_t m, Copies copies);
+  CastProblem(Runtime& runtime, const Spec& spec, std::int64_t m, Copies copies,
+              GpuStream* gpu = nullptr);
 
   /// Calls the kernel on the next copy of the input and the output.
   void run();
@@ -26,15 +27,25 @@ class CastProblem {
   [[nodiscard]] const Kernel& kernel() const { return kernel_; }
   /// Read plus written.
   [[nodiscard]] std::size_t bytes() const { return in_.bytes() + out_.bytes(); }
+  [[nodiscard]] std::int64_t copies() const {
+    return std::max(inputs_.copies(), outputs_.copies());
+  }
 
  private:
-  using Call = std::function<void(const Operand& in, const Operand& out)>;
+  /// `global` is NVFP4's global scale, or no tensor.
+  using Call = std::function<void(const Operand& in, const Operand& out, const TensorView& global)>;
+
+  void call(std::int64_t input, std::int64_t output);
 
   Spec spec_;
+  Device device_;
   RandomMatrix in_;
   RandomMatrix out_;
   Rotation inputs_;
   Rotation outputs_;
+  Rotation global_memory_;
+  TensorView global_;
+  std::shared_ptr<std::byte> workspace_;
   Kernel kernel_;
   Call call_;
   Call call_reference_;

@@ -20,9 +20,17 @@ RandomMatrix bias_of(const GemmSpec& spec) {
 
 }  // namespace
 
-LayerWeights::LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies copies)
-    : matrix_{.format = spec.b, .rows = spec.n, .cols = spec.k}, plain_(matrix_.bytes(), copies) {
-  matrix_.fill(plain_.copy(0), 1 / std::sqrt(spec.k), 1);
+double tensor_core_tolerance(DType out) {
+  const double rounding = reference::tolerance(out) - reference::tolerance(f32);
+  return 1e-3 + rounding;
+}
+
+LayerWeights::LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies copies,
+                           GpuStream* gpu)
+    : gpu_(gpu),
+      matrix_{.format = spec.b, .rows = spec.n, .cols = spec.k},
+      plain_(matrix_.bytes(), copies, gpu) {
+  matrix_.fill(plain_.host(), 1 / std::sqrt(spec.k), 1);
   plain_.replicate();
   if (!can_pack()) return;
   const Rotation& memory = packed_memory_.emplace(runtime.packed_bytes(plain().values()), copies);
@@ -32,7 +40,7 @@ LayerWeights::LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies 
 }
 
 Operand LayerWeights::next(Weights weights) {
-  const Operand plain = matrix_.view(plain_.copy(plain_.next()));
+  const Operand plain = matrix_.view(plain_.copy(plain_.next()), device_of(gpu_));
   if (weights == Weights::in_place) return plain;
   packed_turn_ = (packed_turn_ + 1) % packed_.size();
   return {packed_[packed_turn_], plain.scales()};
@@ -42,35 +50,57 @@ GemmProblem::GemmProblem(const GemmSpec& spec, std::int64_t m, LayerWeights& wei
     : spec_(spec),
       m_(m),
       weights_(weights),
-      activations_(activations_of(spec, m).bytes()),
-      bias_(bias_of(spec).bytes()),
-      out_(m * spec.n * byte_size(spec.out)),
+      activations_(activations_of(spec, m).bytes(), Copies::one, weights.gpu()),
+      bias_(bias_of(spec).bytes(), Copies::one, weights.gpu()),
+      out_(m * spec.n * byte_size(spec.out), Copies::one, weights.gpu()),
       rows_(reference::sample(m, 16)),
       cols_(reference::sample(spec.n, 256)) {
-  activations_of(spec, m).fill(activations_.bytes(), 1, 2);
-  args_.a = activations_of(spec, m).view(activations_.bytes());
-  args_.b = weights.plain();
-  args_.out = TensorView(out_.bytes().data(), spec.out, {m, spec.n});
+  const Device device = device_of(weights.gpu());
+  GemmArgs on_host{.a = activations_of(spec, m).view(activations_.host()), .b = weights.plain()};
+  activations_of(spec, m).fill(activations_.host(), 1, 2);
+  activations_.replicate();
+  args_.a = activations_of(spec, m).view(activations_.copy(0), device);
+  args_.out = TensorView(out_.copy(0).data(), spec.out, {m, spec.n}).on(device);
   if (spec.bias) {
-    bias_of(spec).fill(bias_.bytes(), 1, 3);
-    args_.bias = TensorView(bias_.bytes().data(), *spec.bias, {spec.n});
+    bias_of(spec).fill(bias_.host(), 1, 3);
+    bias_.replicate();
+    on_host.bias = TensorView(bias_.host().data(), *spec.bias, {spec.n});
+    args_.bias = TensorView(bias_.copy(0).data(), *spec.bias, {spec.n}).on(device);
   }
-  expected_ = reference::gemm(spec, args_, rows_, cols_);
+  if (device.is_cuda()) args_.stream = weights.gpu()->handle();
+  expected_ = reference::gemm(spec, on_host, rows_, cols_);
 }
 
-void GemmProblem::run(const GemmKernel& kernel, Weights weights) {
+const GemmArgs& GemmProblem::next_args(Weights weights) {
   args_.b = weights_.next(weights);
-  kernel(args_);
+  return args_;
 }
+
+void GemmProblem::run(const GemmKernel& kernel, Weights weights) { kernel(next_args(weights)); }
 
 double GemmProblem::check(const GemmKernel& kernel, Weights weights) {
-  std::ranges::fill(out_.bytes(), std::byte{0xFF});  // NaN, so that no earlier result can pass.
-  run(kernel, weights);
-  const double error = error_of(args_.out);
-  if (error <= reference::tolerance(spec_.out)) return error;
-  throw std::runtime_error(fmt::format(
-      "variant {} of '{}' is wrong at M={}: its relative error is {:.2e}, over {:.2e}",
-      kernel.variant(m_), to_string(spec_), m_, error, reference::tolerance(spec_.out)));
+  GpuStream* gpu = weights_.gpu();
+  if (const std::size_t bytes = kernel.workspace_bytes(m_);
+      gpu != nullptr && bytes > args_.workspace.bytes) {
+    workspace_ = gpu->allocate(bytes);
+    args_.workspace = {.data = workspace_.get(), .bytes = bytes};
+  }
+  const double error = error_after([&] { run(kernel, weights); });
+  const bool on_tensor_cores = gpu != nullptr && !kernel.variant(m_).starts_with("general-");
+  const double most =
+      on_tensor_cores ? tensor_core_tolerance(spec_.out) : reference::tolerance(spec_.out);
+  if (error <= most) return error;
+  throw std::runtime_error(
+      fmt::format("variant {} of '{}' is wrong at M={}: its relative error is {:.2e}, over {:.2e}",
+                  kernel.variant(m_), to_string(spec_), m_, error, most));
+}
+
+double GemmProblem::error_after(const Work& call) {
+  std::ranges::fill(out_.host(), std::byte{0xFF});  // NaN, so that no earlier result can pass.
+  out_.replicate();
+  call();
+  out_.fetch();
+  return error_of(TensorView(out_.host().data(), spec_.out, {m_, spec_.n}));
 }
 
 double GemmProblem::error_of(const TensorView& out) const {
@@ -78,7 +108,7 @@ double GemmProblem::error_of(const TensorView& out) const {
 }
 
 Cost GemmProblem::cost() const {
-  const std::size_t bytes = weights_.bytes() + activations_.bytes().size() + out_.bytes().size();
+  const std::size_t bytes = weights_.bytes() + activations_.host().size() + out_.host().size();
   return {.bytes = static_cast<double>(bytes),
           .flops = 2.0 * static_cast<double>(m_) * static_cast<double>(spec_.n * spec_.k)};
 }

@@ -14,18 +14,28 @@ namespace blockjit::measure {
 
 enum class Weights { packed, in_place };
 
-/// Random weights for a spec, in rotating copies.
+/// The relative error that a right result may have on tensor cores, whose sums keep fewer bits.
+double tensor_core_tolerance(DType out);
+
+/// Random weights for a spec, in rotating copies, on the CPU or else on `gpu`.
 class LayerWeights {
  public:
-  LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies copies = Copies::many);
+  LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies copies = Copies::many,
+               GpuStream* gpu = nullptr);
 
-  /// Only FP8 has a packed form.
-  [[nodiscard]] bool can_pack() const { return matrix_.format.element() == e4m3; }
-  [[nodiscard]] Operand plain() const { return matrix_.view(plain_.copy(0)); }
+  /// Only FP8 has a packed form, and only on the CPU.
+  [[nodiscard]] bool can_pack() const {
+    return gpu_ == nullptr && matrix_.format.element() == e4m3;
+  }
+  /// In the host's memory.
+  [[nodiscard]] Operand plain() const { return matrix_.view(plain_.host()); }
+  [[nodiscard]] GpuStream* gpu() const { return gpu_; }
+  [[nodiscard]] std::int64_t copies() const { return plain_.copies(); }
   [[nodiscard]] std::size_t bytes() const { return matrix_.bytes(); }
   Operand next(Weights weights);
 
  private:
+  GpuStream* gpu_;
   RandomMatrix matrix_;
   Rotation plain_;
   std::optional<Rotation> packed_memory_;
@@ -34,15 +44,23 @@ class LayerWeights {
 };
 
 /// Random activations and bias for one M, their output, and a sample of the right result.
+/// They are on the device that the weights are on.
 class GemmProblem {
  public:
   GemmProblem(const GemmSpec& spec, std::int64_t m, LayerWeights& weights);
 
-  /// Calls `kernel` with the next copy of the weights.
+  /// Calls `kernel` with the next copy of the weights. On a GPU, `check` must have seen the kernel,
+  /// since a graph cannot capture the allocation of a workspace.
   void run(const GemmKernel& kernel, Weights weights);
 
   /// Runs once and returns the relative error. Throws if it is more than a right result can have.
   double check(const GemmKernel& kernel, Weights weights);
+
+  /// The arguments of a call, with the next copy of the weights.
+  const GemmArgs& next_args(Weights weights);
+
+  /// The relative error of the output that `call` writes.
+  double error_after(const Work& call);
 
   /// The relative error of any output [m,n], from up to 16 of its rows and 256 of its columns.
   [[nodiscard]] double error_of(const TensorView& out) const;
@@ -54,9 +72,10 @@ class GemmProblem {
   GemmSpec spec_;
   std::int64_t m_;
   LayerWeights& weights_;
-  Mapping activations_;
-  Mapping bias_;
-  Mapping out_;
+  Rotation activations_;
+  Rotation bias_;
+  Rotation out_;
+  std::shared_ptr<std::byte> workspace_;
   GemmArgs args_;
   std::vector<std::int64_t> rows_;
   std::vector<std::int64_t> cols_;

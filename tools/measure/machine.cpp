@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 
 namespace blockjit::measure {
@@ -28,6 +29,14 @@ std::size_t rotation_bytes() {
   std::size_t kibibytes = 0;
   std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kibibytes;
   return std::max(4 * (kibibytes << 10), std::size_t{256} << 20);
+}
+
+std::vector<std::filesystem::path> cuda_toolkits() {
+  std::vector<std::filesystem::path> folders{"/usr/local/cuda"};
+  const char* home = std::getenv("CUDA_HOME");
+  if (home != nullptr && *home != '\0' && folders[0] != home)
+    folders.emplace(folders.begin(), home);
+  return folders;
 }
 
 }  // namespace blockjit::measure

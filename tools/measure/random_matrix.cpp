@@ -51,14 +51,16 @@ void RandomMatrix::fill(std::span<std::byte> memory, double deviation, std::uint
             random, [&] { return spread(random) * deviation / code_deviation(format.element()); });
 }
 
-Operand RandomMatrix::view(std::span<std::byte> memory) const {
+Operand RandomMatrix::view(std::span<std::byte> memory, Device device) const {
   const TensorView values =
-      scales_only ? TensorView() : TensorView(memory.data(), format.element(), {rows, cols});
+      scales_only ? TensorView()
+                  : TensorView(memory.data(), format.element(), {rows, cols}).on(device);
   if (!format.scaled()) return values;
   const ScaleGrid grid(format, rows, cols);
   const Dims shape = grid.swizzled() ? Dims{grid.size()} : Dims{grid.rows, grid.cols};
   const Dims strides = format.layout() == ScaleLayout::colmajor ? Dims{1, grid.rows} : Dims{};
-  return {values, TensorView(&memory[scales_offset()], format.scale_type(), shape, strides)};
+  return {values,
+          TensorView(&memory[scales_offset()], format.scale_type(), shape, strides).on(device)};
 }
 
 }  // namespace blockjit::measure

@@ -18,7 +18,7 @@ struct RandomMatrix {
   [[nodiscard]] std::size_t bytes() const;
   /// The values, scales included, have a standard deviation of about `deviation`.
   void fill(std::span<std::byte> memory, double deviation, std::uint64_t seed) const;
-  [[nodiscard]] Operand view(std::span<std::byte> memory) const;
+  [[nodiscard]] Operand view(std::span<std::byte> memory, Device device = Device::cpu()) const;
 
  private:
   [[nodiscard]] std::size_t scales_offset() const;

@@ -11,22 +11,30 @@ namespace {
 /// Long enough to hide the clock, and the caches that the previous contender left cold.
 constexpr double kShortestSample = 0.004;
 
-double time_calls(const Work& work, std::int64_t calls) {
-  return seconds_of([&] {
-    for (std::int64_t call = 0; call < calls; ++call) work();
-  });
+Timer by_wall_clock(const Work& work) {
+  return [&work](std::int64_t calls) {
+    return seconds_of([&] {
+      for (std::int64_t call = 0; call < calls; ++call) work();
+    });
+  };
 }
 
-std::int64_t calls_per_sample(const Work& work) {
-  work();
+std::int64_t calls_per_sample(const Timer& timer) {
+  timer(1);
   std::int64_t calls = 1;
-  while (time_calls(work, calls) < kShortestSample) calls *= 2;
+  while (timer(calls) < kShortestSample) calls *= 2;
   return calls;
 }
 
 }  // namespace
 
 std::vector<Series> interleave(const std::vector<Work>& contenders, const Rounds& rounds) {
+  std::vector<Timer> timers(contenders.size());
+  std::ranges::transform(contenders, timers.begin(), by_wall_clock);
+  return interleave_timers(timers, rounds);
+}
+
+std::vector<Series> interleave_timers(const std::vector<Timer>& contenders, const Rounds& rounds) {
   std::vector<std::int64_t> calls(contenders.size());
   std::ranges::transform(contenders, calls.begin(), calls_per_sample);
 
@@ -39,7 +47,7 @@ std::vector<Series> interleave(const std::vector<Work>& contenders, const Rounds
        ++round) {
     std::ranges::shuffle(order, random);
     for (const std::size_t i : order) {
-      const double seconds = time_calls(contenders[i], calls[i]);
+      const double seconds = contenders[i](calls[i]);
       times[i].push_back(seconds / static_cast<double>(calls[i]));
       spent += seconds;
     }

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <vector>
 
 namespace blockjit::measure {
 
 using Work = std::function<void()>;
+
+/// Makes this many calls, and returns their seconds by a clock of its own.
+using Timer = std::function<double(std::int64_t calls)>;
 
 /// One value for each round of a comparison.
 using Series = std::vector<double>;
@@ -30,6 +34,7 @@ double seconds_of(const Body& body) {
 /// A shared machine's speed drifts within seconds, so compare contenders with `median_ratio`,
 /// which pairs the values of one round.
 std::vector<Series> interleave(const std::vector<Work>& contenders, const Rounds& rounds);
+std::vector<Series> interleave_timers(const std::vector<Timer>& contenders, const Rounds& rounds);
 
 double median(Series values);
 double median_ratio(const Series& numerators, const Series& denominators);
