@@ -18,6 +18,9 @@ using measure::GpuComparison;
 using measure::GpuContender;
 using measure::GpuPeer;
 
+/// Events are steadier than a shared CPU's clock, so fewer rounds are enough.
+constexpr measure::Rounds kRounds{.most = 15};
+
 constexpr std::array kPeers{std::pair{"cublaslt_bf16", measure::PeerFormat::bf16},
                             std::pair{"cublaslt_fp8", measure::PeerFormat::block_fp8}};
 
@@ -96,8 +99,7 @@ class GpuBench {
         });
       }
 
-      const GpuComparison result =
-          roofline.compare(contenders, {.seconds = arguments_.variants ? 3.0 : 1.0});
+      const GpuComparison result = roofline.compare(contenders, kRounds);
       for (std::size_t i = 0; i < kernels.size(); ++i) {
         Json row = row_of(spec, m, kernels[i], problem.cost(), result, i);
         row["chosen"] = kernels[i].variant(m) == planned.variant(m);
@@ -133,7 +135,7 @@ class GpuBench {
         problem.check();
         contenders.push_back({.queue = [&] { problem.run(); }, .copies = problem.copies()});
       }
-      const GpuComparison result = roofline.compare(contenders, {});
+      const GpuComparison result = roofline.compare(contenders, kRounds);
       std::size_t index = 0;
       for (const measure::CastProblem& problem : problems) {
         const measure::Cost cost{.bytes = static_cast<double>(problem.bytes())};
