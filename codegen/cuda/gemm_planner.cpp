@@ -34,9 +34,9 @@ constexpr Tiling kStreaming{
 constexpr Tiling kStreamingFp4{
     .m = 16, .n = 128, .warps_m = 1, .most_stages = 4, .tasks_an_sm = 3, .last_m = 16};
 constexpr Tiling kMiddle{
-    .m = 64, .n = 128, .warps_m = 1, .most_stages = 3, .tasks_an_sm = 1, .last_m = 64};
+    .m = 64, .n = 128, .warps_m = 2, .most_stages = 3, .tasks_an_sm = 1, .last_m = 64};
 constexpr Tiling kNarrow{
-    .m = 64, .n = 128, .warps_m = 1, .most_stages = 3, .tasks_an_sm = 0, .last_m = MRange{}.max};
+    .m = 64, .n = 128, .warps_m = 2, .most_stages = 3, .tasks_an_sm = 0, .last_m = MRange{}.max};
 constexpr Tiling kWide{
     .m = 128, .n = 128, .warps_m = 2, .most_stages = 4, .tasks_an_sm = 0, .last_m = MRange{}.max};
 

@@ -10,6 +10,8 @@
 constexpr int kWarpsN = kThreads / 32 / kWarpsM;
 constexpr int kBands = kTileN / kWarpsN / 16;
 constexpr int kGroups = kTileM / kWarpsM / 8;
+// With 128 sums and totals in registers, loading further ahead would spill.
+constexpr int kSlabsUnrolled = kBands * kGroups < 16 ? 4 : 2;
 constexpr int kSteps = ceil_div(kK, kStep);
 constexpr int kStepsASplit = ceil_div(kSteps, kSplits);
 
@@ -55,7 +57,7 @@ class WarpTile {
       // Sums start from zero, so that scales round neither operand. FP8 tensor cores also keep too
       // few bits for longer ones.
       float sums[kBands][kGroups][4] = {};
-#pragma unroll
+#pragma unroll kSlabsUnrolled
       for (int slab = 0; slab < kGranule / kSlab; ++slab) {
         add_slab(sums, stage, granule * (kGranule / kSlab) + slab);
       }
