@@ -26,7 +26,7 @@ if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
   add_subdirectory(cuda_sim)
   add_library(old-nvrtc MODULE gpu/old_nvrtc.cpp)
   target_sources(blockjit-tests PRIVATE cuda_code_test.cpp cuda_setup_test.cpp)
-  add_dependencies(blockjit-tests blockjit-cuda-sim old-nvrtc)
+  add_dependencies(blockjit-tests blockjit-cuda-sim gpu_gemm old-nvrtc)
 
   file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)
   add_executable(blockjit-gpu-tests ${sources} gpu/gpu_places.cpp gpu/mirror.cpp)

@@ -26,6 +26,11 @@ TEST_F(CudaSetup, WithNoDriverTheCpuAndPrewarmingStillWork) {
   EXPECT_EQ(run("blockjit prewarm --target sm_90a" + kSpec), 0) << err;
 }
 
+TEST_F(CudaSetup, TheExampleRunsThroughTheSharedLibrary) {
+  ASSERT_EQ(run(kSimulated + "CUDA_SIM_DEVICES=90 gpu_gemm"), 0) << err;
+  EXPECT_EQ(out, "y[0] = 4096 on sm_90a\n");
+}
+
 TEST_F(CudaSetup, NoCardOrAnOldOneIsNamed) {
   EXPECT_EQ(run(kSimulated + "CUDA_SIM_DEVICES= " + kCheck), 1);
   EXPECT_THAT(err, AllOf(HasSubstr("CUDA_ERROR_NO_DEVICE"), HasSubstr("nvidia-smi")));

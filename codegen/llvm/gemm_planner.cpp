@@ -44,15 +44,17 @@ std::string floats(std::int64_t count) { return fmt::format("[{} x float]", coun
 
 Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
   const std::int64_t granule = granule_of(spec);
-  // A scale for each element takes as much stack again as the weights.
-  const std::int64_t chunk = granule == 1 ? 128 : 256;
+  const bool is_one_row = shape.task_rows == 1 && granule >= kUnit;
+  // Decoded weights must fit the L1 cache, with a scale each if blocks are odd. One row keeps none.
+  std::int64_t chunk = granule == 1 ? 128 : 256;
+  if (is_one_row) chunk = 512;
   const auto scales_of = [&](std::int64_t rows) { return round_up(rows * chunk / granule, kUnit); };
   const std::int64_t panel_floats =
       shape.tile_rows * chunk + (spec.a.scaled() ? scales_of(shape.tile_rows) : 0);
 
   Recipe recipe;
   recipe.last_m = shape.last_m;
-  recipe.templates = {"panels", "gemm_tile", "gemm"};
+  recipe.templates = {"panels", "gemm_tile", "gemm_row", "gemm"};
   Constants& constants = recipe.constants;
   constants.integer("n", spec.n);
   constants.integer("k", spec.k);
@@ -64,6 +66,7 @@ Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
   constants.integer("strip_header_bytes", PackedLayout::kHeaderBytes);
   const bool decodes_quickly = shape.last_m < MRange{}.max;
   constants.pointer("quick_codes", decodes_quickly ? to_string(spec.b.element()) + ".codes" : "");
+  constants.flag("is_one_row", is_one_row);
   constants.integer("lanes", lanes);
   constants.integer("granule", granule);
   constants.integer("chunk", chunk);

@@ -49,6 +49,7 @@ entry:
   %chunk = load i64, ptr @chunk
   %tile_rows = load i64, ptr @tile_rows
   %format = load %Format, ptr @a
+  %type = extractvalue %Format %format, 0
   %elements = call %Matrix @argument(ptr %block, ptr @a_argument)
   %scales = call %Matrix @argument(ptr %block, ptr @a_scales_argument)
   %pass_begin = call i64 @pass_begin(ptr %block)
@@ -61,8 +62,10 @@ entry:
 one:
   %col = phi i64 [ 0, %entry ], [ %next, %one ]
   %panel = call ptr @activation_panel(ptr %block, i64 %row, i64 %col)
-  call void @decode_panel(%Format %format, ptr null, %Matrix %elements, %Matrix %scales,
-                          i64 %first_row, i64 %last_row, i64 %tile_rows, i64 %col, ptr %panel)
+  call void @decode_elements(ptr %type, ptr null, %Matrix %elements, i64 %first_row, i64 %last_row,
+                             i64 %tile_rows, i64 %col, ptr %panel)
+  call void @decode_scales(%Format %format, %Matrix %scales, i64 %first_row, i64 %last_row,
+                           i64 %tile_rows, i64 %col, ptr %panel)
   %next = add nuw i64 %col, %chunk
   %more = icmp ult i64 %next, %k
   br i1 %more, label %one, label %done
@@ -78,7 +81,6 @@ define void @multiply(ptr %block, i64 %task) {
 define internal void @multiply.task(ptr noalias %block, i64 %task) noinline {
 entry:
   %totals = alloca %Totals, align 64
-  %weights = alloca %WeightPanel, align 64
   %n = load i64, ptr @n
   %k = load i64, ptr @k
   %chunk = load i64, ptr @chunk
@@ -99,10 +101,9 @@ entry:
   br label %one
 one:
   %col = phi i64 [ 0, %entry ], [ %next, %one ]
-  call void @decode_weights(ptr %block, i64 %first_weight, i64 %col, ptr %weights)
   %activations = call ptr @activation_panel(ptr %block, i64 %row, i64 %col)
-  %count = call i64 @chunk_length(i64 %col)
-  call void @multiply_chunk(ptr %activations, ptr %weights, ptr %totals, i64 %rows, i64 %count)
+  call void @add_chunk(ptr %block, ptr %activations, i64 %rows, i64 %first_weight, i64 %col,
+                       ptr %totals)
   %next = add nuw i64 %col, %chunk
   %more = icmp ult i64 %next, %k
   br i1 %more, label %one, label %done
@@ -111,14 +112,12 @@ done:
   ret void
 }
 
-define internal void @decode_weights(ptr %block, i64 %first_row, i64 %col, ptr %panel) {
-entry:
-  %codes = alloca %WeightCodes, align 64
+; A view of the chunk at `col` of 16 rows of weights. Packed ones go through `codes`.
+define internal %Matrix @weight_rows(ptr %block, i64 %first_row, i64 %col, ptr %codes) {
   %n = load i64, ptr @n
   %last_row = sub i64 %n, 1
   %format = load %Format, ptr @b
   %stored = call %Matrix @argument(ptr %block, ptr @b_argument)
-  %scales = call %Matrix @argument(ptr %block, ptr @b_scales_argument)
   %packed_field = getelementptr %Block, ptr %block, i64 0, i32 2
   %packed = load i64, ptr %packed_field
   %is_packed = icmp ne i64 %packed, 0
@@ -127,7 +126,7 @@ entry:
 in_place:
   %type = extractvalue %Format %format, 0
   call void @prefetch_rows(ptr %type, %Matrix %stored, i64 %first_row, i64 %col)
-  br label %decode
+  ret %Matrix %stored
 
 ; The rows come to the stack, and are given the view that would put them there.
 unpack:
@@ -146,12 +145,40 @@ unpack:
   %origin = getelementptr i8, ptr %codes, i64 %back
   %view.0 = insertvalue %Matrix { ptr poison, i64 poison, i64 1 }, ptr %origin, 0
   %view = insertvalue %Matrix %view.0, i64 %chunk, 1
-  br label %decode
-decode:
-  %elements = phi %Matrix [ %stored, %in_place ], [ %view, %unpack ]
+  ret %Matrix %view
+}
+
+; Adds the chunk at `col` to a task's totals.
+define internal void @add_chunk(ptr %block, ptr %activations, i64 %rows, i64 %first_row, i64 %col,
+                                ptr %totals) {
+  %codes = alloca %WeightCodes, align 64
+  %panel = alloca %WeightPanel, align 64
+  %n = load i64, ptr @n
+  %last_row = sub i64 %n, 1
+  %format = load %Format, ptr @b
+  %type = extractvalue %Format %format, 0
+  %scales = call %Matrix @argument(ptr %block, ptr @b_scales_argument)
+  call void @decode_scales(%Format %format, %Matrix %scales, i64 %first_row, i64 %last_row, i64 16,
+                           i64 %col, ptr %panel)
+  %elements = call %Matrix @weight_rows(ptr %block, i64 %first_row, i64 %col, ptr %codes)
+  %is_one_row = load i1, ptr @is_one_row
+  br i1 %is_one_row, label %one_row, label %tiles
+one_row:
+  %a_scales = getelementptr %Chunk, ptr %activations, i64 1
+  %b_scales = getelementptr %WeightPanel, ptr %panel, i64 0, i32 1
+  %operands.0 = insertvalue %Operands poison, ptr %activations, 0
+  %operands.1 = insertvalue %Operands %operands.0, ptr %a_scales, 1
+  %operands.3 = insertvalue %Operands %operands.1, ptr %b_scales, 3
+  %operands = insertvalue %Operands %operands.3, ptr %totals, 4
+  call void @multiply_rows(%Operands %operands, ptr %type, %Matrix %elements, i64 %first_row,
+                           i64 %last_row, i64 %col)
+  ret void
+tiles:
   %quick = load ptr, ptr @quick_codes
-  call void @decode_panel(%Format %format, ptr %quick, %Matrix %elements, %Matrix %scales,
-                          i64 %first_row, i64 %last_row, i64 16, i64 %col, ptr %panel)
+  call void @decode_elements(ptr %type, ptr %quick, %Matrix %elements, i64 %first_row,
+                             i64 %last_row, i64 16, i64 %col, ptr %panel)
+  %count = call i64 @chunk_length(i64 %col)
+  call void @multiply_chunk(ptr %activations, ptr %panel, ptr %totals, i64 %rows, i64 %count)
   ret void
 }
 

@@ -116,41 +116,49 @@ done:
   ret void
 }
 
-; Fills a panel of `rows` rows from `first_row` on. Past `last_row`, that one repeats.
-define internal void @decode_panel(%Format %format, ptr %quick, %Matrix %elements, %Matrix %scales,
-                                   i64 %first_row, i64 %last_row, i64 %rows, i64 %col, ptr %panel) {
+; These two fill a panel of `rows` rows from `first_row` on. Past `last_row`, that one repeats.
+define internal void @decode_elements(ptr %type, ptr %quick, %Matrix %elements, i64 %first_row,
+                                      i64 %last_row, i64 %rows, i64 %col, ptr %panel) {
 entry:
-  %raw = alloca { %WeightScales, %Unit }, align 64
-  %type = extractvalue %Format %format, 0
-  %scale_type = extractvalue %Format %format, 1
-  %has_scales = icmp ne ptr %scale_type, null
-  %granules = call i64 @granules_a_chunk()
   br label %line
 line:
-  %index = phi i64 [ 0, %entry ], [ %next, %line_done ]
+  %index = phi i64 [ 0, %entry ], [ %next, %line ]
   %any_row = add i64 %first_row, %index
   %row = call i64 @llvm.umin(i64 %any_row, i64 %last_row)
   %to = getelementptr %Chunk, ptr %panel, i64 %index
   call void @decode_chunk(ptr %type, ptr %quick, %Matrix %elements, i64 %row, i64 %col, ptr %to)
-  br i1 %has_scales, label %gather, label %line_done
-gather:
-  %first_scale = mul i64 %index, %granules
-  %raw_line = call ptr @at(ptr %scale_type, ptr %raw, i64 %first_scale)
-  call void @gather_scales(%Format %format, %Matrix %scales, i64 %row, i64 %col, ptr %raw_line)
-  br label %line_done
-line_done:
   %next = add nuw i64 %index, 1
   %more = icmp ult i64 %next, %rows
-  br i1 %more, label %line, label %lines_done
-lines_done:
-  br i1 %has_scales, label %decode, label %done
+  br i1 %more, label %line, label %done
+done:
+  ret void
+}
+
+define internal void @decode_scales(%Format %format, %Matrix %scales, i64 %first_row, i64 %last_row,
+                                    i64 %rows, i64 %col, ptr %panel) {
+entry:
+  %raw = alloca { %WeightScales, %Unit }, align 64
+  %type = extractvalue %Format %format, 1
+  %granules = call i64 @granules_a_chunk()
+  %has_scales = icmp ne ptr %type, null
+  br i1 %has_scales, label %line, label %done
+line:
+  %index = phi i64 [ 0, %entry ], [ %next, %line ]
+  %any_row = add i64 %first_row, %index
+  %row = call i64 @llvm.umin(i64 %any_row, i64 %last_row)
+  %first_scale = mul i64 %index, %granules
+  %raw_line = call ptr @at(ptr %type, ptr %raw, i64 %first_scale)
+  call void @gather_scales(%Format %format, %Matrix %scales, i64 %row, i64 %col, ptr %raw_line)
+  %next = add nuw i64 %index, 1
+  %more = icmp ult i64 %next, %rows
+  br i1 %more, label %line, label %decode
 decode:
   %count = mul i64 %rows, %granules
   %floats = getelementptr %Chunk, ptr %panel, i64 %rows
-  call void @pad(ptr %scale_type, ptr %raw, i64 %count)
+  call void @pad(ptr %type, ptr %raw, i64 %count)
   %granule = load i64, ptr @granule
   %follows_elements = icmp eq i64 %granule, 1
-  call void @decode_span(ptr %scale_type, ptr %raw, i64 %count, ptr %floats, i1 %follows_elements)
+  call void @decode_span(ptr %type, ptr %raw, i64 %count, ptr %floats, i1 %follows_elements)
   br label %done
 done:
   ret void

@@ -28,7 +28,9 @@ def compare(label: str, ours: Work, theirs: Work, rounds: int) -> None:
     pairs = [(seconds(theirs), seconds(ours)) for _ in range(rounds)]
     their_time, our_time = (statistics.median(times) for times in zip(*pairs, strict=True))
     speedup = statistics.median(slow / fast for slow, fast in pairs)
-    print(f"{label:<32}{1e3 * our_time:>12.2f}{1e3 * their_time:>12.1f}{speedup:>10.1f}", flush=True)
+    print(
+        f"{label:<32}{1e3 * our_time:>12.2f}{1e3 * their_time:>12.1f}{speedup:>10.1f}", flush=True
+    )
 
 
 def bench(format: str, plain: torch.Tensor, rounds: int) -> None:
