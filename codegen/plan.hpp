@@ -93,6 +93,9 @@ struct Plan {
 /// The compilers that are opened at run time.
 struct Toolchain {
   std::filesystem::path nvrtc;  ///< Empty to search for one.
+  /// A search prefers an NVRTC whose code a driver for this CUDA can load, such as 12040. 0 for
+  /// any.
+  int driver = 0;
 };
 
 /// What a binary's `code` holds.

@@ -32,6 +32,11 @@ inline bool is_cuda(Target target) { return target_info(target).sm != 0; }
 /// Whether the driver finishes the compiling, for whatever card it has.
 inline bool is_ptx(Target target) { return target.name().starts_with("compute_"); }
 
+/// The oldest driver that loads what an NVRTC makes: for a cubin, any of its major version.
+inline int least_driver(Target target, int nvrtc) {
+  return is_ptx(target) ? nvrtc : nvrtc / 1000 * 1000;
+}
+
 /// The target for a card, unless it is too old.
 std::optional<Target> target_of_sm(int sm);
 

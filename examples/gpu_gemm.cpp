@@ -57,7 +57,7 @@ int main() try {
   gemm({.a = x,
         .b = {codes, scales},
         .out = y,
-        .workspace = {allocate(bytes), bytes},
+        .workspace = {allocate(bytes), bytes, gemm.device()},
         .stream = nullptr});
 
   float first = 0;

@@ -47,6 +47,9 @@ void Kernel::State::run_in(Launch launch, Workspace workspace) const {
     if (needed > 0) workspace = arena.emplace(needed).workspace();
   } else if (workspace.data == nullptr) {
     fail(kCode, "{}: workspace is a null pointer, but has {} bytes", op(), workspace.bytes);
+  } else if (workspace.device != device) {
+    fail(kCode, "{}: workspace is on {}, but must be on {}. Allocate it there, and set its device",
+         op(), to_string(workspace.device), to_string(device));
   } else if (workspace.bytes < needed) {
     fail(kCode, "{}: workspace has {} bytes, but M={} needs {}", op(), workspace.bytes, launch.m,
          needed);

@@ -43,9 +43,11 @@ Loader::Loaded Loader::load(const Spec& spec, Device device, Target target,
   const std::scoped_lock lock(shelf.mutex);
   Loaded code = shelf.loaded[key].lock();
   if (code) return code;
-  binaries_.get(spec, target, variant, [&](const Binary& binary) {
-    if (device.is_cuda()) {
-      code = shelf.modules.emplace_back(cuda::load(cuda::find_gpu(device), variant, binary));
+  const auto gpu = device.is_cuda() ? std::optional(cuda::find_gpu(device)) : std::nullopt;
+  const Toolchain toolchain{.nvrtc = settings_.toolchain.nvrtc, .driver = gpu ? gpu->driver : 0};
+  binaries_.get(spec, target, variant, toolchain, [&](const Binary& binary) {
+    if (gpu) {
+      code = shelf.modules.emplace_back(cuda::load(*gpu, variant, binary));
     } else {
       const auto mapped = std::make_shared<CpuVariant>(variant, binary);
       if (settings_.perf_map) add_to_perf_map(binary, mapped->base(), config, log_);

@@ -26,6 +26,8 @@ if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
   add_subdirectory(cuda_sim)
   add_library(old-nvrtc MODULE gpu/old_nvrtc.cpp)
   target_sources(blockjit-tests PRIVATE cuda_code_test.cpp cuda_setup_test.cpp)
+  set_property(SOURCE cuda_setup_test.cpp PROPERTY COMPILE_DEFINITIONS
+    BLOCKJIT_NVRTC_LIBRARY="${BLOCKJIT_NVRTC_LIBRARY}")
   add_dependencies(blockjit-tests blockjit-cuda-sim gpu_gemm old-nvrtc)
 
   file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)

@@ -1,6 +1,7 @@
 // What happens on machines that lack part of CUDA, or have the wrong version of it.
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 
 #include "codegen/cuda/nvrtc.hpp"
 #include "tests/support/command.hpp"
@@ -49,9 +50,10 @@ TEST_F(CudaSetup, EachCardGetsItsTargetAndAnUnlistedOneGetsPtx) {
                                    {"110", "compute_80"},
                                    {"120", "sm_120a"},
                                    {"121", "sm_121a"}}) {
-    const json rows = run_json(kSimulated + "CUDA_SIM_DEVICES=" + sm + " " + kCheck +
-                               " 'quantize m=3 k=64 in=bf16 out=nvfp4'"
-                               " 'gemm m=3 n=9 k=64 a=e4m3:row b=mxfp8 out=f32'");
+    const json rows =
+        run_json(fmt::format("{} CUDA_SIM_DEVICES={} {} 'quantize m=3 k=64 in=bf16 out=nvfp4' "
+                             "'gemm m=3 n=9 k=64 a=e4m3:row b=mxfp8 out=f32'",
+                             kSimulated, sm, kCheck));
     EXPECT_EQ(rows.at(2).at("target"), target);
   }
 }
@@ -71,15 +73,28 @@ TEST_F(CudaSetup, NvrtcIsFoundInAToolkitACondaEnvironmentOrAWheel) {
   for (const auto& [variable, folder_name] :
        {std::pair{"CUDA_HOME", "toolkit/lib64"},
         {"CONDA_PREFIX", "conda/lib"},
+        {"CUDA_PATH", "system/lib/python3.11/dist-packages/nvidia/cu13/lib"},
         {"VIRTUAL_ENV", "venv/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib"}}) {
     const std::string lib = folder_name;
-    ASSERT_EQ(run("mkdir -p " + lib + " && cp " + kOldNvrtc + lib + "/libnvrtc.so.12"), 0);
-    EXPECT_EQ(
-        run("env -u CUDA_HOME -u CUDA_PATH -u VIRTUAL_ENV " + std::string(variable) + "=\"$PWD/" +
-            lib.substr(0, lib.find('/')) + "\" blockjit prewarm --target sm_120a" + kSpec),
-        1);
-    EXPECT_THAT(err, HasSubstr(lib + "/libnvrtc.so.12 is NVRTC 12.6"));
+    ASSERT_EQ(run(fmt::format("mkdir -p {0} && cp {1} {0}/libnvrtc.so.12", lib, kOldNvrtc)), 0);
+    ASSERT_EQ(run(fmt::format(
+                  R"(env -u CUDA_HOME -u CUDA_PATH -u VIRTUAL_ENV {}="$PWD/{}" blockjit info)",
+                  variable, lib.substr(0, lib.find('/')))),
+              0);
+    EXPECT_THAT(out, HasSubstr("NVRTC 12.6")) << lib;
   }
+}
+
+TEST_F(CudaSetup, TheSearchPassesOverAnNvrtcThatTheCardOrTheDriverCannotUse) {
+  ASSERT_EQ(run("mkdir -p old/lib && cp " + kOldNvrtc + "old/lib/libnvrtc.so.12"), 0);
+  EXPECT_EQ(run("CUDA_HOME=$PWD/old blockjit prewarm --target sm_120a" + kSpec), 0) << err;
+
+  ASSERT_EQ(run("mkdir -p new/lib && ln -s '" BLOCKJIT_NVRTC_LIBRARY "' new/lib/libnvrtc.so.13"),
+            0);
+  // The stand-in cannot compile, which shows that it was the one taken.
+  EXPECT_EQ(
+      run(kSimulated + "CUDA_SIM_DRIVER=12060 CUDA_HOME=$PWD/new CUDA_PATH=$PWD/old " + kCheck), 1);
+  EXPECT_THAT(err, HasSubstr("old/lib/libnvrtc.so.12 is not NVRTC"));
 }
 
 TEST_F(CudaSetup, ADriverTooOldForTheKernelNamesBothVersions) {
@@ -91,7 +106,7 @@ TEST_F(CudaSetup, ADriverTooOldForTheKernelNamesBothVersions) {
   EXPECT_THAT(err, names_both);
   ASSERT_EQ(run("blockjit prewarm --target sm_80" + kSpec), 0);
   for (const char* deployed : {"BLOCKJIT_JIT=off ", "BLOCKJIT_NVRTC=/absent.so "}) {
-    EXPECT_EQ(run(old_driver + deployed + kCheck), 1);
+    EXPECT_EQ(run(fmt::format("{}{}{}", old_driver, deployed, kCheck)), 1);
     EXPECT_THAT(err, names_both);
   }
 }

@@ -66,8 +66,11 @@ std::int64_t mma_stage_bytes(const GemmSpec& spec, const Tiling& tiling) {
 }
 
 std::int64_t stages_of(const GemmSpec& spec, const Tiling& tiling, const TargetInfo& gpu) {
-  return std::min<std::int64_t>(gpu.shared_bytes / mma_stage_bytes(spec, tiling),
-                                tiling.most_stages);
+  // Blocks that stream the weights are small, and two must share an SM, which keeps 1 KiB for each.
+  constexpr int kReserved = 1024;
+  const int residents = tiling.tasks_an_sm > 1 ? 2 : 1;
+  const int budget = (gpu.shared_bytes + kReserved) / residents - kReserved;
+  return std::min<std::int64_t>(budget / mma_stage_bytes(spec, tiling), tiling.most_stages);
 }
 
 /// By the target's nominal SM count, so that every card of a target gives the same bits.

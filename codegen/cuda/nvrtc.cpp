@@ -48,23 +48,35 @@ class Nvrtc {
   int minor_ = 0;
 };
 
-Nvrtc open(const std::filesystem::path& chosen) {
-  for (const std::string& path :
-       chosen.empty() ? nvrtc_candidates() : std::vector{chosen.string()}) {
-    if (void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return {library, path};
-  }
-  if (chosen.empty()) fail(ErrorCode::unsupported, "NVRTC was not found. {}", kRemedy);
-  fail(ErrorCode::unsupported, "NVRTC cannot be opened as BLOCKJIT_NVRTC names it: {}. {}",
-       ::dlerror(), kRemedy);
+std::optional<Nvrtc> open(const std::string& path) {
+  static std::mutex mutex;
+  static std::map<std::string, Nvrtc> opened;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = opened.find(path); found != opened.end()) return found->second;
+  void* const library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) return std::nullopt;
+  return opened.try_emplace(path, library, path).first->second;
 }
 
-Nvrtc nvrtc_of(const Toolchain& toolchain) {
-  static std::mutex mutex;
-  static std::map<std::filesystem::path, Nvrtc> opened;
-  const std::scoped_lock lock(mutex);
-  const auto found = opened.find(toolchain.nvrtc);
-  if (found != opened.end()) return found->second;
-  return opened.emplace(toolchain.nvrtc, open(toolchain.nvrtc)).first->second;
+/// The chosen one, or the first that suits the target and the driver, or else the first of all.
+Nvrtc nvrtc_for(const std::optional<Target>& target, const Toolchain& toolchain) {
+  if (!toolchain.nvrtc.empty()) {
+    if (const auto chosen = open(toolchain.nvrtc)) return *chosen;
+    fail(ErrorCode::unsupported, "NVRTC cannot be opened as BLOCKJIT_NVRTC names it: {}. {}",
+         ::dlerror(), kRemedy);
+  }
+  std::optional<Nvrtc> first;
+  for (const std::string& path : nvrtc_candidates()) {
+    const std::optional<Nvrtc> found = open(path);
+    if (!found) continue;
+    if (!target) return *found;
+    const bool loads =
+        toolchain.driver == 0 || least_driver(*target, found->version()) <= toolchain.driver;
+    if (loads && found->version() >= target_info(*target).least_nvrtc) return *found;
+    if (!first) first = found;
+  }
+  if (!first) fail(ErrorCode::unsupported, "NVRTC was not found. {}", kRemedy);
+  return *first;
 }
 
 #define NVRTC(name) nvrtc_.function<decltype(name)>(#name)
@@ -123,10 +135,12 @@ class Program {
 
 }  // namespace
 
-std::string compiler_name(const Toolchain& toolchain) { return nvrtc_of(toolchain).name(); }
+std::string compiler_name(const Toolchain& toolchain) {
+  return nvrtc_for(std::nullopt, toolchain).name();
+}
 
 Binary compile(const std::string& source, Target target, const Toolchain& toolchain) {
-  const Nvrtc nvrtc = nvrtc_of(toolchain);
+  const Nvrtc nvrtc = nvrtc_for(target, toolchain);
   if (const int needed = target_info(target).least_nvrtc; nvrtc.version() < needed) {
     fail(ErrorCode::unsupported,
          "{} needs NVRTC {} or newer, but {} is {}. Install a newer one, and set BLOCKJIT_NVRTC to "

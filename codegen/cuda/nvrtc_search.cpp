@@ -18,7 +18,9 @@ void add_prefix(const fs::path& prefix, std::vector<std::string>& found) {
        entry.increment(absent)) {
     if (!entry->path().filename().string().starts_with("python3")) continue;
     for (const char* wheel : {"cu13", "cuda_nvrtc"}) {
-      folders.push_back(entry->path() / "site-packages/nvidia" / wheel / "lib");
+      for (const char* packages : {"site-packages", "dist-packages"}) {
+        folders.push_back(entry->path() / packages / "nvidia" / wheel / "lib");
+      }
     }
   }
   for (const char* name : kNames) {

@@ -42,7 +42,8 @@ BinaryCache::BinaryCache(const Settings& settings, const Log& log)
   }
 }
 
-void BinaryCache::get(const Spec& spec, Target target, const Variant& variant, const Load& load) {
+void BinaryCache::get(const Spec& spec, Target target, const Variant& variant,
+                      const Toolchain& toolchain, const Load& load) {
   Request request{.spec = spec, .target = target, .variant = variant};
   if (const auto binary = unwritten_.find(request.key)) {
     load(*binary);
@@ -62,7 +63,7 @@ void BinaryCache::get(const Spec& spec, Target target, const Variant& variant, c
          searched_.empty() ? "DIR" : shell_word(searched_.back().path().string()));
   }
 
-  const Entry entry = compile(request);
+  const Entry entry = compile(request, toolchain);
   ++compiled_;
   load(entry.binary);  // First, so that one that this driver refuses replaces no other.
   if (!store(entry)) unwritten_.add(entry.key, entry.binary);
@@ -93,7 +94,7 @@ bool BinaryCache::prewarm(const Spec& spec, Target target, const Variant& varian
     if (is_new) ++cached_;
     return false;
   }
-  writable_->write(compile(request));
+  writable_->write(compile(request, toolchain_));
   ++compiled_;
   return true;
 }
@@ -121,12 +122,12 @@ bool BinaryCache::find(const CacheFolder& folder, Request& request, const Load& 
   return true;
 }
 
-Entry BinaryCache::compile(const Request& request) const try {
+Entry BinaryCache::compile(const Request& request, const Toolchain& toolchain) const try {
   const auto start = std::chrono::steady_clock::now();
   Entry entry{.key = request.key,
               .config = request.config,
               .binary = request.variant.backend->generate(request.spec, request.target,
-                                                          request.variant.name, toolchain_)};
+                                                          request.variant.name, toolchain)};
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
   log_.write(LogLevel::info, fmt::format("compiled {} in {:.2f} ms: {}", request.config,
                                          took.count(), request.miss));

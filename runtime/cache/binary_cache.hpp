@@ -27,7 +27,8 @@ class BinaryCache {
 
   /// Gives `load` a binary that it accepts. No fault of a folder or of an entry makes this fail,
   /// unless compiling is switched off.
-  void get(const Spec& spec, Target target, const Variant& variant, const Load& load);
+  void get(const Spec& spec, Target target, const Variant& variant, const Toolchain& toolchain,
+           const Load& load);
 
   /// Puts the binary in the writable folder, or throws. Returns whether it had to compile.
   bool prewarm(const Spec& spec, Target target, const Variant& variant);
@@ -42,7 +43,7 @@ class BinaryCache {
   };
 
   bool find(const CacheFolder& folder, Request& request, const Load& load) const;
-  [[nodiscard]] Entry compile(const Request& request) const;
+  [[nodiscard]] Entry compile(const Request& request, const Toolchain& toolchain) const;
   bool store(const Entry& entry);
 
   const Log& log_;

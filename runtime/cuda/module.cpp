@@ -11,12 +11,11 @@
 namespace blockjit::cuda {
 namespace {
 
-/// A cubin needs a driver of its major version. PTX needs one of its minor version too.
 void need_driver_for(const Gpu& gpu, const Binary& binary) {
   int major = 0;
   int minor = 0;
   if (std::sscanf(binary.compiler.c_str(), "NVRTC %3d.%2d", &major, &minor) != 2) return;
-  const int needed = 1000 * major + (is_ptx(gpu.target()) ? 10 * minor : 0);
+  const int needed = least_driver(gpu.target(), 1000 * major + 10 * minor);
   if (gpu.driver >= needed) return;
   fail(ErrorCode::unsupported,
        "the kernel is from {}, and needs a driver for CUDA {}, but this one is for CUDA {}. "
@@ -36,8 +35,8 @@ class Module {
     try {
       const Current current(context_);
       BLOCKJIT_DRIVER(cuModuleUnload)(module_);
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): at exit, the driver may have gone first.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // At exit, the driver may have gone first.
     }
   }
 

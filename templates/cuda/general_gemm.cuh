@@ -47,6 +47,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) multiply(GemmBlock args, 
       b.fill(args.b, args.b_scales, first_col, kN - 1, chunk);
       __syncthreads();
       if (first_row + down >= pass.rows) continue;
+      float of_chunk[2][4] = {};  // Short granules would round the totals too often.
 #pragma unroll 1
       for (int granule = 0; granule < kGranules; ++granule) {
         float sums[2][4] = {};
@@ -63,9 +64,11 @@ extern "C" __global__ void __launch_bounds__(kThreads) multiply(GemmBlock args, 
         for (int i = 0; i < 8; ++i) {
           const float scale =
               a.scales[granule][down + i / 4 * 16] * b.scales[granule][across + i % 4 * 16];
-          totals[i / 4][i % 4] = fmaf(sums[i / 4][i % 4], scale, totals[i / 4][i % 4]);
+          of_chunk[i / 4][i % 4] = fmaf(sums[i / 4][i % 4], scale, of_chunk[i / 4][i % 4]);
         }
       }
+#pragma unroll
+      for (int i = 0; i < 8; ++i) totals[i / 4][i % 4] += of_chunk[i / 4][i % 4];
     }
 
 #pragma unroll

@@ -10,53 +10,84 @@ INLINE bool is_one_access(const Matrix& scales) {
          reinterpret_cast<u64>(scales.data) % 16 == 0;
 }
 
+// Whether 4 scales of a row, from column c, are one aligned word.
+template <typename F>
+INLINE bool is_one_word(const Matrix& scales, const char* first, u32 c) {
+  const bool are_adjacent = F::kTileRows != 0 || (scales.col_stride == 1 && c + 4 <= kScaleCols<F>);
+  return bits_of(kScale) == 8 && are_adjacent && reinterpret_cast<u64>(first) % 4 == 0;
+}
+
+// The 4 scales of a row from column c, with zeros for any that are padding.
+struct Four {
+  u32 scales[4] = {};
+
+  INLINE void unpack(u32 word, u32 c) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) scales[i] = c + i < kScaleCols<In> ? word >> 8 * i & 0xFF : 0;
+  }
+
+  INLINE u32 word() const { return scales[0] | scales[1] << 8 | scales[2] << 16 | scales[3] << 24; }
+
+  INLINE void load(const Matrix& in, u32 r, u32 c) {
+    const char* first = scale_address<In>(in, r, c);
+    if (is_one_word<In>(in, first, c)) return unpack(*reinterpret_cast<const u32*>(first), c);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (c + i < kScaleCols<In>) scales[i] = load_bits<kScale>(scale_address<In>(in, r, c + i));
+    }
+  }
+
+  INLINE void store(const Matrix& out, u32 r, u32 c) const {
+    char* first = scale_address<Out>(out, r, c);
+    if (is_one_word<Out>(out, first, c)) return store_bits<f32>(first, word());
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (Out::kTileRows == 0 && c + i >= kScaleCols<Out>) break;
+      store_bits<kScale>(scale_address<Out>(out, r, c + i), scales[i]);
+    }
+  }
+};
+
 extern "C" __global__ void __launch_bounds__(kThreads) relayout(RelayoutBlock args, i64 tasks) {
-  constexpr int kCols = kScaleCols<In>;
-  constexpr int kTasksAcross = ceil_div(kCols, 32);
+  constexpr int kTasksAcross = ceil_div(kScaleCols<In>, 32);
+  constexpr u32 kRowMultiple = Out::kTileRows == 0 ? 1 : Out::kTileRows;
   const u32 rows = ceil_div(args.pass.rows, In::kBlockRows);
-  const u32 out_rows =
-      Out::kTileRows == 0 ? rows : ceil_div<u32>(rows, Out::kTileRows) * Out::kTileRows;
-  constexpr int kOutCols = Out::kTileRows == 0 ? kCols : kPaddedScaleCols<Out>;
+  const u32 out_rows = ceil_div(rows, kRowMultiple) * kRowMultiple;
   const u32 bands = ceil_div(rows, 128U);
 
   FOR_EACH_TASK(task, tasks) {
     const i64 matrix = task / kTasksAcross / bands;
     const u32 r = task / kTasksAcross % bands * 128 + threadIdx.x / 8;
     const u32 c = task % kTasksAcross * 32 + threadIdx.x % 8 * 4;
-    if (c >= kCols) continue;
+    if (c >= kScaleCols<In>) continue;
     Matrix in = args.in;
     Matrix out = args.out;
     in.data += matrix * args.in_stride;
     out.data += matrix * args.out_stride;
 
+    Four ways[4];
     uint4 together{};
     if (is_one_access<In>(in))
       together = *reinterpret_cast<const uint4*>(scale_address<In>(in, r, c));
-    const u32 loaded[4] = {together.x, together.y, together.z, together.w};
-    u32 scales[4][4];
-    u32 words[4] = {};
+    const u32 words[4] = {together.x, together.y, together.z, together.w};
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const int way = i / 4;
-      u32& scale = scales[way][i % 4];
-      scale = 0;
-      if (r + 32 * way < rows && c + i % 4 < kCols) {
-        scale = is_one_access<In>(in)
-                    ? loaded[way] >> 8 * (i % 4) & 0xFF
-                    : load_bits<kScale>(scale_address<In>(in, r + 32 * way, c + i % 4));
+    for (int way = 0; way < 4; ++way) {
+      if (r + 32 * way >= rows) break;
+      if (is_one_access<In>(in)) {
+        ways[way].unpack(words[way], c);
+      } else {
+        ways[way].load(in, r + 32 * way, c);
       }
-      words[way] |= scale << 8 * (i % 4);
     }
 
     if (is_one_access<Out>(out)) {
-      *reinterpret_cast<uint4*>(scale_address<Out>(out, r, c)) = {words[0], words[1], words[2],
-                                                                  words[3]};
+      *reinterpret_cast<uint4*>(scale_address<Out>(out, r, c)) = {ways[0].word(), ways[1].word(),
+                                                                  ways[2].word(), ways[3].word()};
       continue;
     }
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      if (r + i / 4 * 32 >= out_rows || c + i % 4 >= kOutCols) continue;
-      store_bits<kScale>(scale_address<Out>(out, r + i / 4 * 32, c + i % 4), scales[i / 4][i % 4]);
+    for (int way = 0; way < 4; ++way) {
+      if (r + 32 * way < out_rows) ways[way].store(out, r + 32 * way, c);
     }
   }
 }

@@ -45,9 +45,26 @@ define internal void @add_products(%Operands %operands, i64 %row, i64 %col, i64 
   %a = load %Lanes, ptr %a_from, align 16
   %b = load %Lanes, ptr %b_from, align 16
   %so_far = load %Lanes, ptr %sum
+  %is_odd = call i1 @has_odd_blocks()
+  br i1 %is_odd, label %scaled, label %unscaled
+unscaled:
   %raised = call %Lanes @llvm.fmuladd(%Lanes %a, %Lanes %b, %Lanes %so_far)
   store %Lanes %raised, ptr %sum
   ret void
+scaled:
+  %short = fmul %Lanes %a, %b
+  %product = call %Lanes @with_gain(%Lanes %short)
+  %scale = call %Lanes @both_scales(%Operands %operands, i64 %row, i64 %col, i64 %at)
+  %raised_by_scaled = call %Lanes @llvm.fmuladd(%Lanes %product, %Lanes %scale, %Lanes %so_far)
+  store %Lanes %raised_by_scaled, ptr %sum
+  ret void
+}
+
+; Then each product is scaled, and a sum runs over a whole chunk.
+define internal i1 @has_odd_blocks() {
+  %granule = load i64, ptr @granule
+  %is_odd = icmp eq i64 %granule, 1
+  ret i1 %is_odd
 }
 
 ; The scales of one row, for the lanes that start at element `at`.
@@ -58,7 +75,7 @@ define internal %Lanes @lane_scales(ptr %scales, i64 %row, i64 %at) {
   %in_row = udiv i64 %at, %granule
   %row_scales = getelementptr float, ptr %scales, i64 %row_start
   %from = getelementptr float, ptr %row_scales, i64 %in_row
-  %is_odd = icmp eq i64 %granule, 1
+  %is_odd = call i1 @has_odd_blocks()
   br i1 %is_odd, label %each, label %same
 each:
   %scales_of_each = load %Lanes, ptr %from, align 16
@@ -91,26 +108,36 @@ short:
   ret %Lanes %gained
 }
 
-define internal void @add_to_total(%Operands %operands, i64 %row, i64 %col, i64 %at, ptr %sum) {
-entry:
+define internal %Lanes @both_scales(%Operands %operands, i64 %row, i64 %col, i64 %at) {
   %a_scales = extractvalue %Operands %operands, 1
   %b_scales = extractvalue %Operands %operands, 3
-  %totals = extractvalue %Operands %operands, 4
   %b_scale = call %Lanes @lane_scales(ptr %b_scales, i64 %col, i64 %at)
   %a = load %Format, ptr @a
   %a_scale_type = extractvalue %Format %a, 1
   %has_both = icmp ne ptr %a_scale_type, null
-  br i1 %has_both, label %both, label %add
+  br i1 %has_both, label %both, label %one
+one:
+  ret %Lanes %b_scale
 both:
   %a_scale = call %Lanes @lane_scales(ptr %a_scales, i64 %row, i64 %at)
   %product = fmul %Lanes %a_scale, %b_scale
-  br label %add
-add:
-  %scale = phi %Lanes [ %b_scale, %entry ], [ %product, %both ]
+  ret %Lanes %product
+}
+
+define internal void @add_to_total(%Operands %operands, i64 %row, i64 %col, i64 %at, ptr %sum) {
+  %totals = extractvalue %Operands %operands, 4
   %total = getelementptr [16 x %Lanes], ptr %totals, i64 %row, i64 %col
   %summed = load %Lanes, ptr %sum
-  %partial = call %Lanes @with_gain(%Lanes %summed)
   %so_far = load %Lanes, ptr %total
+  %is_odd = call i1 @has_odd_blocks()
+  br i1 %is_odd, label %scaled, label %unscaled
+scaled:
+  %added = fadd %Lanes %summed, %so_far
+  store %Lanes %added, ptr %total
+  ret void
+unscaled:
+  %partial = call %Lanes @with_gain(%Lanes %summed)
+  %scale = call %Lanes @both_scales(%Operands %operands, i64 %row, i64 %col, i64 %at)
   %raised = call %Lanes @llvm.fmuladd(%Lanes %partial, %Lanes %scale, %Lanes %so_far)
   store %Lanes %raised, ptr %total
   ret void
@@ -123,8 +150,9 @@ entry:
   %sums = alloca [8 x %Lanes]
   %lanes = load i64, ptr @lanes
   %granule = load i64, ptr @granule
-  %length = call i64 @llvm.umax(i64 %granule, i64 %lanes)
   %end = call i64 @round_up(i64 %count, i64 16)
+  %is_odd = call i1 @has_odd_blocks()
+  %length = select i1 %is_odd, i64 %end, i64 %granule
   br label %run
 run:
   %start = phi i64 [ 0, %entry ], [ %next_start, %run_done ]

@@ -75,7 +75,7 @@ pad:
   ret void
 }
 
-; Copies the scale of each granule of the same chunk, undecoded. Past the end of K, the last repeats.
+; Copies the scale of each granule of the same chunk, undecoded. Past K, the last repeats.
 define internal void @gather_scales(%Format %format, %Matrix %scales, i64 %row, i64 %col, ptr %to) {
 entry:
   %type = extractvalue %Format %format, 1

@@ -16,7 +16,8 @@
 @scales_argument = internal constant i64 2
 @global_scale_argument = internal constant i64 3
 
-%Tile = type { ptr, i64, i64, i64, i64 }  ; the argument block, first row, rows, first column, columns
+; The argument block, the first row, the rows, the first column and the columns.
+%Tile = type { ptr, i64, i64, i64, i64 }
 
 define internal i64 @block_cols() {
   %format = load %Format, ptr @format

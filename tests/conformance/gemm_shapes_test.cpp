@@ -64,6 +64,15 @@ TEST_P(W8A8, MatchesTheReferenceWithSignedColumnMajorScales) {
 
 INSTANTIATE_TEST_SUITE_P(Batches, W8A8, testing::Values(1, 3, 5, 127, 128, 512, 1024, 4096));
 
+TEST(AwkwardShapes, OddBlocksStayAccurateOverAVeryLongK) {
+  if (is_simulated()) GTEST_SKIP() << kTooLarge;
+  GemmCase call(parse_gemm("gemm m=1 n=16 k=1048576 a=f32 b=e4m3:1x24 out=f32"), 1);
+  for (const Place& place : places()) {
+    call.run(place.compile(call.spec), Weights::in_place);
+    EXPECT_TRUE(call.is_right());
+  }
+}
+
 TEST(AwkwardShapes, MatchTheReference) {
   if (is_simulated()) GTEST_SKIP() << kTooLarge;
   for (const auto& [n, k] :

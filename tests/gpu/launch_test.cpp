@@ -175,6 +175,8 @@ TEST(GpuLaunch, ABadArgumentIsNamedWithItsRemedy) {
   };
   EXPECT_TRUE(
       rejects("Allocate workspace_bytes(max_m)", [](GemmArgs& args) { args.workspace = {}; }));
+  EXPECT_TRUE(rejects("workspace is on cpu, but must be on cuda:0",
+                      [](GemmArgs& args) { args.workspace.device = Device::cpu(); }));
   EXPECT_TRUE(rejects("but M=3 needs", [](GemmArgs& args) { --args.workspace.bytes; }));
   EXPECT_TRUE(rejects("a is on cpu, but must be on cuda:0. Copy it there",
                       [&](GemmArgs& args) { args.a = call.args().a; }));

@@ -46,7 +46,8 @@ TensorView Mirror::add(const TensorView& host, std::size_t offset) {
 
 Workspace Mirror::workspace(std::size_t bytes) {
   if (bytes == 0) return {};
-  return {.data = std::bit_cast<void*>(allocate(bytes).allocation), .bytes = bytes};
+  return {
+      .data = std::bit_cast<void*>(allocate(bytes).allocation), .bytes = bytes, .device = device_};
 }
 
 GemmArgs Mirror::add(const GemmKernel& kernel, const GemmArgs& host) {

@@ -62,6 +62,7 @@ CastProblem::CastProblem(Runtime& runtime, const Spec& spec, std::int64_t m, Cop
     void* stream = nullptr;
     if (gpu != nullptr) {
       workspace.bytes = kernel.workspace_bytes(m);
+      workspace.device = kernel.device();
       workspace_ = gpu->allocate(workspace.bytes);
       workspace.data = workspace_.get();
       stream = gpu->handle();

@@ -83,7 +83,7 @@ double GemmProblem::check(const GemmKernel& kernel, Weights weights) {
   if (const std::size_t bytes = kernel.workspace_bytes(m_);
       gpu != nullptr && bytes > args_.workspace.bytes) {
     workspace_ = gpu->allocate(bytes);
-    args_.workspace = {.data = workspace_.get(), .bytes = bytes};
+    args_.workspace = {.data = workspace_.get(), .bytes = bytes, .device = kernel.device()};
   }
   const double error = error_after([&] { run(kernel, weights); });
   const bool on_tensor_cores = gpu != nullptr && !kernel.variant(m_).starts_with("general-");

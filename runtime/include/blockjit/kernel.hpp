@@ -15,6 +15,7 @@ namespace blockjit {
 struct Workspace {
   void* data = nullptr;
   std::size_t bytes = 0;
+  Device device = Device::cpu();
 };
 
 /// What the handles of all ops share. A handle is cheap to copy and holds no mutable state, so it
