@@ -24,6 +24,11 @@ struct Stage {
 };
 static_assert(sizeof(Stage) * kStages == kSharedBytes);
 
+// A task's results take the stages' place, so that rows leave whole. The spare columns put the four
+// rows that a quad writes in different banks.
+using Totals = float[kTileM][kTileN + 4];
+static_assert(sizeof(Totals) <= kSharedBytes);
+
 // In a lane, `sums` are those of weight rows g and g + 8 by activation rows 2t and 2t + 1, where
 // g is its quad and t its place in that.
 INLINE void multiply_slab(float (&sums)[4], const Fragment& top, const Fragment& bottom,
@@ -65,23 +70,14 @@ class WarpTile {
     }
   }
 
-  INLINE void store(const GemmBlock& args, i64 first_row, i64 first_col, int split) const {
+  INLINE void store(Totals& tile) const {
+    float* const first = &tile[summed_row(0, 0)][weight_row(0, 0)];
 #pragma unroll
-    for (int half = 0; half < 2 * kBands; ++half) {
-      const i64 col = first_col + weight_row(half / 2, half % 2);
-      if (col >= kN) break;
-      const OutputColumn column(args, col);
-#pragma unroll
-      for (int i = 0; i < 2 * kGroups; ++i) {
-        const i64 row = first_row + summed_row(i / 2, i % 2);
-        const float total = totals_[half / 2][i / 2][half % 2 * 2 + i % 2];
-        if (row >= args.pass.rows) continue;
-        if constexpr (kSplits == 1) {
-          column.store(args, row, total);
-        } else {
-          reinterpret_cast<float*>(args.pass.scratch)[(row * kSplits + split) * kN + col] = total;
-        }
-      }
+    for (int i = 0; i < kBands * kGroups * 4; ++i) {
+      const int band = i / 4 % kBands;
+      const int group = i / 4 / kBands;
+      first[(8 * group + i % 2) * (kTileN + 4) + 16 * band + i / 2 % 2 * 8] =
+          totals_[band][group][i % 4];
     }
   }
 
@@ -114,22 +110,43 @@ class WarpTile {
 
   INLINE void add_to_totals(const float (&sums)[kBands][kGroups][4], const Stage& stage,
                             int granule) {
+    float b_scales[2 * kBands];
 #pragma unroll
-    for (int i = 0; i < kBands * kGroups * 4; ++i) {
-      const int band = i / 4 % kBands;
-      const int group = i / 4 / kBands;
-      float scale = 1;
-      if constexpr (Weights::kScalesSums)
-        scale = stage.b.scale(weight_row(band, i / 2 % 2), granule);
-      if constexpr (Activations::kScalesSums)
-        scale *= stage.a.scale(summed_row(group, i % 2), granule);
-      float& total = totals_[band][group][i % 4];
-      total = fmaf(sums[band][group][i % 4], scale, total);
+    for (int half = 0; half < 2 * kBands; ++half) {
+      b_scales[half] = stage.b.scale(weight_row(half / 2, half % 2), granule);
+    }
+#pragma unroll
+    for (int row = 0; row < 2 * kGroups; ++row) {
+      const float a_scale = stage.a.scale(summed_row(row / 2, row % 2), granule);
+#pragma unroll
+      for (int half = 0; half < 2 * kBands; ++half) {
+        const int i = half % 2 * 2 + row % 2;
+        float& total = totals_[half / 2][row / 2][i];
+        total = fmaf(sums[half / 2][row / 2][i], a_scale * b_scales[half], total);
+      }
     }
   }
 
   float totals_[kBands][kGroups][4] = {};
 };
+
+INLINE void write_tile(const GemmBlock& args, const Totals& totals, i64 first_row, int rows,
+                       i64 first_col, int split) {
+  const int across = threadIdx.x % kTileN;
+  const i64 col = first_col + across;
+  if (col >= kN) return;
+  const OutputColumn column(args, col);
+#pragma unroll 2
+  for (int down = threadIdx.x / kTileN; down < rows; down += kThreads / kTileN) {
+    const i64 row = first_row + down;
+    if constexpr (kSplits == 1) {
+      column.store(args, row, totals[down][across]);
+    } else {
+      reinterpret_cast<float*>(args.pass.scratch)[(row * kSplits + split) * kN + col] =
+          totals[down][across];
+    }
+  }
+}
 
 // Starts to fetch every stage but one. No scale is waited for until all have been asked for.
 INLINE void start_pipeline(Stage* stages, const Source& a, const Source& b, int first_step,
@@ -177,7 +194,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) multiply(GemmBlock args, 
     const int first_step = split * kStepsASplit;
     const int steps = min(kSteps - first_step, kStepsASplit);
 
-    __syncthreads();  // All have left the previous task's stages.
+    __syncthreads();  // All have left the previous task's totals.
     start_pipeline(stages, a, b, first_step, steps);
 
     // Each turn starts to fetch one step, and multiplies the one that was started kStages - 1
@@ -202,7 +219,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) multiply(GemmBlock args, 
       filling.a.keep_scales(a_scales);
       filling.b.keep_scales(b_scales);
     }
-    warp.store(args, first_row, first_col, split);
+
+    __syncthreads();
+    Totals& totals = *reinterpret_cast<Totals*>(shared);
+    warp.store(totals);
+    __syncthreads();
+    write_tile(args, totals, first_row, a.rows, first_col, split);
   }
 }
 

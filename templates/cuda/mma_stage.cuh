@@ -113,7 +113,10 @@ class Tile {
     }
   }
 
-  INLINE float scale(int row, int granule) const { return __uint_as_float(scales_[granule][row]); }
+  // What to multiply a granule's sums by.
+  INLINE float scale(int row, int granule) const {
+    return kScalesSums ? __uint_as_float(scales_[granule][row]) : 1;
+  }
 
   INLINE Fragment fragment(int row, int slab) const {
     const int lane = threadIdx.x % 4;
@@ -159,7 +162,7 @@ class Tile {
         return *reinterpret_cast<const u32*>(first);
     }
     u32 bits = 0;
-#pragma unroll
+#pragma unroll 1
     for (int i = 0; i < kRun; ++i) {
       bits |= load_bits<F::kScale>(scale_address<F>(scales, r, min(c + i, kLast))) << 8 * i;
     }
