@@ -173,7 +173,8 @@ INLINE void start_pipeline(Stage* stages, const Source& a, const Source& b, int 
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads) multiply(GemmBlock args, i64 tasks) {
+// Without a number of blocks for an SM, ptxas may spill a little to fit one more.
+extern "C" __global__ void __launch_bounds__(kThreads, 1) multiply(GemmBlock args, i64 tasks) {
   extern __shared__ uint4 shared[];
   Stage* const stages = reinterpret_cast<Stage*>(shared);
   const Pass& pass = args.pass;
