@@ -14,6 +14,9 @@ conda=$(command -v micromamba || command -v mamba || command -v conda) || {
 echo "Installing ${packages[*]} and torchao $torchao into $prefix" >&2
 rm -rf "$prefix"
 "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-  "${packages[@]}" >&2
+  "${packages[@]}" >&2 || {
+  echo "$conda could not install them. Run it by hand with these packages to see why." >&2
+  exit 1
+}
 "$prefix/bin/pip" install --quiet --root-user-action ignore --no-deps "torchao==$torchao" >&2
 echo "${packages[*]} $torchao" >"$prefix/installed.txt"
