@@ -13,18 +13,19 @@ void PackedLayout::pack_strip(const RawMatrix& codes, std::int64_t strip, std::b
   const auto* const first =
       static_cast<const std::uint8_t*>(codes.data) + strip * kStripRows * codes.row_stride;
 
-  const std::int64_t whole_quads = rows == kStripRows && codes.col_stride == 1 ? k / kQuadCodes : 0;
+  const std::int64_t whole_quads =
+      rows == kStripRows && codes.col_stride == 1 ? row_bytes / kLaneBytes : 0;
   const std::int64_t row_stride = codes.row_stride;
   for (std::int64_t quad = 0; quad < whole_quads; ++quad) {
     for (std::int64_t row = 0; row < kStripRows; ++row) {
-      std::memcpy(quads + quad * kQuadBytes + row * kQuadCodes,
-                  first + row * row_stride + quad * kQuadCodes, kQuadCodes);
+      std::memcpy(quads + quad * kQuadBytes + row * kLaneBytes,
+                  first + row * row_stride + quad * kLaneBytes, kLaneBytes);
     }
   }
   std::fill(quads + whole_quads * kQuadBytes, header + strip_bytes(), 0);
-  for (std::int64_t i = whole_quads * kQuadCodes; i < k; ++i) {
+  for (std::int64_t i = whole_quads * kLaneBytes; i < row_bytes; ++i) {
     for (std::int64_t row = 0; row < rows; ++row) {
-      quads[i / kQuadCodes * kQuadBytes + row * kQuadCodes + i % kQuadCodes] =
+      quads[i / kLaneBytes * kQuadBytes + row * kLaneBytes + i % kLaneBytes] =
           first[row * row_stride + i * codes.col_stride];
     }
   }

@@ -81,7 +81,8 @@ TEST_F(Command, PrewarmCountsASharedVariantOnce) {
 
 TEST_F(Command, PrewarmCountsAFailureAndGoesOn) {
   const std::string blocked = "blockjit prewarm --json 'dequantize k=4 in=e4m3:2x2 out=f32'";
-  ASSERT_EQ(run(blocked + " >out && entry=$(echo cache/*.bjk) && rm $entry && mkdir -p $entry/x"), 0);
+  ASSERT_EQ(run(blocked + " >out && entry=$(echo cache/*.bjk) && rm $entry && mkdir -p $entry/x"),
+            0);
   EXPECT_EQ(run(blocked + " 'gemm " + kLayer + "'"), 1);
   EXPECT_EQ(json::parse(out).at("failed"), 1);
   EXPECT_GT(json::parse(out).at("compiled"), 0);

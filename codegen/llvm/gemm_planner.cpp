@@ -62,7 +62,7 @@ Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
   constants.format("b", spec.b, spec.k);
   constants.pointer("out", to_string(spec.out));
   constants.pointer("bias", spec.bias ? to_string(*spec.bias) : "");
-  constants.integer("strip_bytes", PackedLayout{.n = spec.n, .k = spec.k}.strip_bytes());
+  constants.integer("strip_bytes", PackedLayout::of(spec).strip_bytes());
   constants.integer("strip_header_bytes", PackedLayout::kHeaderBytes);
   const bool decodes_quickly = shape.last_m < MRange{}.max;
   constants.pointer("quick_codes", decodes_quickly ? to_string(spec.b.element()) + ".codes" : "");

@@ -111,8 +111,9 @@ void Assembler::loop(const Operand& counter, int step, const Operand& limit, con
   L(top);
   body();
   add(counter, step);
-  if (limit.isMEM()) mov(rax, limit);
-  cmp(counter, limit.isMEM() ? rax : limit);
+  const bool both_in_memory = counter.isMEM() && limit.isMEM();
+  if (both_in_memory) mov(rax, limit);
+  cmp(counter, both_in_memory ? rax : limit);
   jl(top);
 }
 

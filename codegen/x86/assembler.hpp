@@ -58,7 +58,7 @@ class Assembler : public Xbyak::CodeGenerator {
   Address constant(const Lanes& lanes);
   Address splat(std::uint32_t lane);
 
-  /// do { body; counter += step; } while (counter < limit). A limit in memory clobbers rax.
+  /// do { body; counter += step; } while (counter < limit). Two in memory clobber rax.
   void loop(const Operand& counter, int step, std::int64_t limit, const Emit& body);
   void loop(const Operand& counter, int step, const Operand& limit, const Emit& body);
 

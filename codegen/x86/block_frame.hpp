@@ -7,8 +7,9 @@ namespace blockjit::x86 {
 
 // The registers of the innermost loop. Between tiles, these and every vector are free.
 inline constexpr Reg64 kActivations = rdi;
-inline constexpr Reg64 kIndex = rsi;  ///< Along K.
+inline constexpr Reg64 kIndex = rsi;  ///< In bytes, along a row of the weights.
 inline constexpr Reg64 kIndexEnd = rcx;
+inline constexpr Reg64 kScales = rcx;  ///< Wherever a loop has no need of `kIndexEnd`.
 inline constexpr Reg64 kPrefetch = rdx;
 inline constexpr Reg64 kDecoded = rax;
 /// r8 to r15 belong to the source of the weights.
@@ -19,20 +20,20 @@ struct BlockFrame {
   Address first_col;  ///< Of the block, in the output.
   Address cols;       ///< The block's columns that exist.
   Address panel_col;  ///< Of the current panel, in the block.
-  Address k;          ///< Where the current chunk starts.
-  Address k_end;      ///< Where it ends, a multiple of 32.
-  RegExp totals;      ///< f32 [block_rows][panels][strips][lanes]
-  RegExp scales;      ///< f32 [block_cols]: the weights' scales for the current chunk.
-  RegExp nans;        ///< A NaN summary (see `PackedLayout`) for each 8 columns.
+  Address start;      ///< Of the current chunk, in bytes along a row of the weights.
+  Address end;
+  RegExp totals;  ///< f32 [block_rows][panels][strips][lanes]
+  RegExp scales;  ///< f32 [kChunk / scale_run][block_cols]: the weights' scales for the chunk.
+  RegExp nans;    ///< For FP8, a NaN summary (see `PackedLayout`) for each 8 columns.
 
   BlockFrame(Assembler& as, const Geometry& geometry)
       : first_col(as.variable()),
         cols(as.variable()),
         panel_col(as.variable()),
-        k(as.variable()),
-        k_end(as.variable()),
+        start(as.variable()),
+        end(as.variable()),
         totals(as.stack(geometry.tiling.block_rows * geometry.row_total_bytes())),
-        scales(as.stack(geometry.block_cols() * kFloatBytes)),
+        scales(as.stack(kChunk / geometry.scale_run() * geometry.scale_entry_bytes())),
         nans(as.stack(geometry.block_cols() * kFloatBytes)) {}
 };
 

@@ -1,5 +1,7 @@
 #include "codegen/x86/decoder.hpp"
 
+#include "codegen/x86/elements.hpp"
+
 namespace blockjit::x86 {
 namespace {
 
@@ -37,15 +39,7 @@ class HalfDecoder final : public Decoder {
   HalfDecoder(Assembler& as, int strips)
       : Decoder(as), halves_(as.stack(2 * strips * kVectorBytes)) {}
 
-  // Each half of the register gets byte j of its 4 lanes, then byte j + 2, at the tops of words.
-  Address pair_selector(int j) override {
-    Lanes control{};
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const auto byte = static_cast<std::uint32_t>(j + (lane & 2) + 8 * (lane & 1));
-      control[lane] = (byte + 4) << 24 | byte << 8 | 0x00800080;
-    }
-    return as().constant(control);
-  }
+  Address pair_selector(int j) override { return as().constant(bytes_to_word_tops(j)); }
 
   void pair(const Ymm& first, const Ymm& second, const RegExp& quad, const Ymm& selector) override {
     store_halves(halves_, first, quad, selector);

@@ -8,7 +8,7 @@
 
 namespace blockjit::x86 {
 
-/// Turns a quad of codes into f32. Vector j of a quad is byte j of each of its 8 lanes.
+/// Turns a quad of E4M3 codes into f32. Vector j of a quad is byte j of each of its 8 lanes.
 ///
 /// The results are the weights times 2^-decode_loss(), exactly. A NaN comes out finite, and is
 /// found by the source of the weights instead.

@@ -109,6 +109,15 @@ void gather(Assembler& as, const Ymm& value, const std::function<RegExp(int lane
   }
 }
 
+Lanes bytes_to_word_tops(int j) {
+  Lanes control{};
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const auto byte = static_cast<std::uint32_t>(j + (lane & 2) + 8 * (lane & 1));
+    control[lane] = (byte + 4) << 24 | byte << 8 | 0x00800080;
+  }
+  return control;
+}
+
 void copy_element(Assembler& as, const RegExp& destination, const RegExp& source, DType type) {
   const Xbyak::Reg element = rax.changeBit(8 * byte_size(type));
   as.mov(element, ptr[source]);

@@ -22,6 +22,10 @@ void broadcast(Assembler& as, const Ymm& value, const RegExp& source, DType type
 void gather(Assembler& as, const Ymm& value, const std::function<RegExp(int lane)>& address,
             DType type, const Ymm& temp);
 
+/// For `vpshufb`. Each half of a vector gets byte j of its 4 lanes, and then byte j + 2, at the
+/// tops of words.
+Lanes bytes_to_word_tops(int j);
+
 /// Copies one element through rax.
 void copy_element(Assembler& as, const RegExp& destination, const RegExp& source, DType type);
 

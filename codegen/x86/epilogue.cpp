@@ -70,6 +70,10 @@ class EpilogueEmitter : StageContext {
     load_vector(kAlpha, offsetof(GemmBlock, alpha), f32);
     if (spec_.bias) load_vector(kBias, offsetof(GemmBlock, bias), *spec_.bias);
 
+    if (geometry.fp4()) {
+      as.zero(kIsNan);  // E2M1 has none.
+      return;
+    }
     as.vpcmpeqb(ymm0, ymm0, ymm0);
     as.vpcmpeqb(kIsNan, ymm0, ptr[frame.nans + kCol * kFloatBytes]);
     as.zero(ymm1);
@@ -90,7 +94,7 @@ class EpilogueEmitter : StageContext {
 
   void finish(const Ymm& value) {
     as.vorps(value, kIsNan, ptr[kTotals]);
-    if (const int loss = prepare_loss(spec_.a); loss != 0) {
+    if (const int loss = prepare_loss(spec_); loss != 0) {
       as.vmulps(value, value, as.splat(power_of_two(loss)));
     }
     as.vmulps(value, value, kAlpha);

@@ -54,17 +54,18 @@ class MultiplyEmitter : StageContext {
     source_->begin_block();
     scales_.begin_block();
 
-    as.count(frame.k, geometry.chunk(), geometry.spec.k, [&] { chunk(rows); });
+    as.count(frame.start, geometry.code_bytes(kChunk), geometry.row_bytes(), [&] { chunk(rows); });
 
     source_->end_block();
     emit_epilogue(*this, rows);
   }
 
   void chunk(const RowBlock& rows) {
-    as.mov(rax, frame.k);
-    as.add(rax, geometry.chunk());
-    if (geometry.padded_k() % geometry.chunk() != 0) as.clamp(rax, geometry.padded_k());
-    as.mov(frame.k_end, rax);
+    const int bytes = geometry.code_bytes(kChunk);
+    as.mov(rax, frame.start);
+    as.add(rax, bytes);
+    if (geometry.last_byte() % bytes != 0) as.clamp(rax, geometry.last_byte());
+    as.mov(frame.end, rax);
     scales_.begin_chunk();
     const auto panel = [&] { tiles_.emit(records_, rows.chunk_stride); };
     if (geometry.panels() == 1) {

@@ -10,6 +10,7 @@
 namespace blockjit::x86 {
 namespace {
 
+constexpr std::int64_t kNarrowestFp8Block = 32;
 constexpr std::int64_t kRowsPerPass = 512;
 /// The multiply-adds, and the activations to prepare, that make a second thread worth waking.
 constexpr std::int64_t kParallelMultiplies = 1 << 17;
@@ -18,35 +19,69 @@ constexpr std::int64_t kParallelActivations = 1 << 14;
 /// A wide block reads the activations a quarter as often, but makes a quarter as many tasks.
 constexpr std::int64_t kLeastWideN = 2048;
 
-/// One register tile for each M up to 6, so that no multiply is spent on padding.
-constexpr std::array kSmallTiles{Tiling{.rows = 1, .vectors = 4, .block_rows = 1},
-                                 Tiling{.rows = 2, .vectors = 4, .block_rows = 2},
-                                 Tiling{.rows = 3, .vectors = 3, .block_rows = 3},
-                                 Tiling{.rows = 4, .vectors = 3, .block_rows = 4},
-                                 Tiling{.rows = 5, .vectors = 2, .block_rows = 5},
-                                 Tiling{.rows = 6, .vectors = 2, .block_rows = 6}};
-constexpr Tiling kNarrowBlock{.rows = 4, .vectors = 3, .block_rows = 64};
-constexpr Tiling kWideBlock{.rows = 4, .vectors = 3, .block_rows = 64, .panels = 4};
+/// The tilings for one way of multiplying.
+struct Family {
+  /// One register tile for each M up to 6, so that no multiply is spent on padding. These are its
+  /// vectors of weights.
+  std::array<int, 6> vectors;
+  Tiling narrow;
+  Tiling wide;
+};
 
-Tiling with_decode(Tiling tiling, Decode decode) {
-  tiling.decode = decode;
-  return tiling;
+constexpr Family kFp8{.vectors = {4, 4, 3, 3, 2, 2},
+                      .narrow = {.rows = 4, .vectors = 3, .block_rows = 64},
+                      .wide = {.rows = 4, .vectors = 3, .block_rows = 64, .panels = 4}};
+constexpr Family kFp4{.vectors = {4, 3, 2, 2, 2, 2}, .narrow = kFp8.narrow, .wide = kFp8.wide};
+constexpr Family kIntegers{.vectors = {4, 4, 2, 2, 2, 2},
+                           .narrow = {.rows = 4, .vectors = 2, .block_rows = 64, .panels = 2},
+                           .wide = {.rows = 4, .vectors = 2, .block_rows = 64, .panels = 6}};
+
+/// The first suits AMD, and the last other vendors.
+std::vector<Decode> decodes_of(const GemmSpec& spec) {
+  if (spec.b.element() == e4m3) return {Decode::shift, Decode::half};
+  return {spec.a.element() == e2m1 ? Decode::integer : Decode::table};
 }
 
-std::vector<Tiling> candidates() {
+/// In order of the M that they suit.
+std::vector<Tiling> tilings_of(Decode decode) {
+  Family family = kFp8;
+  if (decode == Decode::table) family = kFp4;
+  if (decode == Decode::integer) family = kIntegers;
   std::vector<Tiling> tilings;
-  for (const Decode decode : {Decode::shift, Decode::half}) {
-    for (const Tiling& tiling : kSmallTiles) tilings.push_back(with_decode(tiling, decode));
-    tilings.push_back(with_decode(kNarrowBlock, decode));
-    tilings.push_back(with_decode(kWideBlock, decode));
+  for (const int vectors : family.vectors) {
+    const int rows = static_cast<int>(tilings.size()) + 1;
+    tilings.push_back({.rows = rows, .vectors = vectors, .block_rows = rows});
+  }
+  tilings.insert(tilings.end(), {family.narrow, family.wide});
+  for (Tiling& tiling : tilings) tiling.decode = decode;
+  return tilings;
+}
+
+std::vector<Tiling> candidates(const GemmSpec& spec) {
+  std::vector<Tiling> tilings;
+  for (const Decode decode : decodes_of(spec)) {
+    std::ranges::copy(tilings_of(decode), std::back_inserter(tilings));
   }
   return tilings;
 }
 
+struct DecodeText {
+  std::string_view name;
+  std::string_view how;
+};
+
+DecodeText text_of(Decode decode) {
+  constexpr std::array<DecodeText, 4> kTexts{{{"shift", "by shifts"},
+                                              {"half", "through f16"},
+                                              {"table", "through a table"},
+                                              {"integer", "to integers"}}};
+  return kTexts.at(static_cast<std::size_t>(decode));
+}
+
 // Names are kept in users' specs, so one must never change its meaning.
 std::string name_of(const Tiling& tiling) {
-  return fmt::format("{}-{}x{}", tiling.decode == Decode::shift ? "shift" : "half",
-                     tiling.block_rows, tiling.panels * tiling.vectors * kLanes);
+  return fmt::format("{}-{}x{}", text_of(tiling.decode).name, tiling.block_rows,
+                     tiling.panels * tiling.vectors * kLanes);
 }
 
 struct StageRecipe {
@@ -77,9 +112,9 @@ Variant variant_of(const GemmSpec& spec, const Tiling& tiling) {
   const Geometry geometry{.spec = spec, .tiling = tiling};
   Variant variant{
       .name = name_of(tiling),
-      .description = fmt::format("{}x{} register tile, K in chunks of {}, decoded {}", tiling.rows,
-                                 geometry.panel_cols(), geometry.chunk(),
-                                 tiling.decode == Decode::shift ? "by shifts" : "through f16"),
+      .description =
+          fmt::format("{}x{} register tile, scaled every {} of K, decoded {}", tiling.rows,
+                      geometry.panel_cols(), geometry.span(), text_of(tiling.decode).how),
       .backend = &backend(),
       .routes = {},
       .rows_per_pass = kRowsPerPass,
@@ -96,33 +131,34 @@ Variant variant_of(const GemmSpec& spec, const Tiling& tiling) {
 bool serves(const Spec& any, Target target) {
   if (any.op() != Op::gemm || !has_feature(target, "avx2")) return false;
   const GemmSpec spec = any.gemm();
+  if (spec.a.element() == e2m1 && spec.b.element() != e2m1) return false;
   return std::ranges::all_of(std::array{spec.a, spec.b}, [&](const Format& format) {
     const std::int64_t width = format.block_cols();
-    return format.element() != e2m1 && (width >= spec.k || width % PackedLayout::kKMultiple == 0);
+    return format.element() == e2m1 || width >= spec.k || width % kNarrowestFp8Block == 0;
   });
 }
 
 Plan plan(const Spec& any, Target /*target*/, Vendor vendor) {
   const GemmSpec spec = any.gemm();
   Plan plan;
-  for (const Tiling& tiling : candidates()) plan.variants.push_back(variant_of(spec, tiling));
+  for (const Tiling& tiling : candidates(spec)) plan.variants.push_back(variant_of(spec, tiling));
 
-  const auto serve_up_to = [&](std::int64_t last_m, const Tiling& tiling) {
-    const Decode decode = vendor == Vendor::amd ? Decode::shift : Decode::half;
-    const auto variant =
-        std::ranges::find(plan.variants, name_of(with_decode(tiling, decode)), &Variant::name);
-    plan.buckets.push_back({.m = {plan.buckets.empty() ? 1 : plan.buckets.back().m.max + 1, last_m},
+  const std::vector<Decode> decodes = decodes_of(spec);
+  std::vector<Tiling> chosen = tilings_of(vendor == Vendor::amd ? decodes.front() : decodes.back());
+  if (spec.n < kLeastWideN) chosen.pop_back();
+  for (const Tiling& tiling : chosen) {
+    const auto variant = std::ranges::find(plan.variants, name_of(tiling), &Variant::name);
+    const std::int64_t first_m = plan.buckets.empty() ? 1 : plan.buckets.back().m.max + 1;
+    plan.buckets.push_back({.m = {first_m, tiling.block_rows},
                             .variant = static_cast<std::size_t>(variant - plan.variants.begin())});
-  };
-  for (const Tiling& tile : kSmallTiles) serve_up_to(tile.rows, tile);
-  if (spec.n >= kLeastWideN) serve_up_to(kNarrowBlock.block_rows, kNarrowBlock);
-  serve_up_to(MRange{}.max, spec.n >= kLeastWideN ? kWideBlock : kNarrowBlock);
+  }
+  plan.buckets.back().m.max = MRange{}.max;
   return plan;
 }
 
 Binary generate(const Spec& any, Target /*target*/, std::string_view variant,
                 const Toolchain& /*toolchain*/) {
-  const std::vector<Tiling> tilings = candidates();
+  const std::vector<Tiling> tilings = candidates(any.gemm());
   const auto tiling = std::ranges::find(tilings, variant, name_of);
   if (tiling == tilings.end()) fail(ErrorCode::invalid_spec, "gemm: no variant {}", variant);
   try {

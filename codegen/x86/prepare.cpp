@@ -2,6 +2,7 @@
 
 #include "codegen/x86/decoder.hpp"
 #include "codegen/x86/elements.hpp"
+#include "codegen/x86/nibble_decoder.hpp"
 #include "codegen/x86/row_block.hpp"
 #include "codegen/x86/scale_address.hpp"
 
@@ -14,7 +15,7 @@ constexpr Reg64 kK = r10;
 constexpr Reg64 kRecord = r11;
 constexpr Reg64 kRowData = r12;
 constexpr Reg64 kRowScales = r13;
-constexpr Reg64 kSource = r14;  // The chunk's elements, contiguous.
+constexpr Reg64 kSource = r14;  // The span's elements, contiguous.
 constexpr Ymm kFactor = ymm15;
 constexpr Ymm kScale = ymm14;
 constexpr Ymm kTemp = ymm13;
@@ -30,7 +31,8 @@ class PrepareEmitter {
         type_(geometry.spec.a.element()),
         a_(Assembler::argument(offsetof(GemmBlock, a))),
         scales_(as, geometry.spec.a, geometry.spec.k, offsetof(GemmBlock, a_scales)),
-        copy_(as.stack(geometry.chunk() * kFloatBytes)) {}
+        span_(geometry.span()),
+        copy_(as.stack(span_ * kFloatBytes)) {}
 
   void emit() {
     const Tiling& tiling = geometry_.tiling;
@@ -62,21 +64,81 @@ class PrepareEmitter {
 
     as_.imul(kRecord, kRow, geometry_.record_bytes());
     as_.add(kRecord, block.records);
-    as_.count(kK, geometry_.chunk(), geometry_.spec.k, [&] {
-      find_source();
-      if (geometry_.spec.a.scaled()) {
-        load_scale();
+    as_.count(kK, span_, geometry_.spec.k, [&] {
+      if (geometry_.integers()) {
+        write_integers();
       } else {
-        choose_scale();
+        write_floats();
       }
-      write_record();
-      as_.add(kRecord, block.chunk_stride);
+      next_span(block);
     });
   }
 
-  // A chunk that is strided, or that ends past K, is first copied into zeros on the stack.
+  void next_span(const RowBlock& block) {
+    Label in_this_chunk;
+    as_.add(kRecord, geometry_.span_bytes());
+    as_.lea(rax, ptr[kK + span_]);
+    as_.test(eax, kChunk - 1);
+    as_.jnz(in_this_chunk);
+    as_.sub(kRecord, geometry_.record_bytes());
+    as_.add(kRecord, block.chunk_stride);
+    as_.L(in_this_chunk);
+  }
+
+  // Each 8 codes become twice their values: the even ones and then the odd, as the weights do.
+  void write_integers() {
+    const Ymm values = ymm0;
+    const Ymm odd = ymm1;
+    const Xmm total = xmm2;
+    as_.mov(rax, kK);
+    as_.shr(rax, 1);
+    // Each half of the register gets 16 codes. A short span leaves the upper one zero.
+    as_.vmovq(xmm0, ptr[kRowData + rax]);
+    if (span_ == kVectorBytes) {
+      as_.vpbroadcastq(odd, ptr[kRowData + rax + kPointerBytes]);
+      as_.vpblendd(values, values, odd, 0xF0);
+    }
+    as_.vpsrlw(odd, values, 4);
+    as_.vpunpckldq(values, values, odd);
+    as_.vpand(values, values, as_.splat(0x0F0F0F0F));
+    as_.vmovdqa(odd, nibble_table(as_, Nibbles::twice));
+    as_.vpshufb(values, odd, values);
+    as_.vmovdqu(ptr[kRecord], span_ == kVectorBytes ? values : xmm0);
+
+    as_.vmovdqa(odd, as_.splat(0x01010101 * kNibbleOffset));
+    as_.vpmaddubsw(values, odd, values);
+    as_.vpmaddwd(values, values, as_.splat(0xFFFFFFFF));
+    as_.vextracti128(total, values, 1);
+    for (const int order : {0x4E, 0xB1}) {
+      as_.vpaddd(total, total, xmm0);
+      as_.vpshufd(xmm0, total, order);
+    }
+    as_.vpaddd(total, total, xmm0);
+    as_.vmovd(ptr[kRecord + geometry_.correction_offset()], total);
+
+    // Both operands are doubled.
+    const int widened = geometry_.spec.a.scale_type() == e4m3 ? kWidenedE4m3Exponent : 0;
+    load_scale();
+    as_.vmulps(kScale, kScale, as_.splat(power_of_two(-2 - widened)));
+    write_scale();
+  }
+
+  void write_floats() {
+    find_source();
+    if (geometry_.spec.a.scaled()) {
+      load_scale();
+      as_.vmovaps(kFactor, as_.splat(power_of_two(gain() - kWidenedE4m3Exponent)));
+    } else if (geometry_.has_row_scales()) {
+      choose_scale();
+    } else {
+      as_.vmovaps(kFactor, as_.splat(power_of_two(gain())));
+    }
+    write_values();
+    if (geometry_.has_row_scales()) write_scale();
+  }
+
+  // A span that is strided, or that ends past K, is first copied into zeros on the stack.
   void find_source() {
-    const int chunk = geometry_.chunk();
     Label copy;
     Label found;
     as_.mov(kSource, kK);
@@ -84,14 +146,14 @@ class PrepareEmitter {
     as_.add(kSource, kRowData);
     as_.mov(rcx, geometry_.spec.k);
     as_.sub(rcx, kK);
-    as_.cmp(rcx, chunk);
+    as_.cmp(rcx, span_);
     as_.jl(copy);
     as_.cmp(a_.col_stride, byte_size(type_));
     as_.je(found);
 
     as_.L(copy);
-    as_.clamp(rcx, chunk);
-    as_.zero_stack(copy_, chunk * byte_size(type_));
+    as_.clamp(rcx, span_);
+    as_.zero_stack(copy_, span_ * byte_size(type_));
     as_.count(rdx, 1, rcx, [&] {
       copy_element(as_, copy_ + rdx * byte_size(type_), kSource, type_);
       as_.add(kSource, a_.col_stride);
@@ -104,16 +166,19 @@ class PrepareEmitter {
     as_.mov(rax, kK);
     scales_.col_offset();
     broadcast(as_, kScale, kRowScales + rax, geometry_.spec.a.scale_type(), kTemp);
-    as_.vmovaps(kFactor, as_.splat(power_of_two(gain() - kWidenedE4m3Exponent)));
   }
 
-  // Floats get a scale too: the least power of two, from 1 up, that keeps the chunk finite once
+  void write_scale() {
+    as_.vmovss(ptr[kRecord + geometry_.row_scale_offset()], Xmm(kScale.getIdx()));
+  }
+
+  // Floats get a scale too: the least power of two, from 1 up, that keeps the span finite once
   // it carries the decoder's factor. Magnitudes are compared as integers, so NaN is the largest.
   void choose_scale() {
     const Ymm largest = ymm0;
     const Ymm value = ymm1;
     as_.vmovaps(largest, as_.splat(power_of_two(kLargestExponent)));
-    for (int k = 0; k < geometry_.chunk(); k += kLanes) {
+    for (int k = 0; k < span_; k += kLanes) {
       load(value, k);
       as_.vpand(value, value, as_.splat(0x7F800000));
       as_.vpmaxsd(largest, largest, value);
@@ -131,20 +196,20 @@ class PrepareEmitter {
     as_.vpsubd(kFactor, kFactor, excess);
   }
 
-  void write_record() {
-    for (int k = 0; k < geometry_.chunk(); k += 4 * kLanes) {
+  void write_values() {
+    const int vectors = std::min(4, span_ / kLanes);
+    for (int k = 0; k < span_; k += vectors * kLanes) {
       std::array<Ymm, 4> values{ymm0, ymm1, ymm2, ymm3};
-      for (int i = 0; i < 4; ++i) {
+      for (int i = 0; i < vectors; ++i) {
         load(values[i], k + i * kLanes);
         as_.vmulps(values[i], values[i], kFactor);
       }
       if (geometry_.lanes_along_k()) values = in_quad_order(values);
-      for (int i = 0; i < 4; ++i) {
+      for (int i = 0; i < vectors; ++i) {
         const int offset = (k + i * kLanes) * kFloatBytes;
         as_.vmovaps(ptr[kRecord + offset], values[i]);
       }
     }
-    as_.vmovaps(ptr[kRecord + geometry_.record_scale_offset()], kScale);
   }
 
   // Vector j of the result holds every fourth value from j on, as a decoded quad does.
@@ -162,7 +227,8 @@ class PrepareEmitter {
   }
 
   [[nodiscard]] int gain() const {
-    return decode_loss(geometry_.tiling.decode) - prepare_loss(geometry_.spec.a);
+    if (geometry_.fp4()) return -kNibbleFloatExponent;
+    return decode_loss(geometry_.tiling.decode) - prepare_loss(geometry_.spec);
   }
 
   Assembler& as_;
@@ -170,6 +236,7 @@ class PrepareEmitter {
   DType type_;
   Argument a_;
   ScaleAddress scales_;
+  int span_;
   RegExp copy_;
 };
 

@@ -3,15 +3,14 @@
 namespace blockjit::x86 {
 namespace {
 
-constexpr int kVectorRegisters = 16;
-constexpr int kQuadVectors = PackedLayout::kQuadCodes;
-/// With more rows than this, the activations of a pair no longer fit beside the sums.
-constexpr int kMostRowsForPairs = 2;
+/// Borrowed from the argument block, which a tile does not read.
+constexpr Reg64 kTotals = rbx;
 
-// One pass reads a cache line from each strip.
-int loop_step(const Geometry& geometry) {
-  if (!geometry.lanes_along_k()) return kLineBytes / PackedLayout::kStripRows;
-  return std::gcd(std::gcd(geometry.chunk(), geometry.padded_k()), kLineBytes);
+std::unique_ptr<Multiplier> make_multiplier(const StageContext& context,
+                                            const WeightSource& source) {
+  if (context.geometry.integers()) return make_integer_multiplier(context, source);
+  if (context.geometry.fp4()) return make_fp4_multiplier(context, source);
+  return make_fp8_multiplier(context, source);
 }
 
 }  // namespace
@@ -19,189 +18,183 @@ int loop_step(const Geometry& geometry) {
 TileEmitter::TileEmitter(const StageContext& context, WeightSource& source)
     : StageContext(context),
       source_(source),
-      decoder_(make_decoder(as, geometry)),
-      rows_(geometry.tiling.rows),
-      strips_(geometry.strips()),
-      sets_(rows_ * strips_ <= kLanes / 2 ? 2 : 1),
-      sum_count_(rows_ * strips_ * sets_),
-      step_(loop_step(geometry)),
-      decoded_(
-          as.stack(geometry.reuses_decoded() ? geometry.chunk() * strips_ * kVectorBytes : 0)) {}
+      multiplier_(make_multiplier(context, source)),
+      step_bytes_(geometry.code_bytes(multiplier_->step())),
+      decoded_(as.stack(geometry.keeps_decoded() ? multiplier_->decoded_bytes(kChunk) : 0)),
+      tile_records_(as.variable()),
+      span_records_(as.variable()),
+      span_scales_(as.variable()) {}
 
 void TileEmitter::emit(const Address& records, const Address& bytes) {
-  if (!geometry.reuses_decoded()) {
-    decoding_tile(records);
-    add_scaled_sums(records, at_panel(frame.totals, geometry.total_bytes(), rax));
-    return;
-  }
-  const Address tile_records = as.variable();
+  const Address argument_block = as.variable();
   const Address records_end = as.variable();
-  const Address totals = as.variable();
   as.mov(rax, records);
-  as.mov(tile_records, rax);
+  as.mov(tile_records_, rax);
   as.add(rax, bytes);
   as.mov(records_end, rax);
-  as.lea(rax, ptr[at_panel(frame.totals, geometry.total_bytes(), rax)]);
-  as.mov(totals, rax);
+  source_.begin_chunk();
+  as.mov(argument_block, rbx);
+  as.lea(kTotals, ptr[at_panel(frame.totals, geometry.total_bytes(), rax)]);
 
   Label next;
   Label multiplied;
-  decoding_tile(tile_records);
-  as.jmp(multiplied);
+  if (geometry.decodes_first()) {
+    decode_chunk();
+  } else {
+    decoding_tile();
+    if (geometry.keeps_decoded()) as.jmp(multiplied);
+  }
   as.L(next);
-  decoded_tile(tile_records);
+  if (geometry.keeps_decoded()) decoded_tile();
   as.L(multiplied);
-  as.mov(rax, totals);
-  add_scaled_sums(tile_records, rax);
-  as.add(totals, rows_ * geometry.row_total_bytes());
-  as.add(kActivations, rows_ * geometry.record_bytes());
-  as.mov(tile_records, kActivations);
-  as.cmp(kActivations, records_end);
-  as.jb(next);
+  if (geometry.has_many_tiles()) {
+    next_tile();
+    as.cmp(kActivations, records_end);
+    as.jb(next);
+  }
+  as.mov(rbx, argument_block);
 }
 
-void TileEmitter::decoding_tile(const Address& records) {
-  const bool pairs = rows_ <= kMostRowsForPairs;
-  const int working = pairs ? 3 + 2 * rows_ : strips_ + 1;
-  const bool has_spare = sum_count_ + working < kVectorRegisters;
-  const int quads = step_ / (geometry.lanes_along_k() ? kVectorBytes : kQuadVectors);
-
-  source_.begin_chunk();
-  decoder_->begin(has_spare ? std::optional(spare(working)) : std::nullopt);
-  along_k(records, [&] {
-    source_.step(step_, {spare(0), spare(1)});
-    for (int index = 0; index < quads; ++index) {
-      for (int j = 0; j < (pairs ? 2 : kQuadVectors); ++j) {
-        if (pairs) {
-          multiply_pairs(index, j);
-          continue;
-        }
-        const int k = index * kQuadVectors + j;
-        for (int strip = 0; strip < strips_; ++strip) {
-          decoder_->single(spare(strip), source_.quad(strip, index), j, strip);
-          if (geometry.reuses_decoded()) as.vmovaps(decoded(k, strip), spare(strip));
-        }
-        multiply_row(k);
-      }
-    }
+void TileEmitter::decode_chunk() {
+  multiplier_->begin_decoding();
+  as.lea(kScales, ptr[at_panel(frame.scales, kFloatBytes, rax)]);
+  as.lea(kDecoded, ptr[decoded_]);
+  as.mov(kIndex, frame.start);
+  as.loop(kIndex, step_bytes_, frame.end, [&] {
+    start_step();
+    multiplier_->decode();
+    end_step();
+    if (geometry.folds_scales()) as.add(kScales, geometry.scale_entry_bytes());
   });
 }
 
-void TileEmitter::decoded_tile(const Address& records) {
-  const int tile_bytes = rows_ * geometry.record_bytes();
-  const int step_bytes = rows_ * step_ * kFloatBytes;
-  as.mov(kPrefetch, records);
-  along_k(records, [&] {
-    for (int line = 0; line < step_bytes; line += kLineBytes) {
+void TileEmitter::decoding_tile() {
+  multiplier_->begin_decoding();
+  along_k([&] {
+    start_step();
+    multiplier_->multiply_codes();
+  });
+}
+
+// Each step prefetches its share of the next tile's records.
+void TileEmitter::decoded_tile() {
+  const int tile_bytes = geometry.tiling.rows * geometry.record_bytes();
+  const int share = tile_bytes * multiplier_->step() / kChunk;
+  as.mov(kPrefetch, tile_records_);
+  along_k([&] {
+    for (int line = 0; line + kLineBytes / 2 <= share; line += kLineBytes) {
       as.prefetcht0(ptr[kPrefetch + tile_bytes + line]);
     }
-    as.add(kPrefetch, step_bytes);
-    for (int k = 0; k < step_; ++k) {
-      for (int strip = 0; strip < strips_; ++strip) as.vmovaps(spare(strip), decoded(k, strip));
-      multiply_row(k);
-    }
+    as.add(kPrefetch, share);
+    multiplier_->multiply_decoded();
   });
 }
 
-void TileEmitter::along_k(const Address& records, const Emit& body) {
-  zero_sums();
-  as.mov(kActivations, records);
-  as.mov(kIndex, frame.k);
-  as.mov(kIndexEnd, frame.k_end);
-  if (geometry.reuses_decoded()) as.lea(kDecoded, ptr[decoded_]);
-  as.loop(kIndex, step_, kIndexEnd, [&] {
-    body();
-    as.add(kActivations, step_ * kFloatBytes);
-    if (geometry.reuses_decoded()) as.add(kDecoded, step_ * strips_ * kVectorBytes);
-  });
+// Leaves the tile's first record in `kActivations`.
+void TileEmitter::next_tile() {
+  as.add(kTotals, geometry.tiling.rows * geometry.row_total_bytes());
+  as.mov(kActivations, tile_records_);
+  as.add(kActivations, geometry.tiling.rows * geometry.record_bytes());
+  as.mov(tile_records_, kActivations);
 }
 
-// Holds the activations for vectors j and j + 2 of a quad, and passes each strip over them.
-void TileEmitter::multiply_pairs(int index, int j) {
-  const std::array weights{spare(0), spare(1)};
-  const Ymm selector = spare(2);
-  const auto activation = [&](int row, int half) { return spare(3 + 2 * row + half); };
-  as.vmovdqa(selector, decoder_->pair_selector(j));
-  for (int row = 0; row < rows_; ++row) {
-    for (const int half : {0, 1}) load_activation(activation(row, half), row, index, j + 2 * half);
-  }
-  for (int strip = 0; strip < strips_; ++strip) {
-    decoder_->pair(weights[0], weights[1], source_.quad(strip, index), selector);
-    for (const int half : {1, 0}) {
-      for (int row = 0; row < rows_; ++row) {
-        as.vfmadd231ps(sum(row, strip, half % sets_), weights[half], activation(row, half));
-      }
-    }
-  }
+void TileEmitter::along_k(const Emit& step) {
+  as.lea(kScales, ptr[at_panel(frame.scales, kFloatBytes, rax)]);
+  as.mov(kActivations, tile_records_);
+  as.mov(kIndex, frame.start);
+  if (geometry.keeps_decoded()) as.lea(kDecoded, ptr[decoded_]);
+
+  Label next;
+  as.L(next);
+  span(step);
+  if (geometry.spans() == 1) return;
+  as.add(kActivations, geometry.span_bytes());
+  as.add(kScales, geometry.scale_entry_bytes());
+  as.cmp(kIndex, frame.end);
+  as.jl(next);
 }
 
-// The weights for one k are in the first spare registers. Passes each row over them.
-void TileEmitter::multiply_row(int k) {
-  const Ymm activation = spare(strips_);
-  for (int row = 0; row < rows_; ++row) {
-    load_activation(activation, row, k / kQuadVectors, k % kQuadVectors);
-    for (int strip = 0; strip < strips_; ++strip) {
-      as.vfmadd231ps(sum(row, strip), spare(strip), activation);
-    }
-  }
-}
-
-void TileEmitter::load_activation(const Ymm& value, int row, int index, int j) {
-  const int width = geometry.lanes_along_k() ? kVectorBytes : kFloatBytes;
-  const int offset = row * geometry.record_bytes() + (index * kQuadVectors + j) * width;
-  if (geometry.lanes_along_k()) {
-    as.vmovaps(value, ptr[kActivations + offset]);
+// Moves `kIndex` and `kDecoded` on, and keeps `kActivations` and `kScales`.
+void TileEmitter::span(const Emit& step) {
+  multiplier_->begin_span();
+  if (multiplier_->step() == geometry.span()) {
+    step();
+    end_step();
+    as.add(kIndex, step_bytes_);
   } else {
-    as.vbroadcastss(value, ptr[kActivations + offset]);
+    as.mov(span_records_, kActivations);
+    as.mov(span_scales_, kScales);
+    as.lea(kIndexEnd, ptr[kIndex + geometry.code_bytes(geometry.span())]);
+    as.cmp(kIndexEnd, frame.end);
+    as.cmovg(kIndexEnd, frame.end);
+    as.loop(kIndex, step_bytes_, kIndexEnd, [&] {
+      step();
+      end_step();
+      as.add(kActivations, multiplier_->step() * geometry.activation_bytes());
+    });
+    as.mov(kActivations, span_records_);
+    as.mov(kScales, span_scales_);
   }
+  multiplier_->end_span();
+  add_scaled_sums();
 }
 
-void TileEmitter::zero_sums() {
-  for (int index = 0; index < sum_count_; ++index) as.zero(Ymm(index));
+void TileEmitter::start_step() {
+  source_.step(step_bytes_, {multiplier_->spare(0), multiplier_->spare(1)});
 }
 
-// totals += sums * weight scale * activation scale. Leaves the tile's first record in
-// `kActivations`.
-void TileEmitter::add_scaled_sums(const Address& records, const RegExp& totals) {
-  const Ymm row_scale = spare(0);
-  const Ymm one_col_scale = spare(1);
-  const Ymm both_scales = spare(2);
-  as.mov(kActivations, records);
-  const RegExp scales = at_panel(frame.scales, kFloatBytes, kIndex);
-  for (int row = 0; row < rows_; ++row) {
-    const int scale_offset = row * geometry.record_bytes() + geometry.record_scale_offset();
-    as.vmovaps(row_scale, ptr[kActivations + scale_offset]);
-    for (int strip = 0; strip < strips_; ++strip) {
+void TileEmitter::end_step() {
+  if (geometry.keeps_decoded()) as.add(kDecoded, multiplier_->decoded_bytes(multiplier_->step()));
+}
+
+// totals += sums * weight scale * activation scale, less the scales that there are not.
+void TileEmitter::add_scaled_sums() {
+  const Ymm row_scale = multiplier_->spare(0);
+  const Ymm held_scale = multiplier_->spare(1);
+  const Ymm both_scales = multiplier_->spare(2);
+  const auto add_to_total = [&](int row, int strip, const std::optional<Ymm>& factor) {
+    const Ymm sums = multiplier_->sum(row, strip);
+    const Address total = ptr[kTotals + row * geometry.row_total_bytes() + strip * kVectorBytes];
+    if (factor) {
+      as.vfmadd213ps(sums, *factor, total);
+    } else {
+      as.vaddps(sums, sums, total);
+    }
+    as.vmovaps(total, sums);
+  };
+
+  if (!geometry.has_row_scales()) {
+    const auto factor = geometry.folds_scales() ? std::nullopt : std::optional(held_scale);
+    for (int strip = 0; strip < geometry.strips(); ++strip) {
+      if (factor) as.vmovaps(*factor, ptr[kScales + strip * kVectorBytes]);
+      for (int row = 0; row < geometry.tiling.rows; ++row) add_to_total(row, strip, factor);
+    }
+    return;
+  }
+  for (int row = 0; row < geometry.tiling.rows; ++row) {
+    const int scale_offset = row * geometry.record_bytes() + geometry.row_scale_offset();
+    as.vbroadcastss(row_scale, ptr[kActivations + scale_offset]);
+    for (int strip = 0; strip < geometry.strips(); ++strip) {
+      if (geometry.folds_scales()) {
+        add_to_total(row, strip, row_scale);
+        continue;
+      }
       const bool one_col = geometry.lanes_along_k();
       const bool new_scale = strip == 0 || !one_col || !geometry.vectors_share_a_scale();
-      const Address stored = ptr[scales + strip * (one_col ? kFloatBytes : kVectorBytes)];
-      if (one_col && new_scale) as.vbroadcastss(one_col_scale, stored);
-      const Operand& col_scale = one_col ? static_cast<const Operand&>(one_col_scale) : stored;
-
-      const Ymm sums = sum(row, strip);
-      const Address total = ptr[totals + row * geometry.row_total_bytes() + strip * kVectorBytes];
-      if (sets_ == 2) as.vaddps(sums, sums, sum(row, strip, 1));
+      const Address stored = ptr[kScales + strip * (one_col ? kFloatBytes : kVectorBytes)];
+      if (one_col && new_scale) as.vbroadcastss(held_scale, stored);
+      const Operand& col_scale = one_col ? static_cast<const Operand&>(held_scale) : stored;
       if (geometry.spec.a.scaled()) {
         // Either scale may be extreme while their product is not.
         if (new_scale) as.vmulps(both_scales, row_scale, col_scale);
-        as.vfmadd213ps(sums, both_scales, total);
+        add_to_total(row, strip, both_scales);
       } else {
         // The row's scale is our own and at least 1, so in this order nothing overflows early.
-        as.vmulps(sums, sums, col_scale);
-        as.vfmadd213ps(sums, row_scale, total);
+        as.vmulps(multiplier_->sum(row, strip), multiplier_->sum(row, strip), col_scale);
+        add_to_total(row, strip, row_scale);
       }
-      as.vmovaps(total, sums);
     }
   }
-}
-
-Ymm TileEmitter::sum(int row, int strip, int set) const {
-  return Ymm((set * rows_ + row) * strips_ + strip);
-}
-
-Address TileEmitter::decoded(int k, int strip) const {
-  const int offset = (k * strips_ + strip) * kVectorBytes;
-  return ptr[kDecoded + offset];
 }
 
 }  // namespace blockjit::x86

@@ -3,16 +3,16 @@
 #include <memory>
 
 #include "codegen/x86/block_frame.hpp"
-#include "codegen/x86/decoder.hpp"
+#include "codegen/x86/multiplier.hpp"
 #include "codegen/x86/weights.hpp"
 
 namespace blockjit::x86 {
 
 /// Multiplies the current panel and chunk by every row of a block, one register tile at a time.
 ///
-/// A tile's sums start from zero, so the scales are applied once a chunk and not to every weight.
-/// The first tile decodes the weights as it goes, on the units that its multiplies leave idle. It
-/// keeps them in L1 for the other tiles, which are plain f32 multiplies.
+/// A tile's sums start from zero in each span, so the scales are applied once a span and not to
+/// every weight. The weights are decoded once, and kept in L1 if there are further tiles. Where its
+/// registers allow, the first tile decodes as it goes, on the units that its multiplies leave idle.
 class TileEmitter : StageContext {
  public:
   TileEmitter(const StageContext& context, WeightSource& source);
@@ -21,29 +21,25 @@ class TileEmitter : StageContext {
   void emit(const Address& records, const Address& bytes);
 
  private:
-  void decoding_tile(const Address& records);
-  void decoded_tile(const Address& records);
-  void along_k(const Address& records, const Emit& body);
+  void decode_chunk();
+  void decoding_tile();
+  void decoded_tile();
+  void next_tile();
 
-  void multiply_pairs(int index, int j);
-  void multiply_row(int k);
-  void load_activation(const Ymm& value, int row, int index, int j);
+  void along_k(const Emit& step);
+  void span(const Emit& step);
+  void add_scaled_sums();
 
-  void zero_sums();
-  void add_scaled_sums(const Address& records, const RegExp& totals);
-
-  [[nodiscard]] Ymm sum(int row, int strip, int set = 0) const;
-  [[nodiscard]] Ymm spare(int index) const { return Ymm(sum_count_ + index); }
-  [[nodiscard]] Address decoded(int k, int strip) const;
+  void start_step();
+  void end_step();
 
   WeightSource& source_;
-  std::unique_ptr<Decoder> decoder_;
-  int rows_;
-  int strips_;
-  int sets_;  ///< Separate sums for each output, where fewer could not hide the FMA's latency.
-  int sum_count_;
-  int step_;  ///< Of K, in one pass of the innermost loop.
+  std::unique_ptr<Multiplier> multiplier_;
+  int step_bytes_;
   RegExp decoded_;
+  Address tile_records_;
+  Address span_records_;
+  Address span_scales_;
 };
 
 }  // namespace blockjit::x86

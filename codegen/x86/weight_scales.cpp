@@ -5,19 +5,19 @@
 namespace blockjit::x86 {
 namespace {
 
+/// Four one-byte scales that are neighbours in a row, as they are in all layouts but `colmajor`.
 constexpr int kGroup = 4;
-/// Transposes the 4x4 bytes in each half of a vector.
-constexpr Lanes kTransposeBytes{0x0C080400, 0x0D090501, 0x0E0A0602, 0x0F0B0703,
-                                0x0C080400, 0x0D090501, 0x0E0A0602, 0x0F0B0703};
 
 }  // namespace
 
 WeightScales::WeightScales(const StageContext& context)
     : StageContext(context),
       format_(geometry.spec.b),
+      grid_(format_, 1, geometry.spec.k),
       address_(as, format_, geometry.spec.k, offsetof(GemmBlock, b_scales)),
       cols_per_scale_(geometry.vectors_share_a_scale() ? kLanes : 1),
-      first_scales_(as.stack(geometry.block_cols() / cols_per_scale_ * kPointerBytes)) {}
+      first_scales_(as.stack(geometry.block_cols() / cols_per_scale_ * kPointerBytes)),
+      ahead_(as.variable()) {}
 
 void WeightScales::begin_block() {
   as.count(rsi, cols_per_scale_, geometry.block_cols(), [&] {
@@ -25,17 +25,18 @@ void WeightScales::begin_block() {
     address_.row_address();
     as.mov(ptr[first_scales_ + rsi * (kPointerBytes / cols_per_scale_)], rax);
   });
+  if (has_groups()) aim_prefetches();
 }
 
 void WeightScales::begin_chunk() {
   Label done;
   if (format_.block_cols() >= geometry.spec.k) {
-    as.cmp(frame.k, 0);
+    as.cmp(frame.start, 0);
     as.jne(done);
-  } else if (cols_per_scale_ == 1 && byte_size(format_.scale_type()) == 1 &&
-             format_.block_cols() == geometry.chunk()) {
+  } else if (has_groups()) {
     Label one_by_one;
-    load_from_groups(one_by_one);
+    prefetch();
+    load_groups(one_by_one);
     as.jmp(done);
     as.L(one_by_one);
   }
@@ -43,63 +44,151 @@ void WeightScales::begin_chunk() {
   as.L(done);
 }
 
-void WeightScales::load_one_by_one() {
-  as.mov(rax, frame.k);
-  address_.col_offset();
-  for (int col = 0; col < geometry.block_cols(); col += kLanes) {
-    if (cols_per_scale_ == 1) {
-      gather(as, ymm0, [&](int lane) { return scale_of(col + lane); }, format_.scale_type(), ymm1);
-    } else {
-      broadcast(as, ymm0, scale_of(col), format_.scale_type(), ymm1);
-    }
-    store_scales(col, ymm0);
-  }
+bool WeightScales::has_groups() const {
+  return cols_per_scale_ == 1 && byte_size(format_.scale_type()) == 1 &&
+         format_.block_cols() <= kChunk / kGroup && format_.block_cols() < geometry.spec.k;
 }
 
-// MXFP8 has a scale for every 32 weights, and gathering them would cost a sixth of the time. But
-// four of a row's scales are usually neighbours, so one gather serves four chunks.
-void WeightScales::load_from_groups(const Label& otherwise) {
-  const ScaleGrid grid(format_, 1, geometry.spec.k);
-  const int within_group = (kGroup - 1) * geometry.chunk();
-  const RegExp groups = as.stack(geometry.block_cols() * kGroup);  // [8 columns][chunk][column]
-  as.mov(rax, frame.k);
-  as.cmp(rax, static_cast<std::uint32_t>(grid.cols / kGroup * kGroup * geometry.chunk()));
-  as.jge(otherwise);
-  if (!grid.swizzled()) {
+void WeightScales::load_one_by_one() {
+  const Reg64 k = rsi;
+  const Address k_end = as.variable();
+  const Reg64 entry = rdi;
+  const DType type = format_.scale_type();
+  const auto scale_of = [&](int col) {
+    as.mov(rcx, ptr[first_scales_ + col / cols_per_scale_ * kPointerBytes]);
+    return rcx + rax;
+  };
+  chunk_k_to(k, frame.start);
+  chunk_k_to(rax, frame.end);
+  as.mov(k_end, rax);
+  as.lea(entry, ptr[frame.scales]);
+  as.loop(k, geometry.scale_run(), k_end, [&] {
+    as.mov(rax, k);
+    address_.col_offset();
+    for (int col = 0; col < geometry.block_cols(); col += kLanes) {
+      if (cols_per_scale_ == 1) {
+        gather(as, ymm0, [&](int lane) { return scale_of(col + lane); }, type, ymm1);
+      } else {
+        broadcast(as, ymm0, scale_of(col), type, ymm1);
+      }
+      if (type == e4m3) as.vmulps(ymm0, ymm0, as.splat(power_of_two(-kWidenedE4m3Exponent)));
+      as.vmovaps(ptr[entry + col * kFloatBytes], ymm0);
+    }
+    as.add(entry, geometry.scale_entry_bytes());
+  });
+}
+
+// Small blocks have so many scales that gathering them singly would rival the multiplying.
+void WeightScales::load_groups(const Label& otherwise) {
+  const Reg64 offset = rax;
+  const Reg64 col = rsi;
+  const auto group_k = static_cast<int>(kGroup * format_.block_cols());
+  if (geometry.spec.k % kChunk != 0) {
+    as.cmp(frame.start, geometry.code_bytes(geometry.spec.k / kChunk * kChunk));
+    as.jge(otherwise);
+  }
+  if (!grid_.swizzled()) {
     as.cmp(Assembler::argument(offsetof(GemmBlock, b_scales)).col_stride, 1);
     as.jne(otherwise);
   }
 
-  Label gathered;
-  as.test(eax, within_group);
-  as.jnz(gathered);
+  chunk_k_to(offset, frame.start);
   address_.col_offset();
-  as.vmovdqa(ymm2, as.constant({0, 4, 1, 5, 2, 6, 3, 7}));
-  for (int col = 0; col < geometry.block_cols(); col += kLanes) {
-    gather(as, ymm0, [&](int lane) { return scale_of(col + lane); }, f32, ymm1);
-    as.vpshufb(ymm0, ymm0, as.constant(kTransposeBytes));
-    as.vpermd(ymm0, ymm2, ymm0);
-    as.vmovdqa(ptr[groups + col * kGroup], ymm0);
-  }
-  as.L(gathered);
+  as.count(col, kLanes, geometry.block_cols(), [&] {
+    for (int k = 0; k < kChunk; k += group_k) {
+      const auto apart = static_cast<int>(kGroup * std::max<std::int64_t>(grid_.tile_rows, 1));
+      const int entry = k / geometry.scale_run() * geometry.scale_entry_bytes();
+      const RegExp entries = frame.scales + col * kFloatBytes + entry;
+      as.lea(rdx, ptr[offset + k / group_k * apart]);
+      gather_group(ymm0, first_scales_ + col * kPointerBytes, rdx);
+      if (format_.scale_type() == e4m3) {
+        widen_e4m3_group(ymm0, entries);
+      } else {
+        widen_e8m0_group(ymm0, entries);
+      }
+    }
+  });
+}
 
-  as.mov(rax, frame.k);
-  as.and_(eax, within_group);
-  as.divide_rax(geometry.chunk());
-  for (int col = 0; col < geometry.block_cols(); col += kLanes) {
-    widen(as, ymm0, ptr[groups + rax * kLanes + col * kGroup], format_.scale_type(), ymm1);
-    store_scales(col, ymm0);
+// Broadcasts need only the load units, and blends run anywhere. Clobbers rcx and ymm1.
+void WeightScales::gather_group(const Ymm& group, const RegExp& rows, const Reg64& offset) {
+  for (int lane = 0; lane < kLanes; ++lane) {
+    as.mov(rcx, ptr[rows + lane * kPointerBytes]);
+    as.vpbroadcastd(lane == 0 ? group : ymm1, ptr[rcx + offset]);
+    if (lane != 0) as.vpblendd(group, group, ymm1, 1 << lane);
   }
 }
 
-// With the column's offset in rax. Clobbers rcx.
-RegExp WeightScales::scale_of(int col) {
-  as.mov(rcx, ptr[first_scales_ + col / cols_per_scale_ * kPointerBytes]);
-  return rcx + rax;
+void WeightScales::widen_e8m0_group(const Ymm& group, const RegExp& entries) {
+  const Ymm scales = ymm1;
+  const Ymm zero = ymm2;
+  as.zero(zero);
+  for (int block = 0; block < kGroup; ++block) {
+    if (block + 1 < kGroup) {
+      as.vpslld(scales, group, 23 - 8 * block);
+    } else {
+      as.vpsrld(scales, group, 1);
+    }
+    as.vpand(scales, scales, as.splat(0x7F800000));
+    as.vpmaxud(scales, scales, as.splat(0x00400000));  // Byte 0 is 2^-127, a subnormal.
+    as.vfmadd231ps(scales, scales, zero);              // Byte 255 goes from infinity to NaN.
+    store_block(entries, block, scales);
+  }
 }
 
-void WeightScales::store_scales(int col, const Ymm& scales) {
-  as.vmovups(ptr[frame.scales + col * kFloatBytes], scales);
+// By way of f16, which makes the subnormals normal. The bytes have no sign.
+void WeightScales::widen_e4m3_group(const Ymm& group, const RegExp& entries) {
+  const Ymm scales = ymm1;
+  const RegExp halves = as.stack(kVectorBytes);
+  as.vpcmpeqb(scales, group, as.splat(0x7F7F7F7F));
+  as.vpor(group, group, scales);  // 0xFF fills the exponent of an f16.
+  for (const int j : {0, 1}) {
+    as.vpshufb(scales, group, as.constant(bytes_to_word_tops(j)));
+    as.vpermq(scales, scales, 0xD8);
+    as.vpsrlw(scales, scales, 1);
+    as.vmovdqa(ptr[halves], scales);
+    for (const int half : {0, 1}) {
+      as.vcvtph2ps(scales, ptr[halves + half * kVectorBytes / 2]);
+      as.vmulps(scales, scales, as.splat(power_of_two(-kWidenedE4m3Exponent)));
+      store_block(entries, j + 2 * half, scales);
+    }
+  }
+}
+
+// A block has several entries if the activations' blocks are narrower.
+void WeightScales::store_block(const RegExp& entries, int block, const Ymm& scales) {
+  const int copies = static_cast<int>(format_.block_cols()) / geometry.scale_run();
+  for (int copy = 0; copy < copies; ++copy) {
+    const int offset = (block * copies + copy) * geometry.scale_entry_bytes();
+    as.vmovaps(ptr[entries + offset], scales);
+  }
+}
+
+// Dense scales of later columns follow in one piece, in any layout that has groups. A tile of a
+// swizzled one mixes its rows, so the lead is at least a tile.
+void WeightScales::aim_prefetches() {
+  const Argument scales = Assembler::argument(offsetof(GemmBlock, b_scales));
+  as.mov(rax, frame.first_col);
+  as.add(rax, std::max(geometry.block_cols(), static_cast<int>(grid_.tile_rows)));
+  if (grid_.swizzled()) {
+    as.imul(rax, rax, static_cast<int>(grid_.padded_cols()));
+  } else {
+    as.imul(rax, scales.row_stride);
+  }
+  as.add(rax, scales.data);
+  as.mov(ahead_, rax);
+}
+
+void WeightScales::prefetch() {
+  const int bytes = geometry.block_cols() * kChunk / static_cast<int>(format_.block_cols());
+  as.mov(rax, ahead_);
+  for (int line = 0; line < bytes; line += kLineBytes) as.prefetcht1(ptr[rax + line]);
+  as.add(ahead_, bytes);
+}
+
+void WeightScales::chunk_k_to(const Reg64& k, const Address& bytes) {
+  as.mov(k, bytes);
+  if (geometry.fp4()) as.add(k, k);
 }
 
 }  // namespace blockjit::x86

@@ -27,7 +27,7 @@ void WeightSource::load_strip_registers(const RegExp& pointers, int bytes_per_co
 
 int WeightSource::lead() const {
   const int to_l2 = geometry.lanes_along_k() ? 1536 : 384;
-  return std::min(geometry.padded_k(), prefetches_to_l1(geometry) ? 128 : to_l2);
+  return std::min(geometry.padded_row_bytes(), prefetches_to_l1(geometry) ? 128 : to_l2);
 }
 
 void WeightSource::prefetch(const RegExp& line) const {
@@ -38,6 +38,8 @@ void WeightSource::prefetch(const RegExp& line) const {
   }
 }
 
-void WeightSource::compare_lead_with_end() const { as.cmp(frame.k, geometry.padded_k() - lead()); }
+void WeightSource::compare_lead_with_end() const {
+  as.cmp(frame.start, geometry.padded_row_bytes() - lead());
+}
 
 }  // namespace blockjit::x86

@@ -6,8 +6,8 @@
 
 namespace blockjit::x86 {
 
-/// Brings quads of codes to a register tile from one placement of the weights, and fills the
-/// block's NaN summaries. It reads nothing outside the weights; columns past N get any codes.
+/// Brings quads of codes to a register tile from one placement of the weights, and for FP8 fills
+/// the block's NaN summaries. It reads nothing outside the weights; columns past N get any codes.
 class WeightSource : protected StageContext {
  public:
   explicit WeightSource(const StageContext& context) : StageContext(context) {}
@@ -21,7 +21,7 @@ class WeightSource : protected StageContext {
 
   /// The address of a strip's quad, counted from `kIndex`.
   [[nodiscard]] virtual RegExp quad(int strip, int index) const;
-  /// Runs once in each pass of the innermost loop, which covers `step` of K.
+  /// Runs once in each pass of the innermost loop, which covers `step` bytes of each row.
   virtual void step(int step, const std::array<Ymm, 2>& temps) = 0;
 
   virtual void end_block() {}
@@ -31,7 +31,7 @@ class WeightSource : protected StageContext {
   void load_strip_registers(const RegExp& pointers, int bytes_per_col) const;
 
   void prefetch(const RegExp& line) const;
-  /// How far along K the prefetches lead the loads.
+  /// By how many bytes of a row the prefetches lead the loads.
   [[nodiscard]] int lead() const;
   /// Whether prefetching should have moved on to the next block. Emits a comparison after which
   /// "greater or equal" means yes.

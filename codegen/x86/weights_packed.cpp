@@ -31,7 +31,7 @@ class PackedSource final : public WeightSource {
     as.mov(rax, lead_bytes + to_next_block);
     compare_lead_with_end();
     as.cmovge(kPrefetch, rax);
-    as.mov(rax, frame.k);
+    as.mov(rax, frame.start);
     as.lea(kPrefetch, ptr[kPrefetch + rax * PackedLayout::kStripRows]);
   }
 
@@ -46,6 +46,7 @@ class PackedSource final : public WeightSource {
   }
 
   void end_block() override {
+    if (geometry.fp4()) return;
     as.count(rsi, kLanes, geometry.block_cols(), [&] {
       as.mov(rax, ptr[first_quads_ + rsi]);
       as.vmovdqu(ymm0, ptr[rax - PackedLayout::kHeaderBytes]);

@@ -26,7 +26,7 @@ class RowSource final : public WeightSource {
       as.mov(ptr[rows_ + entry], row);
     }
     as.imul(rax, b.row_stride, kLanes);
-    as.sub(rax, geometry.padded_k());
+    as.sub(rax, geometry.padded_row_bytes());
     as.mov(to_next_block_, rax);
     as.zero_stack(largest_, 2 * kVectorBytes);
   }
@@ -36,7 +36,7 @@ class RowSource final : public WeightSource {
     as.xor_(kPrefetch, kPrefetch);
     compare_lead_with_end();
     as.cmovge(kPrefetch, to_next_block_);
-    as.add(kPrefetch, frame.k);
+    as.add(kPrefetch, frame.start);
   }
 
   [[nodiscard]] RegExp quad(int strip, int index) const override {
@@ -74,7 +74,7 @@ class RowSource final : public WeightSource {
     as.count(rdi, 1, kLanes, [&] {
       as.mov(strip_register(0), ptr[rows_ + rdi * kPointerBytes]);
       as.zero(summary);
-      as.count(kIndex, kVectorBytes, geometry.spec.k, [&] {
+      as.count(kIndex, kVectorBytes, geometry.row_bytes(), [&] {
         as.vpor(ymm0, top_bits, ptr[quad(0, 0)]);
         as.vpmaxub(summary, summary, ymm0);
       });

@@ -30,7 +30,7 @@ class TransposingSource final : public WeightSource {
   explicit TransposingSource(const StageContext& context)
       : WeightSource(context),
         b_(Assembler::argument(offsetof(GemmBlock, b))),
-        strip_bytes_(geometry.chunk() * PackedLayout::kStripRows),
+        strip_bytes_(geometry.code_bytes(kChunk) * PackedLayout::kStripRows),
         strips_(as.stack(geometry.strips() * strip_bytes_)),
         first_row_(as.variable()) {}
 
@@ -40,7 +40,7 @@ class TransposingSource final : public WeightSource {
     as.mov(kStride, b_.row_stride);
     as.lea(kThreeStrides, ptr[kStride + kStride * 2]);
     as.vmovdqa(kTopBits, as.splat(0x80808080));
-    as.imul(rax, frame.k, -PackedLayout::kStripRows);
+    as.imul(rax, frame.start, -PackedLayout::kStripRows);
     for (int strip = 0; strip < geometry.strips(); ++strip) {
       const int offset = strip * strip_bytes_;
       as.lea(strip_register(strip), ptr[strips_ + rax + offset]);
@@ -65,8 +65,8 @@ class TransposingSource final : public WeightSource {
 
   // The prefetches walk down the 8 rows of every strip, a line at a time. They are spread over the
   // loop so that memory stays busy.
-  void step(int /*step*/, const std::array<Ymm, 2>& /*temps*/) override {
-    for (int row = 0; row < ceil_div(kLineBytes, geometry.chunk()); ++row) {
+  void step(int step, const std::array<Ymm, 2>& /*temps*/) override {
+    for (int line = 0; line < step * PackedLayout::kStripRows / kLineBytes; ++line) {
       for (int strip = 0; strip < geometry.strips(); ++strip) {
         prefetch(nth(kPrefetch, strip, kStripStride, kThreeStripStrides) + lead());
       }
@@ -76,13 +76,13 @@ class TransposingSource final : public WeightSource {
   }
 
  private:
-  [[nodiscard]] bool has_two_lines() const { return geometry.chunk() > kLineBytes; }
+  [[nodiscard]] bool has_two_lines() const { return geometry.code_bytes(kChunk) > kLineBytes; }
 
   void aim_prefetches() {
     as.mov(kPrefetch, first_row_);
-    as.add(kPrefetch, frame.k);
+    as.add(kPrefetch, frame.start);
     as.imul(rax, kStride, geometry.block_cols());
-    as.lea(rax, ptr[kPrefetch + rax - geometry.padded_k()]);
+    as.lea(rax, ptr[kPrefetch + rax - geometry.padded_row_bytes()]);
     compare_lead_with_end();
     as.cmovge(kPrefetch, rax);
 
@@ -103,19 +103,19 @@ class TransposingSource final : public WeightSource {
     Label packed;
     const int summary_offset = strip * kVectorBytes;
     as.vmovdqa(kSummary, ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset]);
-    as.mov(kIndex, frame.k);
+    as.mov(kIndex, frame.start);
     as.cmp(kRowsLeft, kLanes);
     as.jl(by_bytes);
     as.cmp(b_.col_stride, 1);
     as.jne(by_bytes);
-    as.mov(kIndexEnd, frame.k_end);
-    if (geometry.spec.k != geometry.padded_k()) {
-      as.clamp(kIndexEnd, geometry.padded_k() - kVectorBytes);
+    as.mov(kIndexEnd, frame.end);
+    if (geometry.row_bytes() != geometry.padded_row_bytes()) {
+      as.clamp(kIndexEnd, geometry.padded_row_bytes() - kVectorBytes);
       as.cmp(kIndex, kIndexEnd);
       as.jge(by_bytes);
     }
     pack_vectors(strip);
-    as.cmp(kIndex, frame.k_end);
+    as.cmp(kIndex, frame.end);
     as.jge(packed);
     as.L(by_bytes);
     pack_bytes(strip);
@@ -124,7 +124,7 @@ class TransposingSource final : public WeightSource {
     as.vmovdqa(ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset], kSummary);
   }
 
-  // Transposes 8 rows of 32 codes at a time.
+  // Transposes 8 rows of 32 bytes at a time.
   void pack_vectors(int strip) {
     const Reg64 rows = rdi;
     as.lea(rows, ptr[kRows + kIndex]);
@@ -160,19 +160,19 @@ class TransposingSource final : public WeightSource {
     as.mov(rax, kRowsLeft);
     as.clamp(rax, kLanes);
     as.mov(lanes, rax);
-    as.loop(kIndex, PackedLayout::kQuadCodes, frame.k_end, [&] {
+    as.loop(kIndex, PackedLayout::kLaneBytes, frame.end, [&] {
       Label copied;
       as.lea(target, ptr[quad(strip, 0)]);
       as.zero(ymm0);
       as.vmovdqa(ptr[target], ymm0);
-      for (int j = 0; j < PackedLayout::kQuadCodes; ++j) {
+      for (int j = 0; j < PackedLayout::kLaneBytes; ++j) {
         as.lea(source, ptr[kIndex + j]);
-        as.cmp(source, static_cast<std::uint32_t>(geometry.spec.k));
+        as.cmp(source, static_cast<std::uint32_t>(geometry.row_bytes()));
         as.jge(copied);
         as.imul(source, b_.col_stride);
         as.add(source, kRows);
         as.count(lane, 1, lanes, [&] {
-          copy_element(as, target + lane * PackedLayout::kQuadCodes + j, source, e4m3);
+          copy_element(as, target + lane * PackedLayout::kLaneBytes + j, source, e4m3);
           as.add(source, kStride);
         });
       }
@@ -183,6 +183,7 @@ class TransposingSource final : public WeightSource {
   }
 
   void summarize(const Ymm& codes) {
+    if (geometry.fp4()) return;
     as.vpor(codes, codes, kTopBits);
     as.vpmaxub(kSummary, kSummary, codes);
   }

@@ -16,19 +16,24 @@ constexpr std::size_t kAlignment = 64;
 
 struct Header {
   std::array<char, 16> magic{"blockjit packed"};
-  std::array<char, 32> target{};
+  std::array<char, 28> target{};
+  DType element = e4m3;
   std::int64_t n = 0;
   std::int64_t k = 0;
 
   Header() = default;
-  Header(Target packed_for, const PackedLayout& layout) : n(layout.n), k(layout.k) {
+  Header(Target packed_for, DType codes, const Dims& shape)
+      : element(codes), n(shape[0]), k(shape[1]) {
     packed_for.name().copy(target.data(), target.size() - 1);
   }
 };
 static_assert(sizeof(Header) == kAlignment);
 
 ViewCheck checked(const TensorView& codes) {
-  const ViewCheck check("pack: codes", codes, e4m3, Device::cpu());
+  if (codes && codes.dtype() != e4m3 && codes.dtype() != e2m1) {
+    fail(kCode, "pack: codes has dtype {}, but must be e4m3 or e2m1", to_string(codes.dtype()));
+  }
+  const ViewCheck check("pack: codes", codes, codes ? codes.dtype() : e4m3, Device::cpu());
   const Dims& shape = codes.shape();
   if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMaxRows || shape[1] < 1 ||
       shape[1] > kMaxK) {
@@ -39,7 +44,7 @@ ViewCheck checked(const TensorView& codes) {
 }
 
 PackedLayout layout_of(const TensorView& codes) {
-  return {.n = codes.shape()[0], .k = codes.shape()[1]};
+  return {.n = codes.shape()[0], .row_bytes = bytes_of(codes.dtype(), codes.shape()[1])};
 }
 
 }  // namespace
@@ -65,7 +70,7 @@ std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& co
   if (source.extent().overlaps(extent)) fail(kCode, "pack: memory overlaps codes");
 
   const PackedLayout layout = layout_of(codes);
-  const Header header(target, layout);
+  const Header header(target, codes.dtype(), codes.shape());
   std::memcpy(memory.data(), &header, sizeof header);
   const RawMatrix matrix = source.raw();
   for_each_index(executor, layout.strips(), [&](std::int64_t strip) {
@@ -74,21 +79,25 @@ std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& co
   return memory.first(size);
 }
 
-const std::byte* packed_strips(std::span<const std::byte> packed, Target target, std::int64_t n,
-                               std::int64_t k) {
+const std::byte* packed_strips(std::span<const std::byte> packed, Target target,
+                               const GemmSpec& spec) {
   if (packed.empty()) fail(kCode, "gemm: b is an empty PackedWeights; get one from pack");
-  const PackedLayout layout{.n = n, .k = k};
-  const Header wanted(target, layout);
+  const PackedLayout layout = PackedLayout::of(spec);
+  const Header wanted(target, spec.b.element(), {spec.n, spec.k});
   Header found;
   std::memcpy(&found, packed.data(), sizeof found);
   if (found.magic != wanted.magic) {
     fail(kCode, "gemm: b no longer holds packed weights; its memory was overwritten");
   }
-  if (found.target != wanted.target || found.n != n || found.k != k ||
+  if (found.element != wanted.element) {
+    fail(kCode, "gemm: b is packed {}, but must be {}", to_string(found.element),
+         to_string(wanted.element));
+  }
+  if (found.target != wanted.target || found.n != spec.n || found.k != spec.k ||
       packed.size() < sizeof found + layout.bytes()) {
     found.target.back() = '\0';
     fail(kCode, "gemm: b was packed from [{}, {}] for {}, but this kernel needs [{}, {}] for {}",
-         found.n, found.k, found.target.data(), n, k, target.name());
+         found.n, found.k, found.target.data(), spec.n, spec.k, target.name());
   }
   return &packed[sizeof found];
 }

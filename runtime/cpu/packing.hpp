@@ -4,12 +4,13 @@
 #include <span>
 
 #include <blockjit/executor.hpp>
+#include <blockjit/spec.hpp>
 #include <blockjit/target.hpp>
 #include <blockjit/tensor_view.hpp>
 
 namespace blockjit {
 
-// Packed bytes are a header, which names the target and the shape, and then a `PackedLayout`.
+// Packed bytes are a header, which names the target, dtype and shape, and then a `PackedLayout`.
 
 /// Checks `codes`, and returns the size of their packed form.
 std::size_t packed_size(const TensorView& codes);
@@ -18,8 +19,8 @@ std::size_t packed_size(const TensorView& codes);
 std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& codes, Target target,
                                Executor& executor);
 
-/// The first strip, if `packed` was made for this target and shape. Otherwise an error.
-const std::byte* packed_strips(std::span<const std::byte> packed, Target target, std::int64_t n,
-                               std::int64_t k);
+/// The first strip, if `packed` was made for this target and these weights. Otherwise an error.
+const std::byte* packed_strips(std::span<const std::byte> packed, Target target,
+                               const GemmSpec& spec);
 
 }  // namespace blockjit

@@ -43,10 +43,7 @@ RawMatrix alpha_of(const CallCheck& call, const GemmSpec& spec, const TensorView
 Placement place_weights(const CallCheck& call, const GemmSpec& spec, Target target,
                         const Operand& weights, GemmBlock& block) {
   if (const auto& packed = weights.packed()) {
-    if (spec.b.element() != e4m3) {
-      fail(kCode, "gemm: b is packed e4m3, but must be {}", to_string(spec.b.element()));
-    }
-    block.b.data = packed_strips(*packed, target, spec.n, spec.k);
+    block.b.data = packed_strips(*packed, target, spec);
     block.packed = 1;
     call.need_apart("gemm: b", Extent::of(packed->data(), packed->size()));
     return Placement::packed;

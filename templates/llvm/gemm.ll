@@ -117,6 +117,7 @@ define internal %Matrix @weight_rows(ptr %block, i64 %first_row, i64 %col, ptr %
   %n = load i64, ptr @n
   %last_row = sub i64 %n, 1
   %format = load %Format, ptr @b
+  %type = extractvalue %Format %format, 0
   %stored = call %Matrix @argument(ptr %block, ptr @b_argument)
   %packed_field = getelementptr %Block, ptr %block, i64 0, i32 2
   %packed = load i64, ptr %packed_field
@@ -124,7 +125,6 @@ define internal %Matrix @weight_rows(ptr %block, i64 %first_row, i64 %col, ptr %
   br i1 %is_packed, label %unpack, label %in_place
 
 in_place:
-  %type = extractvalue %Format %format, 0
   call void @prefetch_rows(ptr %type, %Matrix %stored, i64 %first_row, i64 %col)
   ret %Matrix %stored
 
@@ -137,10 +137,11 @@ unpack:
   %next_strip = add i64 %first_strip, 1
   %second_strip = call i64 @llvm.umin(i64 %next_strip, i64 %last_strip)
   %second_codes = getelementptr [8 x i8], ptr %codes, i64 %chunk
-  call void @unpack_strip(ptr %strips, i64 %first_strip, i64 %col, ptr %codes)
-  call void @unpack_strip(ptr %strips, i64 %second_strip, i64 %col, ptr %second_codes)
+  call void @unpack_strip(ptr %type, ptr %strips, i64 %first_strip, i64 %col, ptr %codes)
+  call void @unpack_strip(ptr %type, ptr %strips, i64 %second_strip, i64 %col, ptr %second_codes)
   %rows_before = mul i64 %first_row, %chunk
-  %before = add i64 %rows_before, %col
+  %bytes_before = call i64 @bytes(ptr %type, i64 %col)
+  %before = add i64 %rows_before, %bytes_before
   %back = sub i64 0, %before
   %origin = getelementptr i8, ptr %codes, i64 %back
   %view.0 = insertvalue %Matrix { ptr poison, i64 poison, i64 1 }, ptr %origin, 0

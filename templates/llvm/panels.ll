@@ -191,21 +191,23 @@ done:
   ret void
 }
 
-; Packed weights (codegen/packed_layout.hpp) hold 4 codes of each of 8 rows together. This turns
-; the chunk at `col` of one strip back into rows, each @chunk bytes long.
-define internal void @unpack_strip(ptr %strips, i64 %strip, i64 %col, ptr %rows) {
+; Packed weights (codegen/packed_layout.hpp) hold 4 bytes of each of 8 rows together. This turns
+; the chunk at `col` of one strip back into rows, @chunk bytes apart.
+define internal void @unpack_strip(ptr %type, ptr %strips, i64 %strip, i64 %col, ptr %rows) {
 entry:
   %strip_bytes = load i64, ptr @strip_bytes
   %header_bytes = load i64, ptr @strip_header_bytes
   %strip_offset = mul i64 %strip, %strip_bytes
   %quads_offset = add i64 %strip_offset, %header_bytes
   %quads = getelementptr i8, ptr %strips, i64 %quads_offset
-  %count = call i64 @chunk_length(i64 %col)
+  %length = call i64 @chunk_length(i64 %col)
+  %count = call i64 @bytes(ptr %type, i64 %length)
+  %first = call i64 @bytes(ptr %type, i64 %col)
   br label %square
 square:
   %at = phi i64 [ 0, %entry ], [ %next, %square ]
-  %element = add i64 %col, %at
-  %from = getelementptr [8 x i8], ptr %quads, i64 %element
+  %byte = add i64 %first, %at
+  %from = getelementptr [8 x i8], ptr %quads, i64 %byte
   %to = getelementptr i8, ptr %rows, i64 %at
   %ahead = getelementptr i8, ptr %from, i64 4096
   %further = getelementptr i8, ptr %ahead, i64 64
@@ -219,7 +221,7 @@ done:
   ret void
 }
 
-; Four quads become 16 codes of each row. Rows r and r + 4 move together, as halves of a vector.
+; Four quads become 16 bytes of each row. Rows r and r + 4 move together, as halves of a vector.
 define internal void @transpose_quads(ptr %quads, ptr %rows) {
   %second = getelementptr <8 x i32>, ptr %quads, i64 1
   %third = getelementptr <8 x i32>, ptr %quads, i64 2

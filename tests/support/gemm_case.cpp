@@ -56,9 +56,7 @@ Runtime& runtime_for(Target target) {
 
 Runtime& shared_runtime() { return runtime_for(host_target({})); }
 
-bool can_pack(const GemmKernel& kernel) {
-  return !kernel.device().is_cuda() && kernel.spec().b.element() == e4m3;
-}
+bool can_pack(const GemmKernel& kernel) { return !kernel.device().is_cuda(); }
 
 double sum_tolerance() { return places().back().device.is_cuda() && !is_simulated() ? 1e-3 : 1e-5; }
 

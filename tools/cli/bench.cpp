@@ -46,7 +46,7 @@ class Bench {
     const std::vector<GemmKernel> kernels =
         arguments_.variants ? pin_each_variant(runtime_, spec, device_) : std::vector{planned};
     measure::LayerWeights weights(runtime_, spec);
-    const bool packed = weights.can_pack() && !arguments_.in_place;
+    const bool packed = !arguments_.in_place;
     const auto placement = packed ? measure::Weights::packed : measure::Weights::in_place;
     print_heading(spec, packed ? "weights packed" : "weights in place");
     for (const std::int64_t m : sample_m(spec.m)) {

@@ -23,10 +23,7 @@ class LayerWeights {
   LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies copies = Copies::many,
                GpuStream* gpu = nullptr);
 
-  /// Only FP8 has a packed form, and only on the CPU.
-  [[nodiscard]] bool can_pack() const {
-    return gpu_ == nullptr && matrix_.format.element() == e4m3;
-  }
+  [[nodiscard]] bool can_pack() const { return gpu_ == nullptr; }
   /// In the host's memory.
   [[nodiscard]] Operand plain() const { return matrix_.view(plain_.host()); }
   [[nodiscard]] GpuStream* gpu() const { return gpu_; }

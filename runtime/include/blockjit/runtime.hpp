@@ -74,8 +74,8 @@ class BLOCKJIT_API Runtime {
   /// which this machine need not have. Unlike `compile`, it fails if it cannot write.
   CacheCounts prewarm(const Spec& spec, Target target);
 
-  /// Copies E4M3 codes [n,k] into the layout that the CPU reads fastest. It compiles nothing, and
-  /// the result serves every spec with that n and k.
+  /// Copies FP8 or FP4 codes [n,k] into the layout that the CPU reads fastest. It compiles nothing,
+  /// and the result serves every spec with that dtype, n and k.
   [[nodiscard]] PackedWeights pack(const TensorView& codes, Device device = Device::cpu(),
                                    const PackOptions& options = {}) const;
   [[nodiscard]] std::size_t packed_bytes(const TensorView& codes,
