@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "runtime/reference/gemm.hpp"
+#include "runtime/reference/quantize.hpp"
 
 namespace blockjit::measure {
 namespace {
@@ -46,13 +47,15 @@ Operand LayerWeights::next(Weights weights) {
   return {packed_[packed_turn_], plain.scales()};
 }
 
-GemmProblem::GemmProblem(const GemmSpec& spec, std::int64_t m, LayerWeights& weights)
+GemmProblem::GemmProblem(const GemmSpec& spec, std::int64_t m, LayerWeights& weights,
+                         std::optional<QuantizeKernel> quantizer)
     : spec_(spec),
       m_(m),
       weights_(weights),
       activations_(activations_of(spec, m).bytes(), Copies::one, weights.gpu()),
       bias_(bias_of(spec).bytes(), Copies::one, weights.gpu()),
       out_(m * spec.n * byte_size(spec.out), Copies::one, weights.gpu()),
+      quantizer_(std::move(quantizer)),
       rows_(reference::sample(m, 16)),
       cols_(reference::sample(spec.n, 256)) {
   const Device device = device_of(weights.gpu());
@@ -68,7 +71,17 @@ GemmProblem::GemmProblem(const GemmSpec& spec, std::int64_t m, LayerWeights& wei
     args_.bias = TensorView(bias_.copy(0).data(), *spec.bias, {spec.n}).on(device);
   }
   if (device.is_cuda()) args_.stream = weights.gpu()->handle();
+  if (quantizer_) {
+    static constexpr float kEncodeScale = 1;
+    const RandomMatrix floats{.format = quantizer_->spec().in, .rows = m, .cols = spec.k};
+    const auto memory = floats_.emplace(floats.bytes(), Copies::one).host();
+    floats.fill(memory, 1, 2);
+    quantize_args_ = {.in = floats.view(memory).values(), .out = args_.a};
+    if (has_global_scale(spec.a)) quantize_args_.encode_scale = {&kEncodeScale, f32, {}};
+    reference::quantize(quantizer_->spec(), quantize_args_);
+  }
   expected_ = reference::gemm(spec, on_host, rows_, cols_);
+  if (quantizer_) std::ranges::fill(activations_.host(), std::byte{0xFF});
 }
 
 const GemmArgs& GemmProblem::next_args(Weights weights) {
@@ -76,7 +89,10 @@ const GemmArgs& GemmProblem::next_args(Weights weights) {
   return args_;
 }
 
-void GemmProblem::run(const GemmKernel& kernel, Weights weights) { kernel(next_args(weights)); }
+void GemmProblem::run(const GemmKernel& kernel, Weights weights) {
+  if (quantizer_) (*quantizer_)(quantize_args_);
+  kernel(next_args(weights));
+}
 
 double GemmProblem::check(const GemmKernel& kernel, Weights weights) {
   GpuStream* gpu = weights_.gpu();

@@ -44,7 +44,9 @@ class LayerWeights {
 /// They are on the device that the weights are on.
 class GemmProblem {
  public:
-  GemmProblem(const GemmSpec& spec, std::int64_t m, LayerWeights& weights);
+  /// With a `quantizer`, which is for the CPU, the activations are floats that each run quantizes.
+  GemmProblem(const GemmSpec& spec, std::int64_t m, LayerWeights& weights,
+              std::optional<QuantizeKernel> quantizer = {});
 
   /// Calls `kernel` with the next copy of the weights. On a GPU, `check` must have seen the kernel,
   /// since a graph cannot capture the allocation of a workspace.
@@ -72,6 +74,9 @@ class GemmProblem {
   Rotation activations_;
   Rotation bias_;
   Rotation out_;
+  std::optional<QuantizeKernel> quantizer_;
+  std::optional<Rotation> floats_;
+  QuantizeArgs quantize_args_;
   std::shared_ptr<std::byte> workspace_;
   GemmArgs args_;
   std::vector<std::int64_t> rows_;

@@ -5,7 +5,7 @@ find_library(GGML_CPU_LIBRARY ggml-cpu REQUIRED)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
-add_executable(blockjit-peers main.cpp report.cpp ggml_peer.cpp onednn_peer.cpp)
+add_executable(blockjit-peers main.cpp layer.cpp report.cpp ggml_peer.cpp onednn_peer.cpp)
 target_include_directories(blockjit-peers SYSTEM PRIVATE ${GGML_INCLUDE_DIR} ${DNNL_INCLUDE_DIR})
 target_link_libraries(blockjit-peers PRIVATE
   blockjit_measure CLI11::CLI11 OpenMP::OpenMP_CXX

@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 
+#include <blockjit/operand.hpp>
+
 #include "tools/measure/timing.hpp"
 
 namespace blockjit::peers {
@@ -35,6 +37,11 @@ class Peer {
 std::string start_ggml();
 std::unique_ptr<Peer> make_ggml_q8_0(const Matrix& weights, int threads);
 std::unique_ptr<Peer> make_ggml_bf16(const Matrix& weights, int threads);
+/// These get our very codes and scales, which must be dense and row-major.
+std::unique_ptr<Peer> make_ggml_nvfp4(const Operand& weights, int threads);
+std::unique_ptr<Peer> make_ggml_mxfp4(const Operand& weights, int threads);
+/// In the interleaved layout that llama.cpp converts MXFP4 to when it loads a model.
+std::unique_ptr<Peer> make_ggml_mxfp4_repacked(const Operand& weights, int threads);
 
 std::string start_onednn();
 std::unique_ptr<Peer> make_onednn_f32(const Matrix& weights);

@@ -27,7 +27,7 @@ void print_group(const std::vector<Row>& rows, const std::string& label, std::in
   if (group.empty()) return;
   const auto count = static_cast<double>(group.size());
   fmt::print("| {} |", label);
-  for (std::size_t mode = 0; mode < kModes.size(); ++mode) {
+  for (std::size_t mode = 0; mode < group.front().ours.size(); ++mode) {
     Outcome sum;
     Outcome worst = group.front().ours[mode];
     for (const Row& row : group) {
@@ -47,10 +47,10 @@ void print_group(const std::vector<Row>& rows, const std::string& label, std::in
 
 }  // namespace
 
-void print_header(const std::vector<std::string>& peer_names) {
+void print_header(const std::vector<std::string>& peer_names, const Modes& modes) {
   std::vector<std::string> titles{"N", "K", "M"};
   for (const std::string& name : peer_names) titles.push_back(name + " ms");
-  for (const std::string mode : kModes)
+  for (const std::string& mode : modes)
     titles.insert(titles.end(), {mode + " ms", "speedup", "roofline", "in place"});
   print_titles(titles);
 }
@@ -70,9 +70,9 @@ void print_row(const Row& row) {
   std::fflush(stdout);
 }
 
-void print_summary(const std::vector<Row>& rows) {
+void print_summary(const std::vector<Row>& rows, const Modes& modes) {
   std::vector<std::string> titles{"M"};
-  for (const std::string mode : kModes)
+  for (const std::string& mode : modes)
     titles.insert(titles.end(), {mode + " speedup (worst)", "roofline", "in place (worst)"});
   print_titles(titles);
   std::set<std::int64_t> sizes;
@@ -86,6 +86,8 @@ void print_summary(const std::vector<Row>& rows) {
   fmt::print("\nThe ceilings ranged over {:.0f}-{:.0f} GB/s and {:.0f}-{:.0f} GFLOP/s.\n",
              least_bytes.bytes_per_second / 1e9, most_bytes.bytes_per_second / 1e9,
              least_flops.flops_per_second / 1e9, most_flops.flops_per_second / 1e9);
+  fmt::print("Packed weights take at most {:.1f}% more memory than the checkpoint's.\n",
+             100 * (std::ranges::max(rows, {}, &Row::packed_memory).packed_memory - 1));
 }
 
 }  // namespace blockjit::peers

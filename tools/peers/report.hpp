@@ -15,21 +15,23 @@ struct Outcome {
   double in_place = 0;  ///< The speed in place, over the packed speed.
 };
 
-inline constexpr std::array kModes{"W8A16", "W8A8"};
+/// Their names: with bf16 activations, and with quantized ones.
+using Modes = std::array<std::string, 2>;
 
 struct Row {
   std::int64_t n = 0;
   std::int64_t k = 0;
   std::int64_t m = 0;
   std::vector<double> peer_seconds;
-  std::array<Outcome, kModes.size()> ours;
+  std::array<Outcome, 2> ours;
   double bytes_per_second = 0;
   double flops_per_second = 0;
+  double packed_memory = 0;  ///< With the scales, over the checkpoint's.
 };
 
 // The report is Markdown.
-void print_header(const std::vector<std::string>& peer_names);
+void print_header(const std::vector<std::string>& peer_names, const Modes& modes);
 void print_row(const Row& row);
-void print_summary(const std::vector<Row>& rows);
+void print_summary(const std::vector<Row>& rows, const Modes& modes);
 
 }  // namespace blockjit::peers
