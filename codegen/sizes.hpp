@@ -54,6 +54,12 @@ struct ScaleGrid {
   [[nodiscard]] constexpr bool swizzled() const { return tile_rows != 0; }
   [[nodiscard]] constexpr std::int64_t padded_cols() const { return round_up(cols, 4); }
 
+  /// Where the scale of block (r, c) lies in a swizzled layout.
+  [[nodiscard]] constexpr std::int64_t swizzled_offset(std::int64_t r, std::int64_t c) const {
+    const std::int64_t in_tile = tile_rows == 8 ? r % 8 * 4 : r % 32 * 16 + r % 128 / 32 * 4;
+    return (r / tile_rows * padded_cols() + c / 4 * 4) * tile_rows + in_tile + c % 4;
+  }
+
   /// The scales in a dense buffer, padding included.
   [[nodiscard]] constexpr std::int64_t size() const {
     return swizzled() ? round_up(rows, tile_rows) * padded_cols() : rows * cols;

@@ -1,8 +1,8 @@
 #include "codegen/fail.hpp"
 #include "codegen/spec_text.hpp"
-#include "runtime/cpu/arena.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/kernel_state.hpp"
+#include "runtime/workspace.hpp"
 
 namespace blockjit {
 namespace {
@@ -25,36 +25,17 @@ const LoadedVariant& Kernel::State::serving(std::int64_t m) const {
        to_string(MRange{choices.front().m.min, choices.back().m.max}));
 }
 
-void Kernel::State::run_in(Launch launch, Workspace workspace) const {
-  if (device.is_cuda() ? launch.executor != nullptr : launch.stream != nullptr) {
-    fail(kCode, "{}: {} is given, but this handle runs on {}", op(),
-         device.is_cuda() ? "an executor" : "a stream", to_string(device));
-  }
+void Kernel::State::run_in(Launch launch, const Workspace& workspace) const {
+  check_queue(op(), device, launch.executor, launch.stream);
   if (launch.m == 0 || launch.matrices == 0) return;
   const LoadedVariant& chosen = serving(launch.m);
   const LoadedVariant& code = launch.is_aligned || !unaligned ? chosen : *unaligned;
 
   const bool needs_scratch = code.variant().routes[launch.route].needs_scratch;
   const std::size_t needed = needs_scratch ? workspace_for(code.variant(), launch.m) : 0;
-  std::optional<ArenaLease> arena;
-  if (workspace.data == nullptr && workspace.bytes == 0) {
-    if (needed > 0 && device.is_cuda()) {
-      fail(kCode,
-           "{}: workspace is missing, and M={} needs {} bytes on {}. Allocate "
-           "workspace_bytes(max_m) there, and pass it",
-           op(), launch.m, needed, to_string(device));
-    }
-    if (needed > 0) workspace = arena.emplace(needed).workspace();
-  } else if (workspace.data == nullptr) {
-    fail(kCode, "{}: workspace is a null pointer, but has {} bytes", op(), workspace.bytes);
-  } else if (workspace.device != device) {
-    fail(kCode, "{}: workspace is on {}, but must be on {}. Allocate it there, and set its device",
-         op(), to_string(workspace.device), to_string(device));
-  } else if (workspace.bytes < needed) {
-    fail(kCode, "{}: workspace has {} bytes, but M={} needs {}", op(), workspace.bytes, launch.m,
-         needed);
-  }
-  launch.block.scratch = std::align(kScratchAlignment, 0, workspace.data, workspace.bytes);
+  const CallWorkspace scratch(workspace,
+                              {.op = op(), .device = device, .m = launch.m, .bytes = needed});
+  launch.block.scratch = scratch.aligned().data;
 
   OpenMpExecutor openmp(num_threads);
   if (launch.executor == nullptr) launch.executor = &openmp;

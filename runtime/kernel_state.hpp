@@ -35,7 +35,7 @@ struct Kernel::State {
     run_in(launch, args.workspace);
   }
 
-  void run_in(Launch launch, Workspace workspace) const;
+  void run_in(Launch launch, const Workspace& workspace) const;
 };
 
 }  // namespace blockjit

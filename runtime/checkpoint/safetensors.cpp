@@ -4,16 +4,40 @@
 #include <system_error>
 
 #include "codegen/fail.hpp"
+#include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/safetensors_header.hpp"
 #include "runtime/posix.hpp"
 
 namespace blockjit {
+namespace {
+
+std::optional<DType> dtype_of(const SafetensorsFile::Tensor& tensor) {
+  static const std::map<std::string_view, DType> kTypes{{"F32", f32},   {"F16", f16},
+                                                        {"BF16", bf16}, {"F8_E4M3", e4m3},
+                                                        {"F4", e2m1},   {"F8_E8M0", e8m0}};
+  const auto found = kTypes.find(tensor.dtype);
+  return found == kTypes.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool holds_bytes(const SafetensorsFile::Tensor& tensor) {
+  return tensor.dtype == "U8" || tensor.dtype == "I8";
+}
+
+}  // namespace
 
 struct SafetensorsFile::State {
   std::string path;
   std::optional<Mapping> mapping;
   SafetensorsHeader header;
+
+  [[nodiscard]] const Tensor& find(std::string_view name) const {
+    const auto found = header.tensors.find(name);
+    if (found == header.tensors.end()) {
+      fail(ErrorCode::invalid_argument, "{} has no tensor {}", path, quote(name));
+    }
+    return found->second;
+  }
 };
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) {
@@ -40,22 +64,30 @@ const SafetensorsFile::Metadata& SafetensorsFile::metadata() const {
 }
 
 TensorView SafetensorsFile::view(std::string_view name) const {
-  static const std::map<std::string_view, DType> kTypes{{"F32", f32},   {"F16", f16},
-                                                        {"BF16", bf16}, {"F8_E4M3", e4m3},
-                                                        {"F4", e2m1},   {"F8_E8M0", e8m0}};
-  const auto found = tensors().find(name);
-  if (found == tensors().end()) {
-    fail(ErrorCode::invalid_argument, "{} has no tensor {}", state_->path, quote(name));
-  }
-  const Tensor& tensor = found->second;
-  const auto type = kTypes.find(tensor.dtype);
-  if (type == kTypes.end() || tensor.shape.size() > Dims::kMaxRank) {
+  const Tensor& tensor = state_->find(name);
+  const auto type = dtype_of(tensor);
+  if (!type || tensor.shape.size() > Dims::kMaxRank) {
     fail(ErrorCode::invalid_argument,
          "{} in {} is {} of rank {}, but a view is F32, F16, BF16, F8_E4M3, F4 or F8_E8M0 of rank "
-         "{} at most",
-         quote(name), state_->path, tensor.dtype, tensor.shape.size(), Dims::kMaxRank);
+         "{} at most{}",
+         quote(name), state_->path, tensor.dtype, tensor.shape.size(), Dims::kMaxRank,
+         holds_bytes(tensor) ? ". Say what its bytes are, as in view(name, e2m1)" : "");
   }
-  return {tensor.bytes.data(), type->second, Dims(tensor.shape)};
+  return {tensor.bytes.data(), *type, Dims(tensor.shape)};
+}
+
+TensorView SafetensorsFile::view(std::string_view name, DType dtype) const {
+  const Tensor& tensor = state_->find(name);
+  if (dtype_of(tensor) == dtype) return view(name);
+  std::vector<std::int64_t> shape = tensor.shape;
+  const bool fits = shape.size() <= Dims::kMaxRank &&
+                    (dtype != e2m1 ||
+                     (!shape.empty() && !__builtin_mul_overflow(shape.back(), 2, &shape.back())));
+  if (!holds_bytes(tensor) || is_float(dtype) || !fits) {
+    fail(ErrorCode::invalid_argument, "{} in {} is {} of rank {}, which cannot be viewed as {}",
+         quote(name), state_->path, tensor.dtype, shape.size(), to_string(dtype));
+  }
+  return {tensor.bytes.data(), dtype, Dims(shape)};
 }
 
 }  // namespace blockjit

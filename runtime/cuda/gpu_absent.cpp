@@ -24,4 +24,10 @@ std::shared_ptr<const LoadedVariant> load(const Gpu& /*gpu*/, const Variant& /*v
   absent();
 }
 
+std::shared_ptr<const void> upload(Device /*device*/, std::span<const std::byte> /*bytes*/) {
+  absent();
+}
+
+void download(Device /*device*/, const void* /*from*/, std::span<std::byte> /*to*/) { absent(); }
+
 }  // namespace blockjit::cuda

@@ -6,6 +6,7 @@
 #include <blockjit/format.hpp>
 #include <blockjit/gemm.hpp>
 #include <blockjit/kernel.hpp>
+#include <blockjit/linear.hpp>
 #include <blockjit/operand.hpp>
 #include <blockjit/packed_weights.hpp>
 #include <blockjit/quantize.hpp>

@@ -38,6 +38,10 @@ class BLOCKJIT_API SafetensorsFile {
   /// cannot have its dtype or its rank.
   [[nodiscard]] TensorView view(std::string_view name) const;
 
+  /// The same, as `dtype`. The file must say so too, or hold U8 or I8 in place of a type that is no
+  /// wider than a byte, as FP4 checkpoints do. U8 [n,k/2] as `e2m1` has the shape [n,k].
+  [[nodiscard]] TensorView view(std::string_view name, DType dtype) const;
+
  private:
   struct State;
   std::shared_ptr<const State> state_;

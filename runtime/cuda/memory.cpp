@@ -1,0 +1,52 @@
+#include <bit>
+
+#include "runtime/cuda/context.hpp"
+#include "runtime/cuda/gpu.hpp"
+
+namespace blockjit::cuda {
+namespace {
+
+class Allocation {
+ public:
+  Allocation(Device device, std::size_t bytes) : context_(device) {
+    const Current current(context_);
+    BLOCKJIT_CUDA_CALL(cuMemAlloc, &address_, bytes);
+  }
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() {
+    CUcontext popped = nullptr;
+    if (push_(context_.get()) != CUDA_SUCCESS) return;  // The driver has shut down.
+    free_(address_);
+    pop_(&popped);
+  }
+
+  [[nodiscard]] const PrimaryContext& context() const { return context_; }
+  [[nodiscard]] CUdeviceptr address() const { return address_; }
+
+ private:
+  decltype(&cuCtxPushCurrent) push_ = BLOCKJIT_DRIVER(cuCtxPushCurrent);
+  decltype(&cuCtxPopCurrent) pop_ = BLOCKJIT_DRIVER(cuCtxPopCurrent);
+  decltype(&cuMemFree) free_ = BLOCKJIT_DRIVER(cuMemFree);
+  PrimaryContext context_;
+  CUdeviceptr address_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<const void> upload(Device device, std::span<const std::byte> bytes) {
+  const auto allocation = std::make_shared<Allocation>(device, bytes.size());
+  const Current current(allocation->context());
+  BLOCKJIT_CUDA_CALL(cuMemcpyHtoD, allocation->address(), bytes.data(), bytes.size());
+  // A copy from pageable memory returns once it is staged, and other streams would not wait for it.
+  BLOCKJIT_CUDA_CALL(cuStreamSynchronize, nullptr);
+  return {allocation, std::bit_cast<const void*>(allocation->address())};
+}
+
+void download(Device device, const void* from, std::span<std::byte> to) {
+  const PrimaryContext context(device);
+  const Current current(context);
+  BLOCKJIT_CUDA_CALL(cuMemcpyDtoH, to.data(), std::bit_cast<CUdeviceptr>(from), to.size());
+}
+
+}  // namespace blockjit::cuda

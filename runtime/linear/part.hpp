@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <blockjit/linear.hpp>
+
+namespace blockjit::linear {
+
+/// How a layer's input is quantized.
+struct InputRule {
+  Format format;
+  float encode_scale = 1;  ///< NVFP4's alone.
+
+  friend bool operator==(const InputRule&, const InputRule&) = default;
+};
+
+/// One `LinearWeights`, checked, with its global scales read and its slices filled in.
+struct Part {
+  /// Errors start with `name`, such as "linear: parts[1].".
+  Part(const std::string& name, const LinearWeights& weights, bool quantize_input);
+
+  Format format;
+  TensorView codes;  ///< Of the slices alone, and so is the bias.
+  TensorView bias;
+  /// Of the whole matrix: [R,C], or flat if they are swizzled.
+  TensorView scales;
+  std::int64_t whole_k = 0;
+  Slice n;
+  Slice k;
+  std::optional<float> alpha;
+  std::optional<InputRule> input;
+};
+
+inline std::int64_t length(const Slice& slice) { return slice.end - slice.begin; }
+
+inline std::int64_t total_n(std::span<const Part> parts) {
+  std::int64_t total = 0;
+  for (const Part& part : parts) total += length(part.n);
+  return total;
+}
+
+}  // namespace blockjit::linear
