@@ -19,7 +19,7 @@ add_executable(blockjit-tests ${sources})
 target_link_libraries(blockjit-tests PRIVATE blockjit_conformance GTest::gmock_main)
 set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
-add_dependencies(blockjit-tests blockjit_command run_layer)
+add_dependencies(blockjit-tests blockjit_command nvfp4_layer run_layer)
 gtest_discover_tests(blockjit-tests DISCOVERY_MODE PRE_TEST)
 
 if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)

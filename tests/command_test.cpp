@@ -197,5 +197,23 @@ TEST_F(Command, TheExampleRunsALayerOfACheckpoint) {
   EXPECT_THAT(err, HasSubstr("has no tensor 'down.weight'"));
 }
 
+TEST_F(Command, TheNvfp4ExampleAppliesEachOfModelOptsScales) {
+  const auto first_output = [&](char block_scale, float weight_scale_2) {
+    const std::array globals{weight_scale_2, 5.0F / 2688};
+    write_file(
+        folder.path() / "model.safetensors",
+        safetensors_bytes("{" + safetensors_entry("up.weight", "U8", "1,8", 0, 8) + "," +
+                              safetensors_entry("up.weight_scale", "F8_E4M3", "1,1", 8, 9) + "," +
+                              safetensors_entry("up.weight_scale_2", "F32", "", 9, 13) + "," +
+                              safetensors_entry("up.input_scale", "F32", "", 13, 17) + "}",
+                          std::string("ABCDEFGH") + block_scale +
+                              std::string(reinterpret_cast<const char*>(globals.data()), 8)));
+    EXPECT_EQ(run("nvfp4_layer model.safetensors up"), 0) << err;
+    EXPECT_THAT(out, HasSubstr("gemm n=1 k=16 a=nvfp4 b=nvfp4 out=f32"));
+    return std::stod(out.substr(out.find(" = ") + 3));
+  };
+  EXPECT_NEAR(first_output(0x40, 3) / first_output(0x38, 1), 6, 1e-3);
+}
+
 }  // namespace
 }  // namespace blockjit::test
