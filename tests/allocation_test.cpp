@@ -97,5 +97,28 @@ TEST(Allocation, AWarmQuantizeDequantizeOrRelayoutMakesNone) {
   EXPECT_FLOAT_EQ(values.back(), 12);
 }
 
+TEST(Allocation, AWarmLayerMakesNone) {
+  constexpr std::int64_t kSize = 512;
+  const std::vector<std::uint8_t> ones(kSize * kSize / 2, 0x22);
+  const std::vector<std::uint8_t> scales(kSize * kSize / 32, 127);
+  const std::vector<float> in(kSize * kSize, 3);
+  std::vector<float> out(2 * kSize * kSize);
+  const LinearWeights part{.format = mxfp4,
+                           .codes = {ones.data(), e2m1, {kSize, kSize}},
+                           .scales = {scales.data(), e8m0, {kSize, kSize / 32}}};
+
+  Runtime runtime({.cache_dir = "", .jit = true, .num_threads = 2});
+  const Linear layer = Linear::fused(runtime, {part, part}, {.in = f32, .quantize_input = true});
+  int before = 0;
+  for (int pass = 0; pass < 2; ++pass) {
+    before = allocations;
+    for (const std::int64_t m : {1, 512}) {
+      layer({.in = {in.data(), f32, {m, kSize}}, .out = {out.data(), f32, {m, 2 * kSize}}});
+    }
+  }
+  EXPECT_EQ(allocations - before, 0);
+  EXPECT_EQ(out.back(), 3 * kSize);
+}
+
 }  // namespace
 }  // namespace blockjit

@@ -111,6 +111,8 @@ TEST_F(GemmArguments, ForeignPackedWeightsAreRejected) {
   const PackedWeights other = runtime.pack(reshaped(b, {256, 576}));
   expect_rejected("b was packed from [256, 576] for avx2, but this kernel needs [576, 256]",
                   [&](GemmArgs& g) { g.b = {other, b_scales}; });
+  const PackedWeights narrower = runtime.pack({b.data(), e2m1, {576, 256}});
+  expect_rejected("e2m1", [&](GemmArgs& g) { g.b = {narrower, b_scales}; });
   expect_rejected("b is an empty PackedWeights",
                   [&](GemmArgs& g) { g.b = {PackedWeights(), b_scales}; });
   expect_rejected("a is packed", [&](GemmArgs& g) { g.a = {other, a_scales}; });
@@ -132,6 +134,14 @@ TEST_F(GemmArguments, PackChecksItsOwn) {
                          [&] { return runtime.pack(reshaped(b, {0, 4})); }));
   EXPECT_TRUE(fails_with(kInvalid, "memory has 64 bytes", into(memory.bytes().first(64))));
   EXPECT_TRUE(fails_with(kInvalid, "a multiple of 64", into(memory.bytes().subspan(1))));
+}
+
+TEST(Packing, AddsAtMostFivePercentToFp4Layers) {
+  const std::byte never_read{};
+  for (const auto& [n, k] : {std::pair{1024, 2048}, {2880, 2880}, {1536, 576}, {5120, 17408}}) {
+    const std::size_t packed = shared_runtime().packed_bytes({&never_read, e2m1, {n, k}});
+    EXPECT_LE(packed, n * (k / 2) / 100 * 105) << n << " by " << k;
+  }
 }
 
 TEST_F(GemmArguments, NoRowsDoNothing) {

@@ -111,6 +111,8 @@ TEST(Planner, TheGeneralGemmTakesWhatXbyakCannot) {
     return plan.variants[plan.buckets.front().variant].backend->name;
   };
   EXPECT_EQ(back_end("a=f32 b=mxfp8", "avx2"), "x86");
+  EXPECT_EQ(back_end("a=mxfp8 b=nvfp4", "avx2"), "x86");
+  EXPECT_EQ(back_end("a=nvfp4 b=mxfp4", "avx2"), "x86");
   EXPECT_EQ(back_end("a=f32 b=mxfp8", "generic"), "llvm");
   EXPECT_EQ(back_end("a=f32 b=mxfp8 variant=general-6x16", "avx2"), "llvm");
   EXPECT_EQ(back_end("a=f32 b=e4m3:2x2", "avx2"), "llvm");

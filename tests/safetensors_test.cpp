@@ -50,6 +50,20 @@ TEST_F(Safetensors, ViewsReadTheBytesInPlaceAtAnyAlignment) {
       fails_with(ErrorCode::invalid_argument, "has no tensor 'x'", [&] { return file.view("x"); }));
 }
 
+TEST_F(Safetensors, BytesMayBeViewedAsANarrowType) {
+  const SafetensorsFile file = open(safetensors_bytes(
+      "{" + kEntry("w", "U8", "1,2", 0, 2) + "," + kEntry("s", "F8_E4M3", "1", 2, 3) + "}",
+      "\x7F\x81\x38"));
+  EXPECT_EQ(file.view("w", e2m1).shape(), (Dims{1, 4}));
+  EXPECT_EQ(reference::read(file.view("w", e2m1), {0}, {0, 1, 2, 3}),
+            (std::vector<double>{-6, 6, 0.5, 0}));
+  EXPECT_EQ(reference::read(file.view("w", e8m0), {0}, {0, 1}), (std::vector<double>{1, 4}));
+  EXPECT_EQ(file.view("s", e4m3).dtype(), e4m3);
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "U8", [&] { return file.view("w", f16); }));
+  EXPECT_TRUE(
+      fails_with(ErrorCode::invalid_argument, "F8_E4M3", [&] { return file.view("s", e8m0); }));
+}
+
 TEST_F(Safetensors, OtherFilesAreRejectedWithTheCause) {
   EXPECT_TRUE(
       fails_with(ErrorCode::bad_file, "No such file", [&] { return SafetensorsFile(path); }));

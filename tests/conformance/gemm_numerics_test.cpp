@@ -42,10 +42,15 @@ void expect_exact(GemmCase& call) {
   });
 }
 
-void make_one_hot(GuardedMatrix& matrix) {
-  const std::uint32_t one = reference::encode(matrix.view().dtype(), 1);
+void make_one_hot(GuardedMatrix& matrix, double value = 1) {
+  const std::uint32_t hot = reference::encode(matrix.view().dtype(), value);
   matrix.fill(
-      [&](std::int64_t row, std::int64_t col) { return row % matrix.cols() == col ? one : 0; });
+      [&](std::int64_t row, std::int64_t col) { return row % matrix.cols() == col ? hot : 0; });
+}
+
+void set_every_scale(TestOperand& operand, double value) {
+  const std::uint32_t bits = reference::encode(operand.scales.view().dtype(), value);
+  operand.scales.fill([&](std::int64_t /*row*/, std::int64_t /*col*/) { return bits; });
 }
 
 /// Row r holds code r, in a column that moves along with it.
@@ -88,6 +93,37 @@ TEST(GemmNumerics, OneHotActivationsReturnFp4AndOddBlocksExactly) {
   }
 }
 
+// A row has one scale byte, and each code at each of the 8 positions of a lane. The activations'
+// size keeps the results normal.
+TEST(GemmNumerics, EveryFp4CodeIsExactUnderEveryScaleByte) {
+  for (const auto& [format, first_byte] : {std::pair{nvfp4, 0}, {mxfp4, 0}, {mxfp4, 128}}) {
+    for (const Format& a : {Format(bf16), fp8_block(1, 128), format}) {
+      GemmCase call({.n = 128, .k = 160, .a = a, .b = format, .out = f32}, 160);
+      const double size = first_byte == 0 ? 16 : 0.0625;
+      make_one_hot(call.a.values, a.scaled() ? 1 : size);
+      if (a.scaled()) set_every_scale(call.a, size);
+      call.b.values.fill(
+          [](std::int64_t /*row*/, std::int64_t col) { return (col + col / 16) % 16; });
+      for (int row = 0; row < 128; ++row) {
+        for (int block = 0; block < call.b.scales.cols(); ++block)
+          call.b.set_scale_bits(row, block, first_byte + row);
+      }
+      expect_exact(call);
+    }
+  }
+}
+
+TEST(GemmNumerics, EveryPairOfFp4CodesIsExactInAFullBlock) {
+  for (const char* formats : {"a=nvfp4 b=nvfp4", "a=mxfp4 b=mxfp4", "a=mxfp4 b=nvfp4"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=16 k=128 out=f32 ") + formats), 16);
+    for (TestOperand* operand : {&call.a, &call.b}) {
+      operand->values.fill([](std::int64_t row, std::int64_t /*col*/) { return row; });
+      set_every_scale(*operand, 2);
+    }
+    expect_exact(call);
+  }
+}
+
 TEST(GemmNumerics, EveryActivationCodeIsExact) {
   GemmCase call(parse_gemm("gemm n=64 k=64 a=mxfp8 b=mxfp8 out=f32"), 256);
   place_every_code(call.a.values);
@@ -96,8 +132,10 @@ TEST(GemmNumerics, EveryActivationCodeIsExact) {
 }
 
 TEST(GemmNumerics, EveryScaleByteWorksWhileTheProductOfScalesIsNormal) {
-  for (std::uint32_t byte = 0; byte < 256; ++byte) {
-    GemmCase call(parse_gemm("gemm n=9 k=64 a=mxfp8 b=mxfp8 out=f32"), 1);
+  for (std::uint32_t turn = 0; turn < 512; ++turn) {
+    const Format format = turn < 256 ? mxfp8 : mxfp4;
+    const std::uint32_t byte = turn % 256;
+    GemmCase call({.n = 9, .k = 64, .a = format, .b = format, .out = f32}, 1);
     make_one_hot(call.a.values);
     const std::uint32_t opposite = byte == 255 ? 127 : 254 - byte;
     for (const int block : {0, 1}) {
@@ -138,8 +176,9 @@ TEST(GemmNumerics, AlphaIsRoundedBeforeBiasIsAdded) {
 }
 
 TEST(GemmNumerics, TinyAndHugeRowsAreEachAccurateInOneCall) {
-  for (const char* a : {"a=f32", "a=bf16"}) {
-    GemmCase call(parse_gemm(std::string("gemm n=64 k=1056 b=e4m3:128x128 out=f32 ") + a), 13);
+  for (const char* formats :
+       {"a=f32 b=e4m3:128x128", "a=bf16 b=e4m3:128x128", "a=f32 b=nvfp4", "a=bf16 b=mxfp4"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=64 k=1056 out=f32 ") + formats), 13);
     for (int row = 0; row < 13; ++row) {
       for (int k = 0; k < 1056; ++k)
         call.a.values.set(row, k, call.a.values.value(row, k) * std::pow(10.0, 5 * row - 30));
@@ -182,6 +221,25 @@ TEST(GemmNumerics, ANanReachesItsRowOrColumnAndNoOther) {
           const bool wanted =
               row == 2 || row == 6 || col == 0 || col == 21 || col == 33 || col == 50;
           ASSERT_EQ(std::isnan(call.out.value(row, col)), wanted) << row << ", " << col;
+        }
+      }
+    });
+  }
+}
+
+TEST(GemmNumerics, ANanFp4ScaleReachesItsRowOrColumnAndOneInThePaddingNone) {
+  for (const char* formats : {"a=nvfp4:swizzled b=nvfp4:swizzled", "a=mxfp4 b=mxfp4:swizzled",
+                              "a=mxfp8 b=nvfp4:swizzled8x4"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=51 k=288 out=f32 ") + formats), 7);
+    const auto nan = [](const Format& format) { return format.scale_type() == e4m3 ? 0x7F : 0xFF; };
+    call.a.set_scale_bits(2, 5, nan(call.spec.a));
+    call.b.set_scale_bits(21, 1, nan(call.spec.b));
+    call.b.set_scale_bits(50, 288 / call.spec.b.block_cols() - 1, nan(call.spec.b));
+    on_every_path(call, [&] {
+      for (int row = 0; row < 7; ++row) {
+        for (int col = 0; col < 51; ++col) {
+          ASSERT_EQ(std::isnan(call.out.value(row, col)), row == 2 || col == 21 || col == 50)
+              << row << ", " << col;
         }
       }
     });

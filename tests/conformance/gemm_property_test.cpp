@@ -57,6 +57,16 @@ TEST(GemmProperties, AnyCallIsRightRepeatableAndInBounds) {
   EXPECT_TRUE(holds(fast_formats));
 }
 
+TEST(GemmProperties, SoIsAnyCallWithFp4Weights) {
+  const auto fp4_weights = [] {
+    const auto any_fp4 = [] { return one_of<Format>({nvfp4, mxfp4}).with_layout(any_layout()); };
+    GemmSpec spec = any_spec(any_fp4);
+    if (between(0, 3) == 0) spec.a = any_fp8({32, 128, Format::kWhole});
+    check_one_case(spec, places().back());
+  };
+  EXPECT_TRUE(holds(fp4_weights));
+}
+
 TEST(GemmProperties, SoIsAnyPairOfFormatsOnAnyTarget) {
   const auto any_formats = [] { check_one_case(any_spec(any_quantized), one_of(places())); };
   EXPECT_TRUE(holds(any_formats));

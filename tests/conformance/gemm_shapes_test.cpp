@@ -79,9 +79,13 @@ TEST(AwkwardShapes, MatchTheReference) {
        {Shape{576, 7168}, Shape{5760, 2880}, Shape{1536, 576}, Shape{2048, 768}}) {
     for (const std::int64_t m : {3, 5, 127}) {
       for (const Format& format :
-           {fp8_block(1, 128), fp8_row, mxfp8.with_layout(ScaleLayout::swizzled)}) {
+           {fp8_block(1, 128), fp8_row, mxfp8.with_layout(ScaleLayout::swizzled), nvfp4,
+            mxfp4.with_layout(ScaleLayout::swizzled)}) {
         GemmCase call({.n = n, .k = k, .a = format, .b = format}, m);
         expect_right(call);
+        if (format.element() != e2m1) continue;
+        GemmCase unquantized({.n = n, .k = k, .a = bf16, .b = format}, m);
+        expect_right(unquantized);
       }
     }
   }

@@ -63,6 +63,14 @@ void invoke(const RelayoutKernel& kernel, const RelayoutArgs& args) {
       RelayoutArgs{.in = mirror.add(args.in), .out = mirror.add(args.out), .m = args.m});
 }
 
+void invoke(const Linear& layer, const LinearArgs& args) {
+  Mirror mirror(layer.device());
+  run(layer, mirror,
+      LinearArgs{.in = mirror.add(args.in),
+                 .out = mirror.add(args.out),
+                 .workspace = mirror.workspace(args.workspace.bytes)});
+}
+
 }  // namespace blockjit::test
 
 int main(int argc, char** argv) try {

@@ -3,6 +3,7 @@
 #include "tests/gpu/mirror.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/linear_case.hpp"
 #include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
@@ -78,6 +79,37 @@ TEST(GpuLaunch, AGraphComputesANewGlobalScaleOnEachReplay) {
     in.set(2, 5, -peak);
     graph.replay();
     EXPECT_EQ(scale, 2688 / peak);
+  }
+}
+
+TEST(GpuLaunch, AGraphOfALayerReadsItsSliceOfWeightsThatAreOnTheCard) {
+  TestLayer layer(nvfp4, 72, 256);
+  layer.weights.n = {.begin = 8, .end = 72};
+  layer.weights.k = {.begin = 0, .end = 128};
+  Mirror mirror(kGpu);
+  LinearWeights on_card = layer.weights;
+  for (TensorView* view : {&on_card.codes, &on_card.scales, &on_card.bias, &on_card.decode_scale,
+                           &on_card.input_decode_scale}) {
+    *view = mirror.add(*view);
+  }
+  mirror.upload();
+  const Linear linear(shared_runtime(), on_card, {.out = f32, .quantize_input = true, .m = 3},
+                      kGpu);
+  const GuardedMatrix in = bell_rows(bf16, 3, 128, 0);
+  const GuardedMatrix out(f32, 3, 64);
+  const Linear on_cpu(shared_runtime(), on_card, {.out = f32});
+  on_cpu({.in = in.view(), .out = out.view()});
+  EXPECT_TRUE(is_near(out, expected_output(layer.weights, in)));
+
+  const LinearArgs args{.in = mirror.add(in.view()),
+                        .out = mirror.add(out.view()),
+                        .workspace = mirror.workspace(linear.workspace_bytes(3)),
+                        .stream = mirror.stream()};
+  const Graph graph(mirror, [&] { linear(args); });
+  for (const std::uint32_t code : {7, 15}) {
+    layer.operand.values.set_bits(9, 5, code);
+    graph.replay();
+    EXPECT_TRUE(is_near(out, expected_output(layer.weights, in, nvfp4)));
   }
 }
 

@@ -33,5 +33,6 @@ void invoke(const GemmKernel& kernel, const GemmArgs& args);
 void invoke(const QuantizeKernel& kernel, const QuantizeArgs& args);
 void invoke(const DequantizeKernel& kernel, const DequantizeArgs& args);
 void invoke(const RelayoutKernel& kernel, const RelayoutArgs& args);
+void invoke(const Linear& layer, const LinearArgs& args);
 
 }  // namespace blockjit::test

@@ -18,6 +18,8 @@ constexpr std::array kFamilies{
     "gemm n=77 k=400 a=nvfp4:swizzled b=nvfp4 out=f32",
     "gemm n=77 k=416 a=f16 b=mxfp4:swizzled out=bf16",
     "gemm n=77 k=400 a=e4m3:1x128 b=nvfp4 out=f32",
+    "gemm n=77 k=416 a=mxfp4 b=mxfp4:colmajor out=f32",
+    "gemm n=77 k=400 a=nvfp4 b=e4m3:1x128 out=f32",
     "gemm n=77 k=101 a=f32 b=e4m3:3x5:bf16 out=f32",
     "quantize k=416 in=bf16 out=e4m3:128x128",
     "quantize k=416 in=f16 out=e4m3:1x128:e8m0:colmajor",
