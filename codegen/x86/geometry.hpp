@@ -67,6 +67,12 @@ struct Geometry {
     return decodes_first() && !integers() && spec.b.scale_type() == e4m3;
   }
 
+  /// Whether one FMA applies a row's scale and its correction to integer sums. With an E4M3 scale
+  /// that is exact.
+  [[nodiscard]] bool scales_integer_rows() const {
+    return integers() && spec.a.scale_type() == e4m3;
+  }
+
   /// The run of K that one entry of `BlockFrame::scales` serves.
   [[nodiscard]] int scale_run() const { return folds_scales() ? run_of(spec.b) : span(); }
   [[nodiscard]] int span() const {

@@ -37,7 +37,7 @@ class Multiplier : protected StageContext {
   virtual void multiply_decoded() = 0;
 
   virtual void begin_span() = 0;
-  /// Leaves the span's sums in the first set, as f32.
+  /// Leaves the span's sums in the first set, as f32. See `Geometry::scales_integer_rows`.
   virtual void end_span() = 0;
 
  protected:

@@ -51,14 +51,18 @@ class IntegerMultiplier final : public Multiplier {
   void end_span() override {
     const Ymm correction = spare(0);
     const Ymm ones = spare(1);
+    const Ymm row_scale = spare(2);
+    const bool scales = geometry.scales_integer_rows();
     as.vmovdqa(ones, as.splat(0x00010001));
     for (int row = 0; row < rows(); ++row) {
       as.vpbroadcastd(correction, activations(row, geometry.correction_offset()));
+      if (scales) as.vbroadcastss(row_scale, activations(row, geometry.row_scale_offset()));
       for (int strip = 0; strip < strips(); ++strip) {
         const Ymm sums = sum(row, strip);
         as.vpmaddwd(sums, sums, ones);
-        as.vpaddd(sums, sums, correction);
+        if (!scales) as.vpaddd(sums, sums, correction);
         as.vcvtdq2ps(sums, sums);
+        if (scales) as.vfmadd213ps(sums, row_scale, correction);
       }
     }
   }

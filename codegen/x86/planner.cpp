@@ -34,7 +34,7 @@ constexpr Family kFp8{.vectors = {4, 4, 3, 3, 2, 2},
 constexpr Family kFp4{.vectors = {4, 3, 2, 2, 2, 2}, .narrow = kFp8.narrow, .wide = kFp8.wide};
 constexpr Family kIntegers{.vectors = {4, 4, 2, 2, 2, 2},
                            .narrow = {.rows = 4, .vectors = 2, .block_rows = 64, .panels = 2},
-                           .wide = {.rows = 4, .vectors = 2, .block_rows = 64, .panels = 6}};
+                           .wide = {.rows = 4, .vectors = 2, .block_rows = 64, .panels = 4}};
 
 /// The first suits AMD, and the last other vendors.
 std::vector<Decode> decodes_of(const GemmSpec& spec) {

@@ -114,13 +114,17 @@ class PrepareEmitter {
       as_.vpshufd(xmm0, total, order);
     }
     as_.vpaddd(total, total, xmm0);
-    as_.vmovd(ptr[kRecord + geometry_.correction_offset()], total);
 
     // Both operands are doubled.
     const int widened = geometry_.spec.a.scale_type() == e4m3 ? kWidenedE4m3Exponent : 0;
     load_scale();
     as_.vmulps(kScale, kScale, as_.splat(power_of_two(-2 - widened)));
     write_scale();
+    if (geometry_.scales_integer_rows()) {
+      as_.vcvtdq2ps(total, total);
+      as_.vmulss(total, total, Xmm(kScale.getIdx()));
+    }
+    as_.vmovd(ptr[kRecord + geometry_.correction_offset()], total);
   }
 
   void write_floats() {

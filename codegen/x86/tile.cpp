@@ -163,7 +163,7 @@ void TileEmitter::add_scaled_sums() {
     as.vmovaps(total, sums);
   };
 
-  if (!geometry.has_row_scales()) {
+  if (!geometry.has_row_scales() || geometry.scales_integer_rows()) {
     const auto factor = geometry.folds_scales() ? std::nullopt : std::optional(held_scale);
     for (int strip = 0; strip < geometry.strips(); ++strip) {
       if (factor) as.vmovaps(*factor, ptr[kScales + strip * kVectorBytes]);

@@ -8,6 +8,9 @@ namespace {
 /// Four one-byte scales that are neighbours in a row, as they are in all layouts but `colmajor`.
 constexpr int kGroup = 4;
 
+/// Widening works in the registers below these.
+Ymm group_register(int group) { return Ymm(3 + group); }
+
 }  // namespace
 
 WeightScales::WeightScales(const StageContext& context)
@@ -94,28 +97,47 @@ void WeightScales::load_groups(const Label& otherwise) {
 
   chunk_k_to(offset, frame.start);
   address_.col_offset();
+  const int groups = kChunk / group_k;
   as.count(col, kLanes, geometry.block_cols(), [&] {
-    for (int k = 0; k < kChunk; k += group_k) {
-      const auto apart = static_cast<int>(kGroup * std::max<std::int64_t>(grid_.tile_rows, 1));
-      const int entry = k / geometry.scale_run() * geometry.scale_entry_bytes();
+    gather_groups(groups, first_scales_ + col * kPointerBytes, offset);
+    for (int group = 0; group < groups; ++group) {
+      const int entry = group * group_k / geometry.scale_run() * geometry.scale_entry_bytes();
       const RegExp entries = frame.scales + col * kFloatBytes + entry;
-      as.lea(rdx, ptr[offset + k / group_k * apart]);
-      gather_group(ymm0, first_scales_ + col * kPointerBytes, rdx);
       if (format_.scale_type() == e4m3) {
-        widen_e4m3_group(ymm0, entries);
+        widen_e4m3_group(group_register(group), entries);
       } else {
-        widen_e8m0_group(ymm0, entries);
+        widen_e8m0_group(group_register(group), entries);
       }
     }
   });
 }
 
-// Broadcasts need only the load units, and blends run anywhere. Clobbers rcx and ymm1.
-void WeightScales::gather_group(const Ymm& group, const RegExp& rows, const Reg64& offset) {
-  for (int lane = 0; lane < kLanes; ++lane) {
+// Broadcasts need only the load units, and blends run anywhere. Clobbers rcx, ymm0 and ymm1.
+void WeightScales::gather_groups(int groups, const RegExp& rows, const Reg64& offset) {
+  const auto row = [&](int lane) {
     as.mov(rcx, ptr[rows + lane * kPointerBytes]);
-    as.vpbroadcastd(lane == 0 ? group : ymm1, ptr[rcx + offset]);
-    if (lane != 0) as.vpblendd(group, group, ymm1, 1 << lane);
+    return rcx + offset;
+  };
+  if (groups == 2 && !grid_.swizzled()) {
+    // Lanes 0, 1, 4 and 5 go to one register and the rest to another, with both their groups.
+    const std::array pairs{ymm0, group_register(1)};
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const Ymm& into = pairs[lane / 2 % 2];
+      const int place = lane % 2 + lane / 4 * 2;
+      as.vpbroadcastq(place == 0 ? into : ymm1, ptr[row(lane)]);
+      if (place != 0) as.vpblendd(into, into, ymm1, 3 << (2 * place));
+    }
+    as.vshufps(group_register(0), pairs[0], pairs[1], 0x88);
+    as.vshufps(group_register(1), pairs[0], pairs[1], 0xDD);
+    return;
+  }
+  const auto apart = static_cast<int>(kGroup * std::max<std::int64_t>(grid_.tile_rows, 1));
+  for (int group = 0; group < groups; ++group) {
+    const Ymm into = group_register(group);
+    for (int lane = 0; lane < kLanes; ++lane) {
+      as.vpbroadcastd(lane == 0 ? into : ymm1, ptr[row(lane) + group * apart]);
+      if (lane != 0) as.vpblendd(into, into, ymm1, 1 << lane);
+    }
   }
 }
 

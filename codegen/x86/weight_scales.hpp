@@ -17,7 +17,7 @@ class WeightScales : StageContext {
   [[nodiscard]] bool has_groups() const;
   void load_one_by_one();
   void load_groups(const Label& otherwise);
-  void gather_group(const Ymm& group, const RegExp& rows, const Reg64& offset);
+  void gather_groups(int groups, const RegExp& rows, const Reg64& offset);
   void widen_e8m0_group(const Ymm& group, const RegExp& entries);
   void widen_e4m3_group(const Ymm& group, const RegExp& entries);
   void store_block(const RegExp& entries, int block, const Ymm& scales);
