@@ -48,7 +48,8 @@ struct CastBlock {
   RawMatrix plain;
   RawMatrix codes;
   RawMatrix scales;
-  RawMatrix global_scale;  ///< NVFP4's alone.
+  RawMatrix global_scale;    ///< NVFP4's alone.
+  std::int64_t divides = 0;  ///< Whether dequantize divides by that, rather than multiplying.
 };
 
 struct RelayoutBlock {

@@ -90,8 +90,8 @@ TEST_F(CastArguments, Nvfp4NeedsOneGlobalScaleOfTheRightName) {
       quantize_rejects("has both", [&](auto& args) { args.computed_encode_scale = global; }));
   EXPECT_TRUE(quantize_rejects("must be [] or [1]",
                                [&](auto& args) { args.encode_scale = {spare.data(), f32, {2}}; }));
-  EXPECT_TRUE(
-      dequantize_rejects("decode_scale is missing", [](auto& args) { args.decode_scale = {}; }));
+  EXPECT_TRUE(dequantize_rejects("has neither", [](auto& args) { args.decode_scale = {}; }));
+  EXPECT_TRUE(dequantize_rejects("has both", [&](auto& args) { args.encode_scale = global; }));
   for (const float bad : {0.0F, -1.0F, 0x1p119F, NAN}) {
     EXPECT_TRUE(quantize_rejects("from 2^-118 to 2^118", [&](auto& /*args*/) { scale = bad; }));
   }

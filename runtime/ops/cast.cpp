@@ -48,6 +48,24 @@ RawMatrix encode_scale_of(CallCheck& call, const Format& format, const QuantizeA
   return computed.scalar();
 }
 
+void set_global_scale(CastBlock& block, CallCheck& call, const Format& format,
+                      const DequantizeArgs& args) {
+  constexpr std::string_view kDecode = "dequantize: decode_scale";
+  constexpr std::string_view kEncode = "dequantize: encode_scale";
+  if (!has_global_scale(format)) {
+    need_no_global_scale(kDecode, args.decode_scale, format);
+    need_no_global_scale(kEncode, args.encode_scale, format);
+    return;
+  }
+  if (static_cast<bool>(args.decode_scale) == static_cast<bool>(args.encode_scale)) {
+    fail(kCode, "dequantize: nvfp4 needs either decode_scale or encode_scale, but has {}",
+         args.decode_scale ? "both" : "neither");
+  }
+  block.divides = args.encode_scale ? 1 : 0;
+  block.global_scale = args.encode_scale ? call.input(kEncode, args.encode_scale, f32).scalar()
+                                         : call.input(kDecode, args.decode_scale, f32).scalar();
+}
+
 /// Whether every 8 elements of each side can be moved as a whole.
 bool is_aligned(const CastBlock& block, DType plain, DType codes) {
   return block.plain.has_aligned_rows(byte_size(plain), 16) &&
@@ -111,12 +129,7 @@ void DequantizeKernel::operator()(const DequantizeArgs& args) const {
                   .codes = codes.raw(),
                   .scales = scales.scales_of(format, m, dequantize.k),
                   .global_scale = {}};
-  constexpr std::string_view kGlobal = "dequantize: decode_scale";
-  if (has_global_scale(format)) {
-    block.global_scale = call.input(kGlobal, args.decode_scale, f32).scalar();
-  } else {
-    need_no_global_scale(kGlobal, args.decode_scale, format);
-  }
+  set_global_scale(block, call, format, args);
   state().run({.block = block.pass,
                .m = m,
                .is_aligned = is_aligned(block, dequantize.out, format.element())},

@@ -20,7 +20,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) dequantize(CastBlock args
 #pragma unroll
     for (int turn = 0; turn < Patch::kTurns; ++turn) {
       if (!patch.find(turn, row, col)) continue;
-      const float scale = Quantized::kIsNvfp4 ? scales[turn] * global_scale : scales[turn];
+      float scale = scales[turn];
+      if constexpr (Quantized::kIsNvfp4) {
+        scale = args.divides != 0 ? scale / global_scale : scale * global_scale;
+      }
       float values[kPiece];
 #pragma unroll
       for (int i = 0; i < kPiece; ++i) values[i] = codes[turn].value(i) * scale;

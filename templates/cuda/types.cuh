@@ -49,6 +49,7 @@ struct GemmBlock {
 struct CastBlock {
   Pass pass;
   Matrix plain, codes, scales, global_scale;
+  i64 divides;
 };
 
 struct RelayoutBlock {

@@ -72,6 +72,17 @@ given:
   %from = call ptr @global_scale_address(ptr %block)
   %global = load float, ptr %from, align 1
   %globals = call %Unit @splat(float %global)
+  ; The last field of CastBlock.
+  %field = getelementptr { %Pass, [4 x %Matrix], i64 }, ptr %block, i64 0, i32 2
+  %flag = load i64, ptr %field
+  %divides = icmp ne i64 %flag, 0
+  br i1 %divides, label %divide, label %multiply
+divide:
+  %quotients = fdiv %Unit %scales, %globals
+  ; This keeps LLVM from dividing on both paths.
+  fence syncscope("singlethread") release
+  ret %Unit %quotients
+multiply:
   %products = fmul %Unit %scales, %globals
   ret %Unit %products
 none:

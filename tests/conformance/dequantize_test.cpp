@@ -37,6 +37,14 @@ TEST(Dequantize, EveryCodeIsRightUnderEveryScaleByte) {
   }
 }
 
+TEST(Dequantize, AnEncodeScaleDividesEveryScaleByte) {
+  const TestOperand in = every_code(nvfp4, 256, false);
+  for (const float global : {81.3F, 0x1p-118F, 0x1.234p118F}) {
+    EXPECT_TRUE(dequantizes_right({.k = 256, .in = nvfp4, .out = f32}, in,
+                                  {.global_scale = global, .divides = true}));
+  }
+}
+
 TEST(Dequantize, EveryCodeIsRightUnderEveryF16AndBf16Scale) {
   for (const DType scale : {f16, bf16}) {
     const Format format = fp8_row.with_scale_type(scale);

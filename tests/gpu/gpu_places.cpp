@@ -54,7 +54,8 @@ void invoke(const DequantizeKernel& kernel, const DequantizeArgs& args) {
   run(kernel, mirror,
       DequantizeArgs{.in = mirror.add(args.in),
                      .out = mirror.add(args.out),
-                     .decode_scale = mirror.add(args.decode_scale)});
+                     .decode_scale = mirror.add(args.decode_scale),
+                     .encode_scale = mirror.add(args.encode_scale)});
 }
 
 void invoke(const RelayoutKernel& kernel, const RelayoutArgs& args) {

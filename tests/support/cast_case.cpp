@@ -59,11 +59,10 @@ testing::AssertionResult dequantizes_right(const DequantizeSpec& spec, const Tes
     const GuardedMatrix out(spec.out, in.values.rows(), spec.k, options.out, options.flush);
     GuardedMatrix global = global_scale_of(options);
     if (!options.global_scale) global.set(0, 0, 0.0123);
-    const DequantizeArgs args{
-        .in = in.operand(),
-        .out = out.view(),
-        .decode_scale = has_global_scale(spec.in) ? global.vector() : TensorView(),
-        .executor = options.executor};
+    DequantizeArgs args{.in = in.operand(), .out = out.view(), .executor = options.executor};
+    if (has_global_scale(spec.in)) {
+      (options.divides ? args.encode_scale : args.decode_scale) = global.vector();
+    }
     kernel != nullptr ? invoke(*kernel, args) : reference::dequantize(spec, args);
     return std::vector{out};
   });

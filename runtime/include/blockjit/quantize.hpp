@@ -38,9 +38,12 @@ class BLOCKJIT_API QuantizeKernel : public Kernel {
 };
 
 struct DequantizeArgs {
-  Operand in{};               ///< Codes [M,k] and their scales.
-  TensorView out{};           ///< [M,k]
-  TensorView decode_scale{};  ///< For NVFP4.
+  Operand in{};      ///< Codes [M,k] and their scales.
+  TensorView out{};  ///< [M,k]
+  /// For NVFP4, give one of these two. Block scales are multiplied by the first, or divided by the
+  /// second, which rounds differently.
+  TensorView decode_scale{};
+  TensorView encode_scale{};
   Workspace workspace{};
   Executor* executor = nullptr;
   void* stream = nullptr;
