@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp cpu/*.cpp cuda/*.cpp linear/*.cpp
-  ops/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp convert/*.cpp cpu/*.cpp
+  cuda/*.cpp linear/*.cpp ops/*.cpp)
 choose_cuda_sources(sources "/cuda/(driver|gpu|memory|module)\\.cpp$")
 add_library(blockjit_runtime OBJECT ${sources})
 target_include_directories(blockjit_runtime PUBLIC include)

@@ -3,7 +3,8 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 # The tests' own code is not worth optimizing, but making their data is.
-file(GLOB tests CONFIGURE_DEPENDS *_test.cpp conformance/*_test.cpp gpu/*_test.cpp)
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp checkpoint/*_test.cpp conformance/*_test.cpp
+  gpu/*_test.cpp)
 set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)
 
 # The cases that every device must pass, and what all tests share.
@@ -13,7 +14,7 @@ target_link_libraries(blockjit_conformance PUBLIC
   blockjit_static GTest::gmock rapidcheck nlohmann_json::nlohmann_json)
 target_compile_definitions(blockjit_conformance PUBLIC BLOCKJIT_SANITIZE="${BLOCKJIT_SANITIZE}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp checkpoint/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(allocation|cuda_[a-z]+)_test\\.cpp$")
 add_executable(blockjit-tests ${sources})
 target_link_libraries(blockjit-tests PRIVATE blockjit_conformance GTest::gmock_main)
@@ -21,6 +22,8 @@ set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
 add_dependencies(blockjit-tests blockjit_command nvfp4_layer run_layer)
 gtest_discover_tests(blockjit-tests DISCOVERY_MODE PRE_TEST)
+
+add_subdirectory(fuzz)
 
 if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
   add_subdirectory(cuda_sim)

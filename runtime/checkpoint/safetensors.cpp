@@ -10,21 +10,6 @@
 #include "runtime/posix.hpp"
 
 namespace blockjit {
-namespace {
-
-std::optional<DType> dtype_of(const SafetensorsFile::Tensor& tensor) {
-  static const std::map<std::string_view, DType> kTypes{{"F32", f32},   {"F16", f16},
-                                                        {"BF16", bf16}, {"F8_E4M3", e4m3},
-                                                        {"F4", e2m1},   {"F8_E8M0", e8m0}};
-  const auto found = kTypes.find(tensor.dtype);
-  return found == kTypes.end() ? std::nullopt : std::optional(found->second);
-}
-
-bool holds_bytes(const SafetensorsFile::Tensor& tensor) {
-  return tensor.dtype == "U8" || tensor.dtype == "I8";
-}
-
-}  // namespace
 
 struct SafetensorsFile::State {
   std::string path;
@@ -65,7 +50,7 @@ const SafetensorsFile::Metadata& SafetensorsFile::metadata() const {
 
 TensorView SafetensorsFile::view(std::string_view name) const {
   const Tensor& tensor = state_->find(name);
-  const auto type = dtype_of(tensor);
+  const auto type = dtype_named(tensor.dtype);
   if (!type || tensor.shape.size() > Dims::kMaxRank) {
     fail(ErrorCode::invalid_argument,
          "{} in {} is {} of rank {}, but a view is F32, F16, BF16, F8_E4M3, F4 or F8_E8M0 of rank "
@@ -78,7 +63,7 @@ TensorView SafetensorsFile::view(std::string_view name) const {
 
 TensorView SafetensorsFile::view(std::string_view name, DType dtype) const {
   const Tensor& tensor = state_->find(name);
-  if (dtype_of(tensor) == dtype) return view(name);
+  if (dtype_named(tensor.dtype) == dtype) return view(name);
   std::vector<std::int64_t> shape = tensor.shape;
   const bool fits = shape.size() <= Dims::kMaxRank &&
                     (dtype != e2m1 ||

@@ -1,12 +1,15 @@
 #include "runtime/checkpoint/safetensors_header.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
 
 #include "codegen/fail.hpp"
+#include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 
 namespace blockjit {
@@ -17,6 +20,10 @@ using nlohmann::json;
 constexpr ErrorCode kCode = ErrorCode::bad_file;
 constexpr std::uint64_t kLargestHeader = 100'000'000;
 constexpr std::size_t kDeepest = 8;
+constexpr std::int64_t kDataAlignment = 64;
+/// In the order of `DType`.
+constexpr std::array<std::string_view, 6> kDtypeNames{"F32",     "F16", "BF16",
+                                                      "F8_E4M3", "F4",  "F8_E8M0"};
 
 /// Finds what a plain parse would pass over or be slow on: repeated keys and deep nesting.
 class JsonScreen final : public json::json_sax_t {
@@ -58,9 +65,7 @@ class JsonScreen final : public json::json_sax_t {
 
 std::string_view header_text(std::span<const std::byte> file) {
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
-  if (text.starts_with("version https://git-lfs")) {
-    fail(kCode, "it is a Git LFS pointer, not the file itself; run 'git lfs pull'");
-  }
+  if (is_lfs_pointer(text)) fail(kCode, "{}", kLfsAdvice);
   std::uint64_t length = 0;
   if (text.size() < sizeof length) fail(kCode, "it has only {} bytes", text.size());
   std::memcpy(&length, text.data(), sizeof length);
@@ -172,7 +177,40 @@ SafetensorsHeader SafetensorsHeader::parse(std::span<const std::byte> file) {
     }
   }
   check_tiling(header.tensors, data);
+  for (auto& [name, tensor] : header.tensors) tensor.offset = tensor.bytes.data() - file.data();
   return header;
+}
+
+std::string lay_out(std::vector<PlannedTensor*> tensors) {
+  std::ranges::stable_sort(tensors, std::greater(), [](const PlannedTensor* tensor) {
+    return bits_of(tensor->name, tensor->dtype);
+  });
+  json root{{"__metadata__", {{"format", "pt"}}}};
+  std::int64_t end = 0;
+  for (PlannedTensor* tensor : tensors) {
+    tensor->offset = std::exchange(end, end + tensor->bytes);
+    root[tensor->name] = {{"dtype", tensor->dtype},
+                          {"shape", tensor->shape},
+                          {"data_offsets", {tensor->offset, end}}};
+  }
+  std::string header = std::string(sizeof(std::uint64_t), '\0') + root.dump();
+  header.resize(round_up(std::ssize(header), kDataAlignment), ' ');
+  const std::uint64_t length = header.size() - sizeof length;
+  if (length > kLargestHeader) {
+    fail(ErrorCode::unsupported, "a shard's header would take {} bytes, and the most is {}", length,
+         kLargestHeader);
+  }
+  std::memcpy(header.data(), &length, sizeof length);
+  for (PlannedTensor* tensor : tensors) tensor->offset += std::ssize(header);
+  return header;
+}
+
+std::string_view name_of(DType type) { return kDtypeNames.at(static_cast<std::size_t>(type)); }
+
+std::optional<DType> dtype_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kDtypeNames, name);
+  if (found == kDtypeNames.end()) return std::nullopt;
+  return static_cast<DType>(found - kDtypeNames.begin());
 }
 
 }  // namespace blockjit

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include <blockjit/safetensors.hpp>
 
@@ -16,5 +20,31 @@ struct SafetensorsHeader {
   /// Reads and checks the header of a whole file. Throws `bad_file`, with the cause alone.
   static SafetensorsHeader parse(std::span<const std::byte> file);
 };
+
+/// A tensor of a file that is to be written.
+struct PlannedTensor {
+  std::string name;
+  std::string dtype;
+  std::vector<std::int64_t> shape;
+  std::int64_t bytes = 0;
+  std::int64_t offset = 0;  ///< From the start of the file.
+};
+
+/// Gives each tensor its offset, aligned for its type, and returns all that comes before the data.
+std::string lay_out(std::vector<PlannedTensor*> tensors);
+
+/// As a file spells it, such as "F8_E4M3".
+std::string_view name_of(DType type);
+std::optional<DType> dtype_named(std::string_view name);
+
+inline bool holds_bytes(const SafetensorsFile::Tensor& tensor) {
+  return tensor.dtype == "U8" || tensor.dtype == "I8";
+}
+
+inline bool is_lfs_pointer(std::string_view file) {
+  return file.starts_with("version https://git-lfs");
+}
+inline constexpr std::string_view kLfsAdvice =
+    "it is a Git LFS pointer, not the file itself; run 'git lfs pull'";
 
 }  // namespace blockjit

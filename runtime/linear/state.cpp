@@ -131,6 +131,9 @@ Linear::State::State(Runtime& runtime, const std::vector<LinearWeights>& weights
   }
   const std::vector<Part> parts = checked_parts(weights, options.quantize_input);
   k = linear::length(parts.front().k);
+  for (const LinearWeights& part : weights) {
+    if (!options.pack) store.share(part.owner);
+  }
 
   StepBuilder builder(runtime, options, *this);
   for (auto first = parts.begin(); first != parts.end();) {

@@ -41,6 +41,7 @@ class Store {
   /// The view is valid while the store lives.
   TensorView keep(Staged staged);
   TensorView keep(std::span<const float> values);
+  void share(const std::shared_ptr<const void>& owner) { memory_.push_back(owner); }
 
  private:
   Device device_;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <blockjit/convert.hpp>
 #include <blockjit/runtime.hpp>
 
 /// Each command prints its result on stdout and returns the exit status, or throws.
@@ -19,6 +20,9 @@ struct Arguments {
   std::vector<std::string> targets;
   std::string device = "cpu";
   RuntimeOptions runtime;
+  std::string source_path;
+  std::string destination;
+  ConvertOptions conversion;
   std::optional<int> jobs;
   bool json = false;
   bool variants = false;
@@ -39,6 +43,7 @@ int bench(const Arguments& arguments);
 int bench_gpu(const Arguments& arguments);
 int bench_startup(const Arguments& arguments);
 int check(const Arguments& arguments);
+int convert(const Arguments& arguments);
 int inspect(const Arguments& arguments);
 int prewarm(const Arguments& arguments);
 

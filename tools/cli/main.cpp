@@ -55,6 +55,8 @@ class CommandLine {
     add_targets(warm);
     add_cache(warm);
     add_count(warm, "--jobs", arguments_.jobs, "Specs, or CUDA variants, to compile at once");
+
+    add_conversion(add("convert", "Dequantize or quantize a checkpoint", convert));
   }
 
   int run(int argc, char** argv) {
@@ -82,6 +84,30 @@ class CommandLine {
         ->type_name("FILE")
         ->allow_extra_args(false);
     sub.add_option("--device", arguments_.device, "cpu or cuda[:N]");
+  }
+
+  void add_conversion(CLI::App& sub) {
+    ConvertOptions& options = arguments_.conversion;
+    sub.add_option("SRC", arguments_.source_path, "A folder, or one .safetensors file")->required();
+    sub.add_option("DST", arguments_.destination, "A new or empty folder, or one to resume")
+        ->required();
+    const auto set_target = [&options](const std::string& name) {
+      options.to = name == "fp8" ? fp8_block(128, 128) : Format::parse(name);
+    };
+    sub.add_option_function<std::string>("--to", set_target, "The weights' new format")
+        ->required()
+        ->transform(
+            CLI::IsMember({"bf16", "f16", "f32", "fp8", "nvfp4", "mxfp4"}, CLI::ignore_case));
+    sub.add_option("--block-size", options.source.block_size,
+                   "The side of FP8's blocks, where no config gives it; 128 by default");
+    sub.add_flag("--allow-unscaled", options.source.allow_unscaled,
+                 "Take 1.0 for an FP8 tensor that has no scale");
+    sub.add_option("--skip", options.skip, "More layers to leave unquantized; may be repeated")
+        ->type_name("GLOB")
+        ->allow_extra_args(false);
+    sub.add_flag("--dry-run", options.dry_run, "List the plan and its size, and write nothing");
+    add_count(sub, "--threads", options.threads, "Threads, of which 8 at most work");
+    add_cache(sub);
   }
 
   CLI::Option* add_targets(CLI::App& sub) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <blockjit/checkpoint.hpp>
+#include <blockjit/convert.hpp>
 #include <blockjit/device.hpp>
 #include <blockjit/error.hpp>
 #include <blockjit/executor.hpp>

@@ -39,6 +39,9 @@ struct LinearWeights {
   /// slice of k that begins at 0 adds the bias, so the ranks' outputs sum to the layer's.
   std::optional<Slice> n{};
   std::optional<Slice> k{};
+
+  /// Optional: what holds the tensors' memory. A layer that reads them in place keeps a copy.
+  std::shared_ptr<const void> owner{};
 };
 
 struct LinearOptions {
@@ -67,7 +70,7 @@ struct LinearArgs {
 /// compiles, and on a GPU never allocates or waits.
 ///
 /// Global scales are read at once, and tensors on another device are copied. Unless it packs, the
-/// layer goes on reading the others where they are, so they must outlive it.
+/// layer goes on reading the others where they are, so they must outlive it or have an `owner`.
 class BLOCKJIT_API Linear {
  public:
   /// Empty. Using it is an error.

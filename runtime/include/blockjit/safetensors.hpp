@@ -24,6 +24,7 @@ class BLOCKJIT_API SafetensorsFile {
     std::string dtype;  ///< As the file spells it, such as "F8_E4M3".
     std::vector<std::int64_t> shape;
     std::span<const std::byte> bytes;
+    std::int64_t offset = 0;  ///< Of the bytes, from the start of the file.
   };
   using Tensors = std::map<std::string, Tensor, std::less<>>;
   using Metadata = std::map<std::string, std::string, std::less<>>;

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include <blockjit/convert.hpp>
+
+#include "runtime/cpu/openmp_executor.hpp"
+
+namespace blockjit::conversion {
+
+/// Memory that grows to the largest size asked of it, and keeps no contents.
+class Buffer {
+ public:
+  std::span<std::byte> take(std::int64_t bytes) {
+    if (std::ssize(memory_) < bytes) memory_ = std::vector<std::byte>(bytes);
+    return std::span(memory_).first(bytes);
+  }
+
+ private:
+  std::vector<std::byte> memory_;
+};
+
+/// One thread's.
+struct Scratch {
+  Buffer plain;
+  Buffer codes;
+  Buffer scales;
+  Buffer restored;
+  std::vector<float> row;
+};
+
+/// Runs jobs in batches on a few threads, and reports progress between batches. So the memory in
+/// use depends on the size of a job, and on nothing else.
+class Jobs {
+ public:
+  using Job = std::function<void(Scratch&)>;
+
+  Jobs(const ConvertOptions& options, const ConvertProgress& start);
+
+  /// A job that writes this many bytes. It may run at any time up to the next `finish`.
+  void add(std::int64_t bytes, Job job);
+  /// Runs those that are left. This and `add` throw what a job throws.
+  void finish();
+
+ private:
+  OpenMpExecutor executor_;
+  std::function<void(const ConvertProgress&)> report_;
+  ConvertProgress progress_;
+  std::vector<Scratch> scratch_;
+  std::vector<Job> batch_;
+  std::int64_t batch_bytes_ = 0;
+};
+
+}  // namespace blockjit::conversion

@@ -1,0 +1,218 @@
+#include "runtime/convert/plan.hpp"
+
+#include <fmt/ranges.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "codegen/fail.hpp"
+#include "codegen/sizes.hpp"
+#include "codegen/text.hpp"
+#include "runtime/checkpoint/index.hpp"
+#include "runtime/checkpoint/named_file.hpp"
+#include "runtime/convert/selection.hpp"
+#include "runtime/convert/side_files.hpp"
+
+namespace blockjit::conversion {
+namespace {
+
+using checkpoint::Shape;
+using checkpoint::StoredLayer;
+
+constexpr ErrorCode kCode = ErrorCode::invalid_argument;
+
+Format checked_target(const ConvertOptions& options) {
+  constexpr std::array<Format, 6> kTargets{bf16, f16, f32, fp8_block(128, 128), nvfp4, mxfp4};
+  if (std::ranges::count(kTargets, options.to) == 0) {
+    fail(kCode, "convert: to is {}, but must be bf16, f16, f32, e4m3:128x128, nvfp4 or mxfp4",
+         to_string(options.to));
+  }
+  if (!options.to.scaled() && !options.skip.empty()) {
+    fail(kCode, "convert: skip is for quantizing. A {} checkpoint can have no quantized layer",
+         to_string(options.to));
+  }
+  return options.to;
+}
+
+/// FP4 and E8M0 are stored as bytes, which every reader knows.
+PlannedTensor planned(std::string name, DType type, Shape shape) {
+  std::int64_t elements = std::ranges::count(shape, 0) == 0 ? 1 : 0;
+  for (const std::int64_t extent : shape) elements *= extent;
+  if (type == e2m1) shape.back() /= 2;
+  return {.name = std::move(name),
+          .dtype = std::string(type == e2m1 || type == e8m0 ? "U8" : name_of(type)),
+          .shape = std::move(shape),
+          .bytes = bytes_of(type, elements)};
+}
+
+std::vector<PlannedTensor> quantized_tensors(const std::string& name, const StoredLayer& layer,
+                                             const Format& to) {
+  const checkpoint::Family& family =
+      to.element() == e2m1 ? checkpoint::kCompressedFp4 : *layer.family;
+  const ScaleGrid grid(to, layer.n(), layer.k());
+  Shape scales(layer.shape.begin(), layer.shape.end() - 2);
+  scales.insert(scales.end(), {grid.rows, grid.cols});
+  std::vector tensors{planned(name + std::string(family.codes), to.element(), layer.shape),
+                      planned(name + std::string(family.scales), to.scale_type(), scales)};
+  if (has_global_scale(to))
+    tensors.push_back(planned(name + std::string(family.global_scale), f32, {1}));
+  return tensors;
+}
+
+PlannedFile text_file(std::string name, std::string text) {
+  return {.name = std::move(name), .bytes = std::ssize(text), .text = std::move(text)};
+}
+
+}  // namespace
+
+Plan::Plan(const std::filesystem::path& source, const ConvertOptions& options)
+    : source_(source, options.source), to_(checked_target(options)) {
+  to_.scaled() ? choose_quantized(options) : choose_dequantized();
+  if (changes_.empty()) {
+    std::set<std::string> reasons;
+    for (const ConvertReport::Layer& layer : report.layers) reasons.insert(layer.left_alone);
+    fail(kCode, "convert: {} has no layer to {}{}", source.string(),
+         to_.scaled() ? "quantize" : "dequantize",
+         reasons.empty() ? "" : fmt::format(". Each is left alone: {}", fmt::join(reasons, "; ")));
+  }
+  add_shards();
+  add_other_files();
+  for (const PlannedFile& file : files) report.files.push_back({file.name, file.bytes});
+}
+
+void Plan::choose_dequantized() {
+  for (const auto& [name, layer] : source_.layers) {
+    if (!layer.format.scaled()) continue;
+    for (const checkpoint::StoredTensor* part : layer.parts) changes_[part] = {};
+    Shape shape = layer.shape;
+    if (layer.family->is_gpt_oss) std::swap(shape.back(), shape[shape.size() - 2]);
+    changes_[layer.codes] = {
+        .source = layer.codes,
+        .layer = &layer,
+        .report_index = report.layers.size(),
+        .outputs = {planned(name + std::string(layer.family->plain), to_.element(), shape)}};
+    report.layers.push_back({name, layer.summary()});
+  }
+}
+
+void Plan::choose_quantized(const ConvertOptions& options) {
+  for (const auto& [name, tensor] : source_.shards.tensors) {
+    if (!is_expert_stack(tensor)) continue;
+    stacks_[tensor.name] = {.family = &checkpoint::kStackedExperts,
+                            .format = dtype_named(tensor.header.dtype).value_or(f32),
+                            .shape = tensor.header.shape,
+                            .codes = &tensor};
+  }
+  std::set<std::string> unused_globs(options.skip.begin(), options.skip.end());
+  // A head that is tied to the embedding has no tensor, but is still a module.
+  std::set<std::string> left_alone{"lm_head"};
+  const auto choose = [&](const std::string& name, const StoredLayer& layer) {
+    if (layer.format.scaled()) {
+      fail(kCode, "convert: {} is already {}. Convert it to bf16 first", layer.codes->where(),
+           to_string(layer.format));
+    }
+    for (const std::string& glob : options.skip) {
+      if (matches(glob, name, layer)) unused_globs.erase(glob);
+    }
+    const std::string reason = reason_to_leave(name, layer, source_.config, options);
+    report.layers.push_back({name, layer.summary(), reason});
+    if (!reason.empty()) {
+      left_alone.insert(layer.is_stack() ? name.substr(0, name.rfind('.')) : name);
+      return;
+    }
+    changes_[layer.codes] = {.source = layer.codes,
+                             .layer = &layer,
+                             .report_index = report.layers.size() - 1,
+                             .outputs = quantized_tensors(name, layer, to_)};
+    groups[fusion_group(name)].push_back(&layer);
+  };
+  for (const auto& [name, layer] : source_.layers) choose(name, layer);
+  for (const auto& [name, layer] : stacks_) choose(name, layer);
+  if (!unused_globs.empty()) {
+    fail(kCode, "convert: the glob {} matches no layer. Globs match whole names, as in '*.o_proj'",
+         quote(*unused_globs.begin()));
+  }
+  left_alone_.assign(left_alone.begin(), left_alone.end());
+}
+
+void Plan::add_shards() {
+  for (const checkpoint::Shard& shard : source_.shards.files) {
+    PlannedFile& file = files.emplace_back(PlannedFile{.name = shard.name});
+    for (const auto& [name, header] : shard.file.tensors()) {
+      const checkpoint::StoredTensor* const tensor = source_.shards.find(name);
+      const auto change = changes_.find(tensor);
+      if (change == changes_.end()) {
+        const PlannedTensor same{name, header.dtype, header.shape, std::ssize(header.bytes)};
+        file.items.push_back({.source = tensor, .outputs = {same}});
+      } else if (!change->second.outputs.empty()) {
+        file.items.push_back(std::move(change->second));
+      }
+    }
+    std::vector<PlannedTensor*> tensors;
+    for (Item& item : file.items) {
+      for (PlannedTensor& output : item.outputs) {
+        tensors.push_back(&output);
+        file.bytes += output.bytes;
+      }
+    }
+    file.text = lay_out(tensors);
+    file.bytes += std::ssize(file.text);
+  }
+  changes_.clear();
+}
+
+void Plan::add_other_files() {
+  checkpoint::WeightMap index;
+  std::int64_t tensor_bytes = 0;
+  for (const PlannedFile& shard : files) {
+    tensor_bytes += shard.bytes - std::ssize(shard.text);
+    for (const Item& item : shard.items) {
+      for (const PlannedTensor& output : item.outputs) {
+        if (index.emplace(output.name, shard.name).second) continue;
+        fail(ErrorCode::bad_file, "the output would have two tensors named {}, one of them from {}",
+             quote(output.name), item.source->where());
+      }
+    }
+  }
+
+  const checkpoint::Shards& shards = source_.shards;
+  SideFiles others(shards);
+  report.left_out = std::move(others.left_out);
+  for (const std::string& name : others.copied) {
+    const std::filesystem::path path = shards.folder / name;
+    files.push_back(
+        {.name = name, .bytes = checkpoint::NamedFile::to_read(path).size(), .original = path});
+  }
+  if (!shards.index_name.empty() || shards.files.size() > 1) {
+    files.push_back(
+        text_file(shards.index_name.empty() ? checkpoint::kIndexName : shards.index_name,
+                  checkpoint::index_text(index, tensor_bytes)));
+  }
+  if (source_.config.exists()) {
+    files.push_back(text_file(checkpoint::kConfigName, source_.config.text_for(to_, left_alone_)));
+  }
+}
+
+std::string Plan::fingerprint() const {
+  std::uint64_t hash = 0;
+  const auto mix = [&](std::string_view text) {
+    hash = XXH3_64bits_withSeed(text.data(), text.size(), hash);
+  };
+  const auto mix_file = [&](const std::filesystem::path& path) {
+    std::error_code ignored;
+    mix(std::filesystem::canonical(path, ignored).string());
+    mix(std::to_string(std::filesystem::last_write_time(path, ignored).time_since_epoch().count()));
+  };
+  for (const checkpoint::Shard& shard : source_.shards.files) mix_file(shard.path);
+  for (const PlannedFile& file : files) {
+    mix(file.name);
+    mix(file.text);
+    if (!file.original.empty()) mix_file(file.original);
+  }
+  for (const ConvertReport::Layer& layer : report.layers) mix(to_string(layer.source.format));
+  return fmt::format("{:016x}", hash);
+}
+
+}  // namespace blockjit::conversion

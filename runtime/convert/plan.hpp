@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <blockjit/convert.hpp>
+
+#include "runtime/checkpoint/layers.hpp"
+#include "runtime/checkpoint/safetensors_header.hpp"
+
+namespace blockjit::conversion {
+
+/// One tensor of the source, and what it becomes.
+struct Item {
+  const checkpoint::StoredTensor* source = nullptr;
+  const checkpoint::StoredLayer* layer = nullptr;  ///< Null if the tensor is copied.
+  std::size_t report_index = 0;                    ///< In `ConvertReport::layers`.
+  /// One, or when quantizing the codes, the scales and any global scale.
+  std::vector<PlannedTensor> outputs{};
+};
+
+/// A file of the output is `text`, and then either `items` or all of `original`.
+struct PlannedFile {
+  std::string name;
+  std::int64_t bytes = 0;
+  std::string text{};
+  std::vector<Item> items{};
+  std::filesystem::path original{};
+};
+
+/// Every byte's place in the output, worked out from the source's headers.
+class Plan {
+ public:
+  /// Throws if the options make no sense for this source.
+  Plan(const std::filesystem::path& source, const ConvertOptions& options);
+
+  /// In the order of writing. The index and the config come last, so nothing loads before then.
+  std::vector<PlannedFile> files;
+  ConvertReport report;
+  /// The quantized layers of each `fusion_group`.
+  std::map<std::string, std::vector<const checkpoint::StoredLayer*>> groups;
+
+  /// It changes with the source's files and with any option that changes the output.
+  [[nodiscard]] std::string fingerprint() const;
+
+ private:
+  void choose_dequantized();
+  void choose_quantized(const ConvertOptions& options);
+  void add_shards();
+  void add_other_files();
+
+  checkpoint::Contents source_;
+  Format to_;
+  /// Those that are not quantized are no layers of a checkpoint, but become them.
+  checkpoint::StoredLayers stacks_;
+  /// What a tensor becomes, if it is not copied. An item with no outputs is dropped.
+  std::map<const checkpoint::StoredTensor*, Item> changes_;
+  std::vector<std::string> left_alone_;
+};
+
+}  // namespace blockjit::conversion

@@ -1,0 +1,159 @@
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <map>
+
+#include <blockjit/convert.hpp>
+
+#include "tools/cli/commands.hpp"
+#include "tools/cli/json.hpp"
+
+namespace blockjit::cli {
+namespace {
+
+using Layer = ConvertReport::Layer;
+
+constexpr std::size_t kWorstLayers = 5;
+
+std::string size_text(double bytes) {
+  if (bytes < 1e3) return fmt::format("{:.0f} B", bytes);
+  if (bytes < 1e6) return fmt::format("{:.1f} kB", bytes / 1e3);
+  if (bytes < 1e9) return fmt::format("{:.1f} MB", bytes / 1e6);
+  return fmt::format("{:.2f} GB", bytes / 1e9);
+}
+
+/// Names come from the checkpoint, and must not steer the terminal.
+std::string printable(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
+  return name;
+}
+
+/// One line that is redrawn on a terminal, and otherwise a line now and then.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (is_terminal_ && shown_at_ > 0) std::fputc('\n', stderr);
+  }
+
+  void show(const ConvertProgress& progress) {
+    const double now = std::chrono::duration<double>(Clock::now() - start_).count();
+    const bool is_due = now - shown_at_ >= (is_terminal_ ? 0.2 : 5);
+    if ((!is_due && progress.done != progress.total) || progress.done == progress.resumed) return;
+    shown_at_ = now;
+    const double rate = static_cast<double>(progress.done - progress.resumed) / now;
+    const auto left =
+        static_cast<std::int64_t>(static_cast<double>(progress.total - progress.done) / rate);
+    const std::string line = fmt::format(
+        "{:3}%  {} of {}  {}/s  {}:{:02} left", 100 * progress.done / progress.total,
+        size_text(progress.done), size_text(progress.total), size_text(rate), left / 60, left % 60);
+    std::fputs((is_terminal_ ? "\r" + line + "\x1B[K" : line + "\n").c_str(), stderr);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool is_terminal_ = ::isatty(STDERR_FILENO) != 0;
+  Clock::time_point start_ = Clock::now();
+  double shown_at_ = 0;
+};
+
+std::vector<std::int64_t> shape_of(const Layer& layer) {
+  std::vector shape{layer.source.n, layer.source.k};
+  if (layer.source.experts) shape.insert(shape.begin(), *layer.source.experts);
+  return shape;
+}
+
+std::int64_t bytes_of(const ConvertReport& report) {
+  std::int64_t bytes = 0;
+  for (const ConvertReport::File& file : report.files) bytes += file.bytes;
+  return bytes;
+}
+
+Json json_of(const ConvertReport& report, const Format& to) {
+  Json layers = Json::array();
+  for (const Layer& layer : report.layers) {
+    const bool stays = !layer.left_alone.empty();
+    layers.push_back({{"name", layer.name},
+                      {"shape", shape_of(layer)},
+                      {"from", to_string(layer.source.format)},
+                      {"to", to_string(stays ? layer.source.format : to)},
+                      {"left_alone", stays ? Json(layer.left_alone) : Json()},
+                      {"error", layer.error ? Json(*layer.error) : Json()}});
+  }
+  Json files = Json::array();
+  for (const ConvertReport::File& file : report.files) {
+    files.push_back({{"name", file.name}, {"bytes", file.bytes}, {"resumed", file.resumed}});
+  }
+  return {{"bytes", bytes_of(report)},
+          {"files", files},
+          {"left_out", report.left_out},
+          {"layers", layers}};
+}
+
+void print_plan(const ConvertReport& report, const Format& to) {
+  for (const Layer& layer : report.layers) {
+    fmt::print("{} [{}] {} -> {}\n", printable(layer.name), fmt::join(shape_of(layer), ", "),
+               to_string(layer.source.format),
+               layer.left_alone.empty() ? to_string(to) : "left alone: " + layer.left_alone);
+  }
+  for (const ConvertReport::File& file : report.files) {
+    fmt::print("{:>10}  {}{}\n", size_text(file.bytes), printable(file.name),
+               file.resumed ? "  (already written)" : "");
+  }
+}
+
+void print_worst(std::vector<Layer> layers) {
+  std::erase_if(layers, [](const Layer& layer) { return !layer.error; });
+  if (layers.empty()) return;
+  std::ranges::stable_sort(layers, std::greater(), &Layer::error);
+  layers.resize(std::min(layers.size(), kWorstLayers));
+  fmt::print("The largest relative errors:\n");
+  for (const Layer& layer : layers) {
+    fmt::print("  {:.4f}  {}\n", layer.error.value_or(0), printable(layer.name));
+  }
+}
+
+void print_summary(const ConvertReport& report, const Arguments& arguments) {
+  std::map<std::string, int> left_alone;
+  for (const Layer& layer : report.layers) ++left_alone[layer.left_alone];
+  const bool is_dry = arguments.conversion.dry_run;
+  const auto resumed = std::ranges::count(report.files, true, &ConvertReport::File::resumed);
+  fmt::print("{} {}: {} ({} bytes). Files: {}{}. Layers converted to {}: {}.\n",
+             is_dry ? "Would write" : "Wrote", arguments.destination, size_text(bytes_of(report)),
+             bytes_of(report), report.files.size(),
+             resumed == 0 ? "" : fmt::format(", with {} from an earlier run", resumed),
+             to_string(arguments.conversion.to), left_alone[""]);
+  left_alone.erase("");
+  for (const auto& [reason, count] : left_alone) fmt::print("Left alone, {}: {}\n", reason, count);
+  for (const std::string& name : report.left_out) fmt::print("Not copied: {}\n", printable(name));
+}
+
+}  // namespace
+
+int convert(const Arguments& arguments) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then an error like a full disk.
+  Runtime runtime(arguments.runtime);
+  ConvertOptions options = arguments.conversion;
+  ConvertReport report;
+  {
+    ProgressLine line;
+    options.progress = [&](const ConvertProgress& progress) { line.show(progress); };
+    report = blockjit::convert(runtime, arguments.source_path, arguments.destination, options);
+  }
+  if (arguments.json) {
+    print_json(json_of(report, options.to));
+    return 0;
+  }
+  if (options.dry_run) print_plan(report, options.to);
+  print_summary(report, arguments);
+  if (!options.dry_run) print_worst(report.layers);
+  return 0;
+}
+
+}  // namespace blockjit::cli
