@@ -1,14 +1,13 @@
 // Runs an NVFP4 layer, with its input left alone (W4A16) and then quantized (W4A4).
 //
-//     nvfp4_layer [FILE.safetensors LAYER]
+//     nvfp4_layer [CHECKPOINT LAYER]
 //
-// The file has ModelOpt's tensors. Without one, the layer is made from random weights.
+// With no checkpoint, the layer is made from random weights.
 
 #include <cstdint>
 #include <iostream>
 #include <numeric>
 #include <random>
-#include <string>
 #include <vector>
 
 #include <blockjit/blockjit.hpp>
@@ -28,6 +27,8 @@ std::vector<float> bell_values(std::int64_t count, unsigned seed) {
 void run(bj::Runtime& runtime, const bj::LinearWeights& weights) {
   constexpr std::int64_t kTokens = 10;
   for (const bool quantize_input : {false, true}) {
+    // A checkpoint of weights alone has no scale for the input.
+    if (quantize_input && !weights.input_decode_scale && !weights.input_encode_scale) return;
     const bj::Linear layer(runtime, weights,
                            {.in = bj::f32, .quantize_input = quantize_input, .pack = true});
     const std::vector<float> x = bell_values(kTokens * layer.k(), 1);
@@ -36,16 +37,6 @@ void run(bj::Runtime& runtime, const bj::LinearWeights& weights) {
            .out = {y.data(), bj::f32, {kTokens, layer.n()}}});
     std::cout << to_string(layer.specs().back()) << ": y[0] = " << y[0] << '\n';
   }
-}
-
-void run_stored(bj::Runtime& runtime, const bj::SafetensorsFile& file, const std::string& layer) {
-  const bool has_bias = file.tensors().contains(layer + ".bias");
-  run(runtime, {.format = bj::nvfp4,
-                .codes = file.view(layer + ".weight", bj::e2m1),
-                .scales = file.view(layer + ".weight_scale"),
-                .bias = has_bias ? file.view(layer + ".bias") : bj::TensorView(),
-                .decode_scale = file.view(layer + ".weight_scale_2"),
-                .input_decode_scale = file.view(layer + ".input_scale")});
 }
 
 void run_random(bj::Runtime& runtime) {
@@ -75,12 +66,12 @@ void run_random(bj::Runtime& runtime) {
 
 int main(int argc, char** argv) try {
   if (argc != 1 && argc != 3) {
-    std::cerr << "usage: nvfp4_layer [FILE.safetensors LAYER]\n";
+    std::cerr << "usage: nvfp4_layer [CHECKPOINT LAYER]\n";
     return 2;
   }
   bj::Runtime runtime;
   if (argc == 3) {
-    run_stored(runtime, bj::SafetensorsFile(argv[1]), argv[2]);
+    run(runtime, bj::Checkpoint(argv[1]).weights(argv[2]));
   } else {
     run_random(runtime);
   }

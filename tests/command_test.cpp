@@ -194,7 +194,7 @@ TEST_F(Command, TheExampleRunsALayerOfACheckpoint) {
   ASSERT_EQ(run("run_layer model.safetensors"), 0) << out << err;
   EXPECT_THAT(out, HasSubstr("up: gemm n=130 k=200 a=f32 b=e4m3:128x128:bf16 out=f32"));
   EXPECT_EQ(run("run_layer model.safetensors down"), 1);
-  EXPECT_THAT(err, HasSubstr("has no tensor 'down.weight'"));
+  EXPECT_THAT(err, HasSubstr("has no layer 'down'"));
 }
 
 TEST_F(Command, TheNvfp4ExampleAppliesEachOfModelOptsScales) {

@@ -182,8 +182,8 @@ SafetensorsHeader SafetensorsHeader::parse(std::span<const std::byte> file) {
 }
 
 std::string lay_out(std::vector<PlannedTensor*> tensors) {
-  std::ranges::stable_sort(tensors, std::greater(), [](const PlannedTensor* tensor) {
-    return bits_of(tensor->name, tensor->dtype);
+  std::ranges::sort(tensors, std::less(), [](const PlannedTensor* tensor) {
+    return std::pair(-bits_of(tensor->name, tensor->dtype), std::string_view(tensor->name));
   });
   json root{{"__metadata__", {{"format", "pt"}}}};
   std::int64_t end = 0;

@@ -111,7 +111,7 @@ void print_plan(const ConvertReport& report, const Format& to) {
 void print_worst(std::vector<Layer> layers) {
   std::erase_if(layers, [](const Layer& layer) { return !layer.error; });
   if (layers.empty()) return;
-  std::ranges::stable_sort(layers, std::greater(), &Layer::error);
+  std::ranges::sort(layers, std::greater(), &Layer::error);
   layers.resize(std::min(layers.size(), kWorstLayers));
   fmt::print("The largest relative errors:\n");
   for (const Layer& layer : layers) {
