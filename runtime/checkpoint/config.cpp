@@ -17,8 +17,6 @@ using Json = nlohmann::ordered_json;
 
 /// compressed-tensors once used the second.
 constexpr std::array kQuantizationKeys{"quantization_config", "compression_config"};
-/// Multimodal models keep their language model's config under this.
-constexpr const char* kNested = "text_config";
 
 /// Null if there is none, so that lookups chain.
 const Json& at(const Json& object, const char* key) {
@@ -30,6 +28,18 @@ const Json& at(const Json& object, const char* key) {
 std::string text_at(const Json& object, const char* key) {
   const Json& value = at(object, key);
   return value.is_string() ? value.get<std::string>() : "";
+}
+
+/// Calls `body` for a config and for those in it, such as a multimodal model's `text_config`.
+template <typename Object, typename Body>
+void each_model(Object& model, const Body& body) {
+  body(model);
+  for (auto entry = model.begin(); entry != model.end(); ++entry) {
+    if (entry.key().ends_with("_config") && entry->is_object() &&
+        std::ranges::count(kQuantizationKeys, entry.key()) == 0) {
+      each_model(*entry, body);
+    }
+  }
 }
 
 /// A dangling link counts, so that reading it says what is wrong.
@@ -100,8 +110,7 @@ class SchemeReader {
         block.push_back(static_cast<std::uint64_t>(parse_integer(side).value_or(0)));
     }
     if (!block.is_array() || block.size() != 2 || !is_extent(block[0]) || !is_extent(block[1])) {
-      fail(ErrorCode::bad_file, "{}: {} is {}, but must be two sizes, such as [128, 128]", path_,
-           key, quote(at(scheme, key).dump()));
+      fail(ErrorCode::bad_file, "{}: {} must be two sizes, such as [128, 128]", path_, key);
     }
     add(fp8_block(block[0], block[1]));
   }
@@ -173,16 +182,17 @@ Config::Config(const fs::path& folder) {
   if (!is_there(path)) return;
   stored_ = std::make_shared<const Stored>(path);
   model_type_ = text_at(stored_->root, "model_type");
-  for (const Json* model : {&stored_->root, &at(stored_->root, kNested)}) {
-    for (const char* key : kQuantizationKeys) SchemeReader(path, blocks_).read(at(*model, key));
-  }
+  has_submodels_ = at(stored_->root, "text_config").is_object() ||
+                   at(stored_->root, "vision_config").is_object();
+  each_model(stored_->root, [&](const Json& model) {
+    for (const char* key : kQuantizationKeys) SchemeReader(path, blocks_).read(at(model, key));
+  });
 }
 
 std::string Config::text_for(const Format& to, const std::vector<std::string>& left_alone) const {
   Json root = stored_->root;
   if (!to.scaled() && !root.contains("dtype")) root.emplace("torch_dtype", nullptr);
-  make_plain(root, to);
-  if (at(root, kNested).is_object()) make_plain(root[kNested], to);
+  each_model(root, [&](Json& model) { make_plain(model, to); });
   if (to.scaled()) root[kQuantizationKeys.front()] = scheme_for(to, left_alone);
   return stored_->text.restore(root.dump(2)) + '\n';
 }

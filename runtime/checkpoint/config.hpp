@@ -20,6 +20,7 @@ class Config {
 
   [[nodiscard]] bool exists() const { return stored_ != nullptr; }
   [[nodiscard]] const std::string& model_type() const { return model_type_; }
+  [[nodiscard]] bool has_submodels() const { return has_submodels_; }
   /// The FP8 blocks that it names. Mixed precision may have several.
   [[nodiscard]] const std::vector<Format>& blocks() const { return blocks_; }
 
@@ -32,6 +33,7 @@ class Config {
 
   std::shared_ptr<const Stored> stored_;
   std::string model_type_;
+  bool has_submodels_ = false;
   std::vector<Format> blocks_;
 };
 

@@ -54,8 +54,8 @@ inline constexpr std::array kFamilies{&kDeepSeekV3,    &kModelOpt, &kDeepSeekV4,
                                       &kCompressedFp4, &kGptOss,   &kStackedExperts};
 
 /// In any family, these belong to a quantized layer and do not change its weights.
-inline constexpr std::array<std::string_view, 3> kInputExtras{".input_scale", ".input_scale_ub",
-                                                              ".input_zero_point"};
+inline constexpr std::array<std::string_view, 4> kExtras{".input_scale", ".input_scale_ub",
+                                                         ".input_zero_point", ".weight_shape"};
 /// So does this, if it is all zeros.
 inline constexpr std::string_view kZeroPoint = ".weight_zero_point";
 

@@ -101,7 +101,7 @@ class LayerFinder {
   void take_the_rest(const std::string& stem, StoredLayer& layer) {
     take(layer, layer.codes);
     const StoredTensor* const input_scale = take(layer, beside(stem, layer.family->input_scale));
-    for (const std::string_view suffix : kInputExtras) take(layer, beside(stem, suffix));
+    for (const std::string_view suffix : kExtras) take(layer, beside(stem, suffix));
     if (const StoredTensor* zero = take(layer, beside(stem, kZeroPoint));
         zero != nullptr && !is_all_zeros(*zero)) {
       fail(ErrorCode::unsupported, "{} is not zero, and asymmetric weights are not supported",
@@ -126,7 +126,9 @@ class LayerFinder {
   void add_unmatched(const StoredTensor& tensor) {
     const auto ends_with = [&](std::string_view suffix) { return tensor.name.ends_with(suffix); };
     if (std::ranges::any_of(kOrphans, ends_with)) {
-      fail(kCode, "{} is part of a quantized layer, but no FP8 or FP4 weight and scale go with it",
+      fail(kCode,
+           "{} is part of a quantized layer whose other tensors are missing, or are named in a way "
+           "that is not supported",
            tensor.where());
     }
     const auto type = dtype_named(tensor.header.dtype);
@@ -143,14 +145,31 @@ class LayerFinder {
     }
     if (type != e4m3)
       fail(kCode, "{} is {}, but has no scale", tensor.where(), tensor.header.dtype);
-    if (!allow_unscaled_) {
-      fail(kCode, "{} is FP8, but has no scale. To take 1.0, pass --allow-unscaled",
-           tensor.where());
-    }
-    StoredLayer& layer = add(is_weight ? kDeepSeekV3 : kStackedExperts, tensor);
+    add_unscaled(tensor, is_weight ? kDeepSeekV3 : kStackedExperts);
+  }
+
+  void add_unscaled(const StoredTensor& codes, const Family& family) {
+    const std::string stem = stem_of(codes.name, family.codes);
+    StoredLayer& layer = add(family, codes);
     layer.format = fp8_tensor;
-    layer.shape = shape;
-    take_the_rest(stem_of(tensor.name, layer.family->codes), layer);
+    layer.shape = codes.header.shape;
+    take_the_rest(stem, layer);
+    // Taking 1.0 would be wrong if it has a scale under a name that we do not know.
+    for (const char separator : {'.', '_'}) {
+      const std::string prefix = stem + separator;
+      for (auto other = shards_.tensors.lower_bound(prefix);
+           other != shards_.tensors.end() && other->first.starts_with(prefix); ++other) {
+        if (taken_.contains(&other->second) ||
+            other->first.find("scale", prefix.size()) == std::string_view::npos) {
+          continue;
+        }
+        fail(ErrorCode::unsupported,
+             "{} seems to be scaled by {}, in a layout that is not supported", codes.where(),
+             quote(other->first));
+      }
+    }
+    if (allow_unscaled_) return;
+    fail(kCode, "{} is FP8, but has no scale. To take 1.0, pass --allow-unscaled", codes.where());
   }
 
   const Shards& shards_;

@@ -42,15 +42,21 @@ std::vector<std::string> names_like(const std::set<std::string>& names, std::str
   return found;
 }
 
-/// With no index, only a name such as "model-00001-of-00003.safetensors" shows that one is lost.
-void need_all_numbered(const fs::path& folder, const std::vector<std::string>& names) {
-  const std::string stem = fs::path(names.front()).stem().string();
-  const std::size_t at = stem.rfind("-of-");
-  if (at == std::string::npos) return;
-  const auto count = parse_integer(std::string_view(stem).substr(at + 4));
-  if (!count || std::ssize(names) >= *count) return;
-  fail(kCode, "{} has no index, and only {} of the {} shards that the name {} counts",
-       folder.string(), names.size(), *count, quote(names.front()));
+/// With no index, only names such as "model-00001-of-00003.safetensors" show which files are the
+/// shards, and that one is lost.
+std::vector<std::string> numbered_or_all(const fs::path& folder, std::vector<std::string> names) {
+  for (const std::string& name : names) {
+    const std::size_t at = name.rfind("-of-");
+    if (at == std::string::npos) continue;
+    const std::string ending = name.substr(at);
+    const auto count = parse_integer(fs::path(ending).stem().string().substr(4));
+    if (!count) continue;
+    std::erase_if(names, [&](const std::string& other) { return !other.ends_with(ending); });
+    if (std::ssize(names) >= *count) break;
+    fail(kCode, "{} has no index, and only {} of the {} shards that the name {} counts",
+         folder.string(), names.size(), *count, quote(names.front()));
+  }
+  return names;
 }
 
 bool is_folder(const fs::path& path) {
@@ -104,8 +110,7 @@ Shards::Shards(const fs::path& path)
   }
   const std::vector<std::string> shards = names_like(names, kSingleName);
   if (shards.empty()) fail(kCode, "{} has no .safetensors file", path.string());
-  need_all_numbered(folder, shards);
-  for (const std::string& name : shards) add(name);
+  for (const std::string& name : numbered_or_all(folder, shards)) add(name);
 }
 
 const StoredTensor* Shards::find(std::string_view name) const {

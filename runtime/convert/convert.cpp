@@ -1,7 +1,10 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include <blockjit/convert.hpp>
 
+#include "codegen/text.hpp"
 #include "runtime/convert/destination.hpp"
 #include "runtime/convert/layer_jobs.hpp"
 #include "runtime/convert/selection.hpp"
@@ -48,6 +51,11 @@ class FileWriter {
       }
     }
     jobs_.finish();
+    if (const std::int64_t count = shop_.overflows.exchange(0); count != 0) {
+      plan_.report.warnings.push_back(fmt::format(
+          "{} has weights that are too large for f16, and are infinite: {}. bf16 would hold them",
+          quote(file.name), count));
+    }
   }
 
  private:

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "codegen/fail.hpp"
@@ -9,6 +10,13 @@ namespace {
 
 using checkpoint::StoredLayer;
 
+std::int64_t f16_infinities(const TensorView& dense) {
+  const std::span halves(static_cast<const std::uint16_t*>(dense.data()),
+                         dense.shape()[0] * dense.shape()[1]);
+  return std::ranges::count_if(halves,
+                               [](std::uint16_t half) { return (half & 0x7FFF) == 0x7C00; });
+}
+
 /// One matrix's way from its codes to the output.
 struct Route {
   FileMatrix codes;
@@ -16,8 +24,9 @@ struct Route {
   FileMatrix out;
   float global_scale = 1;
 
-  void run(const StoredLayer& layer, const DequantizeKernel& kernel, const Tile& tile,
-           Scratch& scratch) const {
+  /// Returns how many values overflowed f16.
+  std::int64_t run(const StoredLayer& layer, const DequantizeKernel& kernel, const Tile& tile,
+                   Scratch& scratch) const {
     constexpr float kOne = 1;
     const bool transposes = layer.family->is_gpt_oss;
     const Tile out_tile = transposes ? tile.transposed() : tile;
@@ -38,6 +47,7 @@ struct Route {
     }
     kernel(args);
     out.write(out_tile, dense);
+    return out.type == f16 ? f16_infinities(dense) : 0;
   }
 };
 
@@ -73,8 +83,8 @@ void dequantize_layer(Workshop& shop, const Item& item, DType to,
                 const DequantizeKernel kernel =
                     shop.kernel(DequantizeSpec{.k = tile.width(), .in = layer.format, .out = to});
                 shop.jobs.add(route.out.bytes(tile),
-                              [route, &layer, kernel, tile](Scratch& scratch) {
-                                route.run(layer, kernel, tile, scratch);
+                              [route, &layer, &shop, kernel, tile](Scratch& scratch) {
+                                shop.overflows += route.run(layer, kernel, tile, scratch);
                               });
               });
   }

@@ -79,7 +79,7 @@ void Destination::inspect() {
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
     const fs::path name = entry.path().filename();
-    if (name == kJournalName || name == "lost+found") continue;
+    if (name == kJournalName || name == "lost+found" || name == ".DS_Store") continue;
     if (journal.empty()) {
       fail(kCode, "convert: {} is not empty: it has {}. Name a new or an empty folder",
            folder_.string(), quote(name.string()));
@@ -87,7 +87,7 @@ void Destination::inspect() {
     if (name == kPartialName) continue;
     fail(kCode,
          "convert: {} holds part of a conversion that had other options or another source, or "
-         "whose source has changed. Finish that one, or name another folder",
+         "whose source has changed. Finish that one, delete the folder, or name another",
          folder_.string());
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <string>
 
@@ -34,6 +35,7 @@ class Workshop {
   }
 
   Jobs& jobs;
+  std::atomic<std::int64_t> overflows = 0;  ///< Values too large for f16.
 
  private:
   Runtime& runtime_;

@@ -12,6 +12,7 @@
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/index.hpp"
 #include "runtime/checkpoint/named_file.hpp"
+#include "runtime/convert/loaders.hpp"
 #include "runtime/convert/selection.hpp"
 #include "runtime/convert/side_files.hpp"
 
@@ -31,6 +32,10 @@ Format checked_target(const ConvertOptions& options) {
   }
   if (!options.to.scaled() && !options.skip.empty()) {
     fail(kCode, "convert: skip is for quantizing. A {} checkpoint can have no quantized layer",
+         to_string(options.to));
+  }
+  if (options.to.scaled() && options.source.block_size) {
+    fail(kCode, "convert: the block size is for reading FP8. Quantizing writes {}",
          to_string(options.to));
   }
   return options.to;
@@ -106,8 +111,6 @@ void Plan::choose_quantized(const ConvertOptions& options) {
                             .codes = &tensor};
   }
   std::set<std::string> unused_globs(options.skip.begin(), options.skip.end());
-  // A head that is tied to the embedding has no tensor, but is still a module.
-  std::set<std::string> left_alone{"lm_head"};
   const auto choose = [&](const std::string& name, const StoredLayer& layer) {
     if (layer.format.scaled()) {
       fail(kCode, "convert: {} is already {}. Convert it to bf16 first", layer.codes->where(),
@@ -116,12 +119,9 @@ void Plan::choose_quantized(const ConvertOptions& options) {
     for (const std::string& glob : options.skip) {
       if (matches(glob, name, layer)) unused_globs.erase(glob);
     }
-    const std::string reason = reason_to_leave(name, layer, source_.config, options);
+    const std::string reason = reason_to_leave(name, layer, source_, options);
     report.layers.push_back({name, layer.summary(), reason});
-    if (!reason.empty()) {
-      left_alone.insert(layer.is_stack() ? name.substr(0, name.rfind('.')) : name);
-      return;
-    }
+    if (!reason.empty()) return;
     changes_[layer.codes] = {.source = layer.codes,
                              .layer = &layer,
                              .report_index = report.layers.size() - 1,
@@ -134,7 +134,8 @@ void Plan::choose_quantized(const ConvertOptions& options) {
     fail(kCode, "convert: the glob {} matches no layer. Globs match whole names, as in '*.o_proj'",
          quote(*unused_globs.begin()));
   }
-  left_alone_.assign(left_alone.begin(), left_alone.end());
+  left_alone_ = modules_left_alone(source_, report, to_);
+  report.warnings = loader_warnings(report, to_);
 }
 
 void Plan::add_shards() {

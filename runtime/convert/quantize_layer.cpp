@@ -135,7 +135,7 @@ double quantize_layer(Workshop& shop, const Item& item, const Format& to, float 
   }
   shop.jobs.finish();
   if (!std::isfinite(total.source)) {
-    fail(ErrorCode::bad_file, "{} has a NaN or an infinity. To leave it as it is, skip it",
+    fail(ErrorCode::bad_file, "{} has a NaN or an infinity. To leave it as it is, pass --skip",
          layer.codes->where());
   }
   return total.difference == 0 ? 0 : std::sqrt(total.difference / total.source);

@@ -22,34 +22,45 @@ bool holds_any(std::string_view name, Names parts) {
       parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
 }
 
-std::string_view role_of(std::string_view name) {
+std::string_view role_of(const std::string& name) {
   const std::string_view last = last_part(name);
-  // BERT has a module "output" in each layer, and the other names here may stand anywhere.
-  if (holds_any(name, {"lm_head"}) || is_among(name, {"output", "head"}) ||
-      is_among(last, {"embed_out", "score", "classifier"})) {
+  if (holds_any(name, {"lm_head", "predictions.decoder"}) || name == "proj_out" ||
+      is_among(last, {"output", "head", "embed_out", "score", "classifier"})) {
     return "output head";
   }
-  if (holds_any(name, {"emb", "relative_attention_bias"}) ||
+  if (holds_any("." + name, {".emb", "_emb", "relative_attention_bias"}) ||
       is_among(last, {"wte", "wpe", "shared"})) {
     return "embedding";
   }
   if (holds_any(last, {"norm"})) return "norm";
-  if (holds_any(name, {"router"}) || is_among(last, {"gate", "shared_expert_gate"}))
+  if (holds_any(name, {"router"}) || is_among(last, {"gate", "wg", "shared_expert_gate"})) {
     return "router";
+  }
   return {};
+}
+
+/// gpt-oss and Llama 4 stack their experts as [E,K,N]. Gate and up together are twice as wide as
+/// down's input, which tells the two ways apart.
+bool is_transposed_stack(const std::string& name, const checkpoint::Shards& shards) {
+  const std::string module = name.substr(0, name.rfind('.') + 1);
+  const checkpoint::StoredTensor* const gate_up = shards.find(module + "gate_up_proj");
+  const checkpoint::StoredTensor* const down = shards.find(module + "down_proj");
+  return gate_up != nullptr && down != nullptr && is_expert_stack(*gate_up) &&
+         is_expert_stack(*down) && gate_up->header.shape[1] != 2 * down->header.shape[2];
 }
 
 }  // namespace
 
 std::string reason_to_leave(const std::string& name, const checkpoint::StoredLayer& layer,
-                            const checkpoint::Config& config, const ConvertOptions& options) {
+                            const checkpoint::Contents& source, const ConvertOptions& options) {
   if (const std::string_view role = role_of(name); !role.empty()) return std::string(role);
   for (const std::string& glob : options.skip) {
     if (matches(glob, name, layer)) return "skipped";
   }
-  if (is_among(config.model_type(), {"gpt2", "openai-gpt", "imagegpt"})) {
+  if (is_among(source.config.model_type(), {"gpt2", "openai-gpt", "imagegpt"})) {
     return "stored transposed, as Conv1D";
   }
+  if (layer.is_stack() && is_transposed_stack(name, source.shards)) return "stacked and transposed";
   if (options.to.element() != e2m1) return {};
   if (layer.is_stack()) return "stacked experts, which compressed-tensors' layout lacks";
   if (layer.k() % options.to.block_cols() != 0) {

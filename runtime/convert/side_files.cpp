@@ -6,18 +6,45 @@
 
 #include "codegen/fail.hpp"
 #include "runtime/checkpoint/config.hpp"
+#include "runtime/checkpoint/safetensors_header.hpp"
 
 namespace blockjit::conversion {
 namespace {
 
 namespace fs = std::filesystem;
 
-bool holds_weights(std::string_view name) {
-  constexpr std::array<std::string_view, 11> kEndings{
-      ".safetensors", ".index.json", ".pt",      ".pth", ".ckpt",  ".gguf",
-      ".onnx",        ".onnx_data",  ".msgpack", ".h5",  ".tflite"};
-  return name.starts_with("pytorch_model") ||
-         std::ranges::any_of(kEndings, [&](std::string_view end) { return name.ends_with(end); });
+/// Whether a file that is no shard has plain weights of its own, as a sentence embedder's last
+/// layer does, rather than the model's again.
+bool is_extra_part(const std::string& name, const checkpoint::Shards& shards) try {
+  if (name.starts_with("consolidated") || name.starts_with("original/")) return false;
+  const SafetensorsFile file(shards.folder / name);
+  const bool is_beside = name.find('/') == std::string::npos;
+  return std::ranges::none_of(file.tensors(), [&](const auto& entry) {
+    return entry.second.dtype.starts_with("F8_") || holds_bytes(entry.second) ||
+           (is_beside && shards.find(entry.first) != nullptr);
+  });
+} catch (const Error&) {
+  return false;
+}
+
+bool is_wanted(const std::string& name, const checkpoint::Shards& shards) {
+  if (name.ends_with(".safetensors")) return is_extra_part(name, shards);
+  constexpr std::array<std::string_view, 14> kEndings{".index.json",
+                                                      ".pt",
+                                                      ".pth",
+                                                      ".ckpt",
+                                                      ".gguf",
+                                                      ".onnx",
+                                                      ".onnx_data",
+                                                      ".msgpack",
+                                                      ".h5",
+                                                      ".tflite",
+                                                      ".nemo",
+                                                      "model.bin",
+                                                      "quantization_config.json",
+                                                      "quantize_config.json"};
+  return !name.starts_with("pytorch_model") &&
+         std::ranges::none_of(kEndings, [&](std::string_view end) { return name.ends_with(end); });
 }
 
 }  // namespace
@@ -36,8 +63,8 @@ SideFiles::SideFiles(const checkpoint::Shards& shards) try {
     if (entry->is_directory(dangling) && !entry->is_symlink() && !own_name.starts_with('.'))
       continue;
     entry.disable_recursion_pending();
-    const bool is_wanted = entry->is_regular_file(dangling) && !holds_weights(own_name);
-    (is_wanted ? copied : left_out).push_back(name);
+    (entry->is_regular_file(dangling) && is_wanted(name, shards) ? copied : left_out)
+        .push_back(name);
   }
   std::ranges::sort(copied);
   std::ranges::sort(left_out);

@@ -105,6 +105,16 @@ TEST_F(Quantizing, LayersThatEnginesFuseShareAGlobalScale) {
   }
 }
 
+TEST_F(Quantizing, WarnsOfWhatTransformersWouldMisread) {
+  write_model({{"0.experts.0.w1.weight", raw(bell_rows(bf16, 4, 32))}});
+  const auto warnings = [&](const Format& to) {
+    return run_convert({.to = to, .dry_run = true}).warnings;
+  };
+  EXPECT_THAT(warnings(kTargets[0]), testing::ElementsAre(testing::HasSubstr("divide by 128")));
+  EXPECT_THAT(warnings(nvfp4), testing::ElementsAre(testing::HasSubstr("global scale")));
+  EXPECT_THAT(warnings(mxfp4), testing::IsEmpty());
+}
+
 TEST_F(Quantizing, WhatCannotBeMeantIsAnError) {
   GuardedMatrix plain = bell_rows(f16, 4, 32);
   plain.set(2, 2, INFINITY);
@@ -115,6 +125,8 @@ TEST_F(Quantizing, WhatCannotBeMeantIsAnError) {
   EXPECT_TRUE(rejected(kInvalid, "the glob 'y' matches no layer", {.to = mxfp4, .skip = {"y"}}));
   EXPECT_TRUE(rejected(kInvalid, "Each is left alone: skipped", {.to = mxfp4, .skip = {"*"}}));
   EXPECT_TRUE(rejected(kInvalid, "skip is for quantizing", {.skip = {"x"}}));
+  EXPECT_TRUE(
+      rejected(kInvalid, "is for reading FP8", {.to = kTargets[0], .source = {.block_size = 64}}));
   EXPECT_TRUE(rejected(kInvalid, "to is mxfp8", {.to = mxfp8}));
   write_model(Weight(fp8_block(128, 128), 4, 32).tensors("x"));
   EXPECT_TRUE(rejected(kInvalid, "is already e4m3:128x128", {.to = mxfp4}));

@@ -43,12 +43,13 @@ TEST_F(Sources, OneFileNeedsNoIndexAndMayBeNamedItself) {
 
 TEST_F(Sources, SeveralShardsWithNoIndexGetOneUnlessOneIsLost) {
   write_shard(src / "model-00001-of-00002.safetensors", weight.tensors("x"));
+  write_shard(src / "adapter_model.safetensors", {{"lora", raw_scalar(1)}});
   EXPECT_TRUE(rejected(kBadFile, "only 1 of the 2 shards"));
   write_shard(src / "model-00002-of-00002.safetensors", weight.tensors("x"));
   EXPECT_TRUE(rejected(kBadFile, "00001-of-00002.safetensors is also in"));
   write_shard(src / "model-00002-of-00002.safetensors", weight.tensors("y"));
   write_file(src / "._model-00001-of-00002.safetensors", "from macOS");
-  EXPECT_EQ(converted().size(), 2);
+  EXPECT_EQ(converted().size(), 3);
   EXPECT_EQ(json::parse(read_file(dst / kIndex))["weight_map"].size(), 2);
 }
 
@@ -85,6 +86,30 @@ TEST_F(Sources, OtherFilesAreCopiedButNotOtherWeights) {
   EXPECT_THAT(contents_of(dst),
               ElementsAre(Key(".gitattributes"), Key("code/model.py"), Key("empty"), Key(kModel)));
   EXPECT_EQ(read_file(dst / "code/model.py"), "code/model.py");
+}
+
+TEST_F(Sources, PlainWeightsOutsideTheIndexAreCopiedUnlessTheyRepeatTheModel) {
+  write_shards({weight.tensors("x")});
+  fs::create_directory(src / "2_Dense");
+  for (const char* name : {"2_Dense/model.safetensors", "old.safetensors"})
+    write_shard(src / name, expected);
+  write_shard(src / "mtp.safetensors", weight.tensors("y"));
+  EXPECT_THAT(run_convert().left_out, ElementsAre("mtp.safetensors", "old.safetensors"));
+  EXPECT_EQ(read_shard(dst / "2_Dense/model.safetensors"), expected);
+}
+
+TEST_F(Sources, AScaleUnderAnUnknownNameIsNeverTakenForOne) {
+  for (const auto& [codes, scale] :
+       {std::pair{"x.weight", "x.scale_weight"}, {"x", "x_weight_scale"}}) {
+    write_model({{codes, weight.codes}, {scale, raw_scalar(0.01F)}});
+    EXPECT_TRUE(rejected(kUnsupported, scale, {.source = {.allow_unscaled = true}}));
+  }
+}
+
+TEST_F(Sources, WeightsThatOverflowF16AreCounted) {
+  write_model({{"x.weight", {"F8_E4M3", {1, 3}, "~8~"}}, {"x.weight_scale", raw_scalar(1000)}});
+  EXPECT_THAT(run_convert({.to = f16}).warnings,
+              ElementsAre(testing::HasSubstr("are infinite: 2.")));
 }
 
 TEST_F(Sources, WithNoConfigTheBlockIsGivenOr128) {
@@ -205,7 +230,7 @@ TEST_F(Sources, ALayerThatLacksAPartIsNamed) {
   write_model({{"x.weight", fp4.codes}});
   EXPECT_TRUE(rejected(kBadFile, "is U8, but has no scale"));
   write_model({{"x.weight_scale_inv", weight.scales}});
-  EXPECT_TRUE(rejected(kBadFile, "no FP8 or FP4 weight and scale go with it"));
+  EXPECT_TRUE(rejected(kBadFile, "whose other tensors are missing"));
   write_model({{"x.weight", raw_scalar(1, {1, 1})}});
   EXPECT_TRUE(rejected(ErrorCode::invalid_argument, "has no layer to dequantize"));
 }

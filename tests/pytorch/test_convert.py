@@ -45,22 +45,43 @@ def spread(scales, shape, block):
     return rows.repeat_interleave(block[1], -1)[..., : shape[-1]]
 
 
-def small_llama():
-    config = transformers.LlamaConfig(
-        vocab_size=256,
-        hidden_size=128,
-        intermediate_size=384,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        tie_word_embeddings=True,
-    )
-    return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+def small_model(kind="llama"):
+    sizes = {
+        "vocab_size": 256,
+        "hidden_size": 128,
+        "intermediate_size": 384,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+    }
+    text = sizes | {"num_key_value_heads": 2, "head_dim": 64, "pad_token_id": 0}
+    experts = text | {"num_local_experts": 4, "num_experts_per_tok": 2}
+    # FP4 must leave this tower's second layer alone.
+    tower = sizes | {"intermediate_size": 272, "image_size": 28, "patch_size": 14}
+    options = {
+        "llama": text | {"tie_word_embeddings": True},
+        "bert": sizes,
+        "qwen3_moe": experts | {"moe_intermediate_size": 128},
+        "gpt_oss": experts,
+        "llama4_text": experts | {"intermediate_size_mlp": 256},
+        "llava": {
+            "text_config": text | {"model_type": "llama"},
+            "vision_config": tower | {"model_type": "clip_vision_model"},
+            "image_token_index": 255,
+        },
+    }[kind]
+    config = transformers.AutoConfig.for_model(kind, **options)
+    return loader_of(kind).from_config(config, dtype=torch.bfloat16).eval()
 
 
-def load(folder, **options):
-    model, loading = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, output_loading_info=True, **options
-    )
+def loader_of(kind):
+    return {
+        "bert": transformers.AutoModelForMaskedLM,
+        "llava": transformers.AutoModelForImageTextToText,
+    }.get(kind, transformers.AutoModelForCausalLM)
+
+
+def load(folder, kind="llama"):
+    model, loading = loader_of(kind).from_pretrained(folder, output_loading_info=True)
     assert not any(loading.values()), loading
     return model
 
@@ -136,7 +157,7 @@ def calibrate(module, block):
     ],
 )
 def test_a_compressed_tensors_model_converts_and_loads(tmp_path, preset, block):
-    model = small_llama()
+    model = small_model()
     original = model.get_submodule(UP).weight.detach().float()
     scheme = preset_name_to_scheme(preset, [UP])
     apply_quantization_config(model, QuantizationConfig(config_groups={"group_0": scheme}))
@@ -163,20 +184,33 @@ def test_a_compressed_tensors_model_converts_and_loads(tmp_path, preset, block):
         assert_same_bits(weight, product.to(TYPES[to]))
 
 
-@pytest.mark.parametrize(("to", "most_error"), [("fp8", 0.03), ("nvfp4", 0.1), ("mxfp4", 0.13)])
-def test_transformers_loads_our_output_directly_and_once_it_is_bf16(tmp_path, to, most_error):
-    model = small_llama()
+@pytest.mark.parametrize(
+    ("kind", "to", "skip"),
+    [
+        ("llama", "fp8", "*.1.self_attn.o_proj"),
+        ("llama", "nvfp4", "*.1.self_attn.o_proj"),
+        ("llama", "mxfp4", "*.1.self_attn.o_proj"),
+        ("qwen3_moe", "fp8", None),
+        ("qwen3_moe", "mxfp4", None),
+        ("gpt_oss", "fp8", None),
+        ("llama4_text", "fp8", None),
+        ("llava", "nvfp4", "*.down_proj"),
+        ("bert", "nvfp4", None),
+    ],
+)
+def test_transformers_loads_our_output_directly_and_once_it_is_bf16(tmp_path, kind, to, skip):
+    model = small_model(kind)
     model.save_pretrained(tmp_path / "src", max_shard_size="300kB")
-    convert(tmp_path / "src", tmp_path / to, to, "--skip", "*.1.self_attn.o_proj")
+    report = convert(tmp_path / "src", tmp_path / to, to, *(["--skip", skip] if skip else []))
+    assert not report["warnings"]
     convert(tmp_path / to, tmp_path / "bf16", "bf16")
-    back = load(tmp_path / "bf16")
-    original, restored = (each.get_submodule(UP).weight.float() for each in [model, back])
-    assert 0 < (restored - original).norm() < most_error * original.norm()
 
-    # compressed-tensors dequantizes in bf16, so the logits are close and not equal.
-    tokens = torch.arange(40)[None]
+    tokens = torch.arange(3, 40)[None]
     with torch.no_grad():
         plain, ours, theirs = (
-            each(tokens).logits.float() for each in [model, back, load(tmp_path / to)]
+            each(input_ids=tokens).logits.float()
+            for each in [model, load(tmp_path / "bf16", kind), load(tmp_path / to, kind)]
         )
+    assert 0 < (ours - plain).norm() < 0.35 * plain.norm()
+    # compressed-tensors dequantizes in bf16, so the logits are close and not equal.
     assert (theirs - ours).norm() < 0.4 * (plain - ours).norm()

@@ -93,6 +93,7 @@ Json json_of(const ConvertReport& report, const Format& to) {
   return {{"bytes", bytes_of(report)},
           {"files", files},
           {"left_out", report.left_out},
+          {"warnings", report.warnings},
           {"layers", layers}};
 }
 
@@ -146,6 +147,8 @@ int convert(const Arguments& arguments) {
     options.progress = [&](const ConvertProgress& progress) { line.show(progress); };
     report = blockjit::convert(runtime, arguments.source_path, arguments.destination, options);
   }
+  for (const std::string& warning : report.warnings)
+    fmt::print(stderr, "blockjit: warning: {}\n", warning);
   if (arguments.json) {
     print_json(json_of(report, options.to));
     return 0;

@@ -88,16 +88,18 @@ class CommandLine {
 
   void add_conversion(CLI::App& sub) {
     ConvertOptions& options = arguments_.conversion;
+    sub.footer("");
     sub.add_option("SRC", arguments_.source_path, "A folder, or one .safetensors file")->required();
     sub.add_option("DST", arguments_.destination, "A new or empty folder, or one to resume")
         ->required();
     const auto set_target = [&options](const std::string& name) {
-      options.to = name == "fp8" ? fp8_block(128, 128) : Format::parse(name);
+      const std::string usual = name.starts_with("fp") ? "f" + name.substr(2) : name;
+      options.to = name == "fp8" ? fp8_block(128, 128) : Format::parse(usual);
     };
     sub.add_option_function<std::string>("--to", set_target, "The weights' new format")
         ->required()
-        ->transform(
-            CLI::IsMember({"bf16", "f16", "f32", "fp8", "nvfp4", "mxfp4"}, CLI::ignore_case));
+        ->transform(CLI::IsMember({"bf16", "f16", "f32", "fp8", "nvfp4", "mxfp4", "fp16", "fp32"},
+                                  CLI::ignore_case));
     sub.add_option("--block-size", options.source.block_size,
                    "The side of FP8's blocks, where no config gives it; 128 by default");
     sub.add_flag("--allow-unscaled", options.source.allow_unscaled,

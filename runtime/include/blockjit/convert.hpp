@@ -54,6 +54,8 @@ struct ConvertReport {
   std::vector<File> files;
   /// What the source folder has that is not copied, such as weights in other formats.
   std::vector<std::string> left_out;
+  /// What a person should know of the output, such as weights that overflowed f16.
+  std::vector<std::string> warnings;
 };
 
 /// Converts the checkpoint at `source`, a folder or a file, into the folder `destination`. That
