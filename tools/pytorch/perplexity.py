@@ -5,6 +5,7 @@ import math
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 from command import convert
@@ -16,9 +17,10 @@ WINDOW = 512
 
 def perplexity(folder: Path, text: str, windows: int) -> float:
     """The arithmetic is f32, so that only the weights differ."""
-    model, loading = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )
+    model, loading = loaded
     if any(loading.values()):
         sys.exit(f"{folder} did not load cleanly: {loading}")
     tokens = AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt").input_ids[0]
