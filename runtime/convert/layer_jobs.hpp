@@ -20,7 +20,7 @@ class Workshop {
   /// It stays loaded for the next layer of this shape.
   template <typename Fields>
   auto kernel(const Fields& spec) {
-    const auto handle = runtime_.compile(spec);
+    auto handle = runtime_.compile(spec);
     kernels_.try_emplace(&handle.spec(), handle);
     return handle;
   }

@@ -55,7 +55,8 @@ struct ScaleFields {
     std::memcpy(&value, HostCopy(view).view().data(), sizeof value);
     // amax / 2688 is 0 for weights that are all zero.
     const bool may_be_zero = !is_input && !encode;
-    if (!(value >= 0x1p-118F && value <= 0x1p118F) && !(may_be_zero && value == 0)) {
+    const bool is_usable = (value >= 0x1p-118F && value <= 0x1p118F) || (may_be_zero && value == 0);
+    if (!is_usable) {
       fail(kCode, "{} is {}, but must be from 2^-118 to 2^118", name, value);
     }
     return {.value = value, .encodes = static_cast<bool>(encode)};
@@ -160,7 +161,7 @@ Part::Part(const std::string& name, const LinearWeights& weights, bool quantize_
     input->encode_scale = static_cast<float>(scale.encode());
     product *= scale.decode();
   }
-  if (product != 0 && !(product >= 0x1p-126 && product <= 0x1p127)) {
+  if (product != 0 && (product < 0x1p-126 || product > 0x1p127)) {
     fail(kCode, "{} and the input's give a factor of {}, which f32 cannot hold",
          of_weights.given_name(), product);
   }
