@@ -22,11 +22,6 @@ Shape stacked(const StoredLayer& layer, std::initializer_list<std::int64_t> exte
   return shape;
 }
 
-Shape grid_of(const StoredLayer& layer, const Format& format) {
-  const ScaleGrid grid(format, layer.n(), layer.k());
-  return stacked(layer, {grid.rows, grid.cols});
-}
-
 bool has_grid(const StoredLayer& layer, const Format& format) {
   const ScaleGrid grid(format, layer.n(), layer.k());
   const Shape& stored = layer.scales->header.shape;
@@ -80,6 +75,11 @@ Shape shape_in_elements(const StoredLayer& layer) {
 }
 
 }  // namespace
+
+Shape grid_of(const StoredLayer& layer, const Format& format) {
+  const ScaleGrid grid(format, layer.n(), layer.k());
+  return stacked(layer, {grid.rows, grid.cols});
+}
 
 Fp8Blocks::Fp8Blocks(const Config& config, const CheckpointOptions& options)
     : formats(config.blocks()), are_from_config(!formats.empty()) {

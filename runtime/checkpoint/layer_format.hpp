@@ -14,6 +14,9 @@ struct Fp8Blocks {
   bool are_from_config;
 };
 
+/// The shape of a layer's scales in this format.
+Shape grid_of(const StoredLayer& layer, const Format& format);
+
 /// Fills in a layer's format and shape from its codes and scales. A block is never worked out by
 /// dividing shapes, which is wrong for ragged ones.
 void read_format(StoredLayer& layer, const Fp8Blocks& blocks);

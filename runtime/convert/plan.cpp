@@ -11,6 +11,7 @@
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/index.hpp"
+#include "runtime/checkpoint/layer_format.hpp"
 #include "runtime/checkpoint/named_file.hpp"
 #include "runtime/convert/loaders.hpp"
 #include "runtime/convert/selection.hpp"
@@ -56,9 +57,7 @@ std::vector<PlannedTensor> quantized_tensors(const std::string& name, const Stor
                                              const Format& to) {
   const checkpoint::Family& family =
       to.element() == e2m1 ? checkpoint::kCompressedFp4 : *layer.family;
-  const ScaleGrid grid(to, layer.n(), layer.k());
-  Shape scales(layer.shape.begin(), layer.shape.end() - 2);
-  scales.insert(scales.end(), {grid.rows, grid.cols});
+  const Shape scales = checkpoint::grid_of(layer, to);
   std::vector tensors{planned(name + std::string(family.codes), to.element(), layer.shape),
                       planned(name + std::string(family.scales), to.scale_type(), scales)};
   if (has_global_scale(to))
