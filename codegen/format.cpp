@@ -48,7 +48,8 @@ Format parse_block(std::string_view text, std::string_view block) {
   const auto rows = parse_integer(extents.front());
   const auto cols = parse_integer(extents.back());
   if (extents.size() != 2 || !rows || !cols) {
-    reject(text, "e4m3 needs a block next, as in e4m3:128x128, e4m3:row or e4m3:tensor");
+    reject(text, "e4m3 needs a block next, as in e4m3:128x128, e4m3:row or e4m3:tensor" +
+                     (block.empty() ? "" : suggest(block, {"row", "tensor", "128x128", "1x128"})));
   }
   return fp8_block(*rows, *cols);
 }
@@ -87,7 +88,9 @@ Format Format::parse(std::string_view text) {
     if (parts.size() > 1) reject(text, to_string(*type) + " has no scales, so it takes no suffix");
     format = *type;
   } else {
-    reject(text, "expected f32, f16, bf16, e4m3:BLOCK, mxfp8, mxfp4 or nvfp4");
+    reject(text, "expected f32, f16, bf16, e4m3:BLOCK, mxfp8, mxfp4 or nvfp4" +
+                     suggest(parts[0] == "fp8" ? "e4m3" : parts[0],
+                             {"f32", "f16", "bf16", "e4m3", "mxfp8", "nvfp4", "mxfp4"}));
   }
 
   bool has_type = parts[0] != "e4m3";
@@ -101,7 +104,9 @@ Format Format::parse(std::string_view text) {
       format = format.with_layout(*layout);
     } else {
       reject(text, "unknown suffix " + quote(parts[next]) +
-                       "; expected e8m0, bf16, f16, colmajor, swizzled or swizzled8x4");
+                       "; expected e8m0, bf16, f16, colmajor, swizzled or swizzled8x4" +
+                       suggest(parts[next], {"e8m0", "f32", "f16", "bf16", "rowmajor", "colmajor",
+                                             "swizzled", "swizzled8x4"}));
     }
   }
   if (const std::string fault = format_fault(format); !fault.empty()) reject(text, fault);

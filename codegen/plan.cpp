@@ -1,5 +1,7 @@
 #include "codegen/plan.hpp"
 
+#include <fmt/ranges.h>
+
 #include "codegen/any_spec.hpp"
 #include "codegen/cuda/backend.hpp"
 #include "codegen/fail.hpp"
@@ -12,13 +14,13 @@ namespace {
 
 std::size_t pinned_variant(const Plan& plan, const Spec& spec, Target target) {
   const std::string name = variant_of(spec);
-  std::string names;
+  std::vector<std::string_view> names;
   for (std::size_t i = 0; i < plan.variants.size(); ++i) {
     if (plan.variants[i].name == name) return i;
-    names += " " + plan.variants[i].name;
+    names.push_back(plan.variants[i].name);
   }
-  fail(ErrorCode::invalid_spec, "{}: variant is {}, but {} has only:{}", name_of(spec.op()),
-       quote(name), target.name(), names);
+  fail(ErrorCode::invalid_spec, "{}: variant is {}, but {} has only: {}{}", name_of(spec.op()),
+       quote(name), target.name(), fmt::join(names, " "), suggest(name, names));
 }
 
 void narrow(Plan& plan, const Spec& spec, Target target) {
@@ -26,9 +28,7 @@ void narrow(Plan& plan, const Spec& spec, Target target) {
   if (!variant_of(spec).empty()) {
     plan.buckets = {{.m = m, .variant = pinned_variant(plan, spec, target)}};
   }
-  for (Bucket& bucket : plan.buckets) {
-    bucket.m = {std::max(bucket.m.min, m.min), std::min(bucket.m.max, m.max)};
-  }
+  for (Bucket& bucket : plan.buckets) bucket.m = overlap(bucket.m, m);
   std::erase_if(plan.buckets, [](const Bucket& bucket) { return bucket.m.min > bucket.m.max; });
 }
 
@@ -39,6 +39,16 @@ std::set<std::size_t> Plan::used_variants() const {
   for (const Bucket& bucket : buckets) used.insert(bucket.variant);
   if (unaligned) used.insert(*unaligned);
   return used;
+}
+
+void Plan::assign(const Bucket& bucket) {
+  std::vector<Bucket> split{bucket};
+  for (const auto& [m, variant] : buckets) {
+    if (m.min < bucket.m.min) split.push_back({overlap(m, {1, bucket.m.min - 1}), variant});
+    if (m.max > bucket.m.max) split.push_back({overlap(m, {bucket.m.max + 1, m.max}), variant});
+  }
+  std::ranges::sort(split, {}, [](const Bucket& piece) { return piece.m.min; });
+  buckets = std::move(split);
 }
 
 std::vector<const Backend*> backends() {

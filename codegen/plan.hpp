@@ -61,6 +61,8 @@ struct Variant {
   std::string description;
   const Backend* backend = nullptr;
   std::vector<Route> routes;
+  /// False if some weights make it far slower on this vendor's devices than tuning's data does.
+  bool is_tunable = true;
 
   /// A call runs its stages once for each run of this many rows, which bounds its scratch.
   std::int64_t rows_per_pass = kMaxRows;
@@ -80,6 +82,11 @@ struct Bucket {
   std::size_t variant = 0;
 };
 
+/// Its `min` is past its `max` if they share nothing.
+constexpr MRange overlap(const MRange& first, const MRange& second) {
+  return {std::max(first.min, second.min), std::min(first.max, second.max)};
+}
+
 struct Plan {
   std::vector<Variant> variants;  ///< Every candidate, chosen or not.
   std::vector<Bucket> buckets;    ///< In order of M.
@@ -88,6 +95,8 @@ struct Plan {
 
   /// Those that a call could pick.
   [[nodiscard]] std::set<std::size_t> used_variants() const;
+  /// Gives a part of its range of M to another variant.
+  void assign(const Bucket& bucket);
 };
 
 /// The compilers that are opened at run time.

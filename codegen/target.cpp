@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 
@@ -29,9 +31,10 @@ constexpr std::array kTargets{
 const TargetInfo& find_target(std::string_view name) {
   const auto* found = std::ranges::find(kTargets, lower_case(name), &TargetInfo::name);
   if (found != kTargets.end()) return *found;
-  std::string names;
-  for (const TargetInfo& target : kTargets) names += fmt::format(" {}", target.name);
-  fail(ErrorCode::invalid_argument, "unknown target {}; this build has:{}", quote(name), names);
+  std::vector<std::string_view> names(kTargets.size());
+  std::ranges::transform(kTargets, names.begin(), &TargetInfo::name);
+  fail(ErrorCode::invalid_argument, "unknown target {}; this build has: {}{}", quote(name),
+       fmt::join(names, " "), suggest(name, names));
 }
 
 }  // namespace

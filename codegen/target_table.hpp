@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,9 +33,12 @@ inline bool is_cuda(Target target) { return target_info(target).sm != 0; }
 /// Whether the driver finishes the compiling, for whatever card it has.
 inline bool is_ptx(Target target) { return target.name().starts_with("compute_"); }
 
-/// The oldest driver that loads what an NVRTC makes: for a cubin, any of its major version.
+/// The oldest driver that loads what an NVRTC makes: for a cubin, any of its major version that
+/// knows the card. From sm_100 on, a card's first driver came with its first NVRTC.
 inline int least_driver(Target target, int nvrtc) {
-  return is_ptx(target) ? nvrtc : nvrtc / 1000 * 1000;
+  const TargetInfo& gpu = target_info(target);
+  return is_ptx(target) ? nvrtc
+                        : std::max(nvrtc / 1000 * 1000, gpu.sm >= 100 ? gpu.least_nvrtc : 0);
 }
 
 /// The target for a card, unless it is too old.

@@ -6,7 +6,7 @@ if(NOT TARGET blockjit::blockjit)
   find_package(blockjit REQUIRED)
 endif()
 
-foreach(example first_gemm gpu_gemm nvfp4_layer quantize_nvfp4 run_layer)
+foreach(example first_gemm gpu_gemm nvfp4_layer prewarm_model quantize_nvfp4 run_layer)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE blockjit::blockjit)
 endforeach()

@@ -1,6 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp convert/*.cpp cpu/*.cpp
-  cuda/*.cpp linear/*.cpp ops/*.cpp)
-choose_cuda_sources(sources "/cuda/(driver|gpu|memory|module)\\.cpp$")
+  cuda/*.cpp linear/*.cpp measure/*.cpp model/*.cpp ops/*.cpp reference/*.cpp)
+choose_cuda_sources(sources "/(cuda/(driver|gpu|memory|module)|gpu_stream)\\.cpp$")
+# The ceilings must be real ones in any build type.
+set_source_files_properties(measure/roofline.cpp PROPERTIES COMPILE_OPTIONS -O3)
 add_library(blockjit_runtime OBJECT ${sources})
 target_include_directories(blockjit_runtime PUBLIC include)
 target_link_libraries(blockjit_runtime
@@ -22,7 +24,6 @@ set_target_properties(blockjit PROPERTIES
   SOVERSION ${PROJECT_VERSION}
   LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
-# What the tools and tests link: the same objects with their internals, and the reference.
-file(GLOB sources CONFIGURE_DEPENDS reference/*.cpp)
-add_library(blockjit_static STATIC ${sources})
+# What the tools and tests link: the same objects with their internals.
+add_library(blockjit_static STATIC)
 target_link_libraries(blockjit_static PUBLIC blockjit_codegen blockjit_runtime)

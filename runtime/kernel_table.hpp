@@ -12,9 +12,8 @@ namespace blockjit {
 
 /// Forgets a map's expired entries, each time that its size has doubled.
 template <typename Map>
-void sweep(Map& weak_entries, std::size_t& next_sweep) {
-  constexpr std::size_t kLeast = 1024;
-  if (weak_entries.size() < std::max(next_sweep, kLeast)) return;
+void sweep(Map& weak_entries, std::size_t& next_sweep, std::size_t least) {
+  if (weak_entries.size() < std::max(next_sweep, least)) return;
   std::erase_if(weak_entries, [](const auto& entry) { return entry.second.expired(); });
   next_sweep = 2 * weak_entries.size();
 }
@@ -46,12 +45,20 @@ class KernelTable {
       kept_.push_back(state);
       if (kept_.size() > kMostKept) kept_.pop_front();
     }
-    sweep(kernels_, next_sweep_);
+    sweep(kernels_, next_sweep_, kLeastSwept);
     return state;
+  }
+
+  /// So that later requests are planned anew. Handles that exist are untouched.
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    kernels_.clear();
+    kept_.clear();
   }
 
  private:
   static constexpr std::size_t kMostKept = 256;
+  static constexpr std::size_t kLeastSwept = 1024;
 
   using Key = std::pair<AnySpec, Device>;
 

@@ -2,16 +2,27 @@
 
 #include <future>
 
+#include "codegen/fail.hpp"
 #include "runtime/cpu/cpu_variant.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/cpu/perf_map.hpp"
 #include "runtime/cuda/gpu.hpp"
 #include "runtime/kernel_table.hpp"
+#include "runtime/manifest.hpp"
 
 namespace blockjit {
 
+namespace {
+
+/// Few, since an expired pointer still holds its object's own bytes, and there are many shelves.
+constexpr std::size_t kLeastSwept = 4;
+
+}  // namespace
+
 Kernel::State Loader::load(const Spec& spec, Device device, Target target) {
-  const Plan plan = make_plan(spec, target, host_vendor());
+  Plan plan = make_plan(spec, target, host_vendor());
+  record(spec);
+  const std::vector<Loaded> winners = adopt_winners(spec, device, target, plan);
   // NVRTC takes long enough to be worth a thread for each variant.
   const auto policy =
       device.is_cuda() ? std::launch::async | std::launch::deferred : std::launch::deferred;
@@ -32,6 +43,36 @@ Kernel::State Loader::load(const Spec& spec, Device device, Target target) {
   }
   if (plan.unaligned) kernel.unaligned = loading.at(*plan.unaligned).get();
   return kernel;
+}
+
+void Loader::record(const Spec& spec) {
+  if (settings_.record.empty()) return;
+  try {
+    append_to_manifest(settings_.record, {{.spec = spec}});
+  } catch (const Error& error) {
+    if (warned_of_record_.test_and_set()) return;
+    log_.write(LogLevel::warn, fmt::format("BLOCKJIT_RECORD: {}", error.what()));
+  }
+}
+
+std::vector<Loader::Loaded> Loader::adopt_winners(const Spec& spec, Device device, Target target,
+                                                  Plan& plan) {
+  const std::vector<Winner> winners = read_winners(binaries_.folders(), spec, target, log_);
+  if (winners.empty()) return {};
+  const Machine machine = Machine::of(device, settings_);
+  std::vector<Loaded> adopted;
+  for (const Winner& winner : winners) {
+    const std::optional<Bucket> bucket = bucket_of(winner, plan, spec);
+    if (!bucket || winner.machine != machine) continue;
+    try {
+      adopted.push_back(load(spec, device, target, plan.variants[bucket->variant]));
+      plan.assign(*bucket);
+    } catch (const Error& error) {
+      log_.write(LogLevel::info,
+                 fmt::format("a tuned winner gives way to the default: {}", error.what()));
+    }
+  }
+  return adopted;
 }
 
 Loader::Loaded Loader::load(const Spec& spec, Device device, Target target,
@@ -55,7 +96,7 @@ Loader::Loaded Loader::load(const Spec& spec, Device device, Target target,
     }
   });
   shelf.loaded[key] = code;
-  sweep(shelf.loaded, shelf.next_sweep);
+  sweep(shelf.loaded, shelf.next_sweep, kLeastSwept);
   return code;
 }
 

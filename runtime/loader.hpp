@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "runtime/cache/binary_cache.hpp"
+#include "runtime/cache/tuning_store.hpp"
 #include "runtime/kernel_state.hpp"
 
 namespace blockjit {
@@ -24,6 +26,9 @@ class Loader {
  private:
   using Loaded = std::shared_ptr<const LoadedVariant>;
 
+  void record(const Spec& spec);
+  /// Puts in the plan each of this machine's winners that loads, and returns their code.
+  std::vector<Loaded> adopt_winners(const Spec& spec, Device device, Target target, Plan& plan);
   Loaded load(const Spec& spec, Device device, Target target, const Variant& variant);
 
   /// Loaded variants, by their config and device. Handles that differ only in M share them.
@@ -38,6 +43,7 @@ class Loader {
   const Settings& settings_;
   const Log& log_;
   BinaryCache& binaries_;
+  std::atomic_flag warned_of_record_;
   std::array<Shelf, 256> shelves_;  ///< Enough that one compile seldom waits for another.
 };
 

@@ -1,15 +1,26 @@
 #include "runtime/manifest.hpp"
 
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <fstream>
+#include <set>
 #include <system_error>
 
 #include "codegen/fail.hpp"
 #include "codegen/text.hpp"
+#include "runtime/posix.hpp"
 
 namespace blockjit {
 namespace {
+
+constexpr std::string_view kTargetNote = "# prewarmed for ";
+constexpr std::size_t kMostBadLines = 20;
+/// Without the lock, a line may come twice, and that is all.
+constexpr std::chrono::seconds kPatience(2);
 
 std::string read_text(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
@@ -47,22 +58,101 @@ std::string plain_text(std::string_view text) {
   return plain;
 }
 
+std::optional<Target> noted_target(std::string_view line) {
+  const std::size_t note = line.find(kTargetNote);
+  if (note == std::string_view::npos) return std::nullopt;
+  const auto rest = words(line.substr(note + kTargetNote.size()));
+  for (const Target target : Target::all()) {
+    if (!rest.empty() && rest.front() == target.name()) return target;
+  }
+  return std::nullopt;
+}
+
+/// What must follow `held` for it to have all the lines.
+std::string missing_from(std::string_view held, const std::vector<ManifestLine>& lines) {
+  const std::string plain = plain_text(held);
+  const auto pieces = split(plain, '\n');
+  std::set<std::string> known(pieces.begin(), pieces.end());
+  std::string missing;
+  for (const ManifestLine& line : lines) {
+    std::string text = to_string(line.spec);
+    if (line.target) text += fmt::format("  {}{}", kTargetNote, line.target->name());
+    if (known.insert(text).second) missing += text + '\n';
+  }
+  return missing.empty() || pieces.back().empty() ? missing : '\n' + missing;
+}
+
+std::string held_by(const File& file) {
+  const struct stat status = file.status();
+  return S_ISREG(status.st_mode) ? file.read(status.st_size) : "";
+}
+
+/// So that a folder that is whole and read-only can be prewarmed again.
+bool holds_all(const std::filesystem::path& path, const std::vector<ManifestLine>& lines) try {
+  return missing_from(held_by(File(path, O_RDONLY)), lines).empty();
+} catch (const std::system_error&) {
+  return false;
+}
+
+bool try_lock(const File& file) try {
+  return file.lock(std::chrono::steady_clock::now() + kPatience);
+} catch (const std::system_error&) {
+  return false;
+}
+
 }  // namespace
 
-std::vector<Spec> read_manifest(const std::filesystem::path& path) {
+std::vector<ManifestLine> read_manifest_lines(const std::filesystem::path& path) {
   const std::string text = plain_text(read_text(path));
-  std::vector<Spec> specs;
+  std::vector<ManifestLine> lines;
+  std::vector<std::string> bad;
   int number = 0;
-  for (std::string_view line : split(text, '\n')) {
-    ++number;
-    line = line.substr(0, line.find('#'));
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string origin = fmt::format("{}:{}: ", path.string(), ++number);
+    const std::string_view spec = line.substr(0, line.find('#'));
     try {
-      if (!words(line).empty()) specs.push_back(Spec::parse(line));
+      if (!words(spec).empty()) lines.push_back({Spec::parse(spec), noted_target(line), origin});
     } catch (const Error& error) {
-      fail(error.code(), "{}:{}: {}", path.string(), number, error.what());
+      if (bad.size() < kMostBadLines) bad.push_back(origin + error.what());
     }
   }
+  if (!bad.empty()) fail(ErrorCode::invalid_spec, "{}", fmt::join(bad, "\n"));
+  return lines;
+}
+
+std::vector<Spec> specs_of(const std::vector<ManifestLine>& lines) {
+  std::vector<Spec> specs;
+  std::set<std::string> seen;
+  for (const ManifestLine& line : lines) {
+    if (seen.insert(to_string(line.spec)).second) specs.push_back(line.spec);
+  }
   return specs;
+}
+
+std::vector<Spec> read_manifest(const std::filesystem::path& path) {
+  return specs_of(read_manifest_lines(path));
+}
+
+void append_to_manifest(const std::filesystem::path& path,
+                        const std::vector<ManifestLine>& lines) try {
+  if (holds_all(path, lines)) return;
+  const File file(path, O_RDWR | O_CREAT | O_APPEND, 0664);
+  const bool is_locked = try_lock(file);
+  const std::string held = held_by(file);
+  if (held.find('\0') != std::string::npos) {
+    fail(ErrorCode::bad_file, "cannot add to {}: it is not UTF-8 text", path.string());
+  }
+  const std::string missing = missing_from(held, lines);
+  check_size_limit(held.size() + missing.size());
+  try {
+    file.write(missing);
+  } catch (const std::system_error&) {
+    // Half a line could read as another spec.
+    if (is_locked) std::ignore = ::ftruncate(file.descriptor(), std::ssize(held));
+    throw;
+  }
+} catch (const std::system_error& error) {
+  fail(ErrorCode::system, "cannot add to {}: {}", path.string(), error.code().message());
 }
 
 }  // namespace blockjit

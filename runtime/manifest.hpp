@@ -1,14 +1,32 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <vector>
 
-#include <blockjit/spec.hpp>
+#include <blockjit/prewarm.hpp>
 
 namespace blockjit {
 
-/// Reads a text file with one spec a line. `#` starts a comment, and blank lines are skipped.
-/// A bad line is an `invalid_spec` error that starts with "FILE:LINE:".
-std::vector<Spec> read_manifest(const std::filesystem::path& path);
+/// The manifest that a cache folder keeps of all that was prewarmed into it.
+inline constexpr const char* kFolderManifest = "manifest.txt";
+
+struct ManifestLine {
+  Spec spec;
+  /// From the comment "# prewarmed for TARGET", which each line of a folder's manifest has.
+  std::optional<Target> target{};
+  std::string origin{};  ///< "FILE:LINE: ", to start a message.
+};
+
+/// As `read_manifest`, but with every repeat.
+std::vector<ManifestLine> read_manifest_lines(const std::filesystem::path& path);
+
+/// Appends the lines that the file lacks, all or none. Any number of processes may do so at once.
+/// Throws `system`.
+void append_to_manifest(const std::filesystem::path& path, const std::vector<ManifestLine>& lines);
+
+/// Without repeats.
+std::vector<Spec> specs_of(const std::vector<ManifestLine>& lines);
 
 }  // namespace blockjit

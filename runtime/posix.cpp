@@ -1,11 +1,14 @@
 #include "runtime/posix.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
+#include <thread>
 
 #include "codegen/fail.hpp"
 
@@ -66,6 +69,26 @@ void File::write(std::string_view bytes) const {
 
 void File::sync() const {
   checked([&] { return ::fsync(descriptor_); });
+}
+
+// By polling, since only a signal can end a wait in `flock`.
+bool File::lock(std::chrono::steady_clock::time_point deadline) const {
+  constexpr std::chrono::microseconds kLongestPause(20'000);
+  for (std::chrono::microseconds pause(100); ::flock(descriptor_, LOCK_EX | LOCK_NB) != 0;
+       pause = std::min(pause * 3 / 2, kLongestPause)) {
+    if (errno != EWOULDBLOCK && errno != EINTR)
+      throw std::system_error(errno, std::generic_category());
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
+}
+
+void check_size_limit(std::size_t bytes) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
+    throw std::system_error(EFBIG, std::generic_category());
+  }
 }
 
 Mapping::Mapping(std::size_t bytes)

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -26,10 +27,15 @@ class File {
   [[nodiscard]] std::string read(std::size_t most) const;
   void write(std::string_view bytes) const;
   void sync() const;
+  /// Takes the file's advisory lock until it is closed. False if another still holds it by then.
+  [[nodiscard]] bool lock(std::chrono::steady_clock::time_point deadline) const;
 
  private:
   int descriptor_;
 };
+
+/// Throws EFBIG if the process may not have so large a file, since writing it would raise a signal.
+void check_size_limit(std::size_t bytes);
 
 /// Mapped pages. A failure is an `Error` with the code `system`.
 class Mapping {

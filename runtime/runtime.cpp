@@ -1,39 +1,26 @@
-#include <set>
-
 #include "codegen/fail.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cpu/packing.hpp"
 #include "runtime/cuda/gpu.hpp"
-#include "runtime/kernel_table.hpp"
-#include "runtime/loader.hpp"
+#include "runtime/fork_gate.hpp"
 #include "runtime/posix.hpp"
+#include "runtime/runtime_state.hpp"
 
 namespace blockjit {
 
-struct Runtime::State {
-  explicit State(const RuntimeOptions& options)
-      : settings(options),
-        log(settings.log_level, options.log_sink),
-        binaries(settings, log),
-        loader(settings, log, binaries) {}
-
-  Settings settings;
-  Log log;
-  BinaryCache binaries;
-  Loader loader;
-  KernelTable
-      kernels;  ///< With its own lock, so that a repeated request never waits for a compile.
-};
-
 Runtime::Runtime() : Runtime(RuntimeOptions{}) {}
 
-Runtime::Runtime(const RuntimeOptions& options) : state_(std::make_unique<State>(options)) {}
+Runtime::Runtime(const RuntimeOptions& options) {
+  const ForkGate gate;
+  state_ = std::make_unique<State>(options);
+}
 
 Runtime::~Runtime() = default;
 
 template <typename Handle, typename Fields>
 Handle Runtime::handle_for(const Fields& spec, Device device) {
+  const ForkGate gate;
   Handle handle;
   handle.state_ = state_->kernels.find(spec, device);
   if (!handle.state_) {
@@ -58,20 +45,6 @@ DequantizeKernel Runtime::compile(const DequantizeSpec& spec, Device device) {
 
 RelayoutKernel Runtime::compile(const RelayoutSpec& spec, Device device) {
   return handle_for<RelayoutKernel>(spec, device);
-}
-
-CacheCounts Runtime::prewarm(const Spec& spec, Target target) {
-  CacheCounts counts;
-  std::set<std::string> done;
-  for (const Vendor vendor : kVendors) {
-    const Plan plan = make_plan(spec, target, vendor);
-    for (const std::size_t index : plan.used_variants()) {
-      const Variant& variant = plan.variants[index];
-      if (!done.insert(variant.name).second) continue;
-      ++(state_->binaries.prewarm(spec, target, variant) ? counts.compiled : counts.cached);
-    }
-  }
-  return counts;
 }
 
 PackedWeights Runtime::pack(const TensorView& codes, Device device,
@@ -106,6 +79,8 @@ Target Runtime::target(Device device) const {
   if (device.is_cuda()) return cuda::find_gpu(device).target();
   return host_target(state_->settings.cpu_target);
 }
+
+const std::filesystem::path& Runtime::cache_dir() const { return state_->settings.cache_dir; }
 
 CacheCounts Runtime::counts() const { return state_->binaries.counts(); }
 

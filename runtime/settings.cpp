@@ -1,6 +1,8 @@
 #include "runtime/settings.hpp"
 
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <cstdlib>
 
 #include "codegen/fail.hpp"
@@ -78,8 +80,25 @@ fs::path anchored(const fs::path& folder) {
 
 }  // namespace
 
+std::int64_t parse_size(std::string_view text) {
+  std::string word = lower_case(text);
+  std::erase(word, ' ');
+  double size = 0;
+  const char* const end = word.data() + word.size();
+  const auto [stop, error] = std::from_chars(word.data(), end, size, std::chars_format::fixed);
+  std::string_view unit(stop, end);
+  const std::size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  if (power > 0) unit.remove_prefix(unit.substr(1) == "i" || unit.substr(1) == "ib" ? 2 : 1);
+  size = std::ldexp(size, 10 * static_cast<int>(power));
+  if (error == std::errc{} && (unit.empty() || unit == "b") && size >= 0 && size < 0x1p62) {
+    return static_cast<std::int64_t>(size);
+  }
+  fail(ErrorCode::invalid_argument, "{} is not a size such as 500M or 2G", quote(text));
+}
+
 Settings::Settings(const RuntimeOptions& options)
-    : jit(choose(options.jit, "BLOCKJIT_JIT", parse_switch).value_or(true)),
+    : cache_max_size(choose(options.cache_max_size, "BLOCKJIT_CACHE_MAX_SIZE", parse_size)),
+      jit(choose(options.jit, "BLOCKJIT_JIT", parse_switch).value_or(true)),
       cpu_target(choose(options.cpu_target, "BLOCKJIT_CPU_TARGET",
                         [](std::string_view text) { return Target(text); })),
       num_threads(choose(options.num_threads, "BLOCKJIT_NUM_THREADS", parse_threads)),
@@ -88,9 +107,14 @@ Settings::Settings(const RuntimeOptions& options)
                    .value_or(!variable("PERF_BUILDID_DIR").empty())),
       log_level(choose(options.log_level, "BLOCKJIT_LOG", parse_level).value_or(LogLevel::warn)) {
   if (options.num_threads) num_threads = parse_threads(std::to_string(*options.num_threads));
+  if (cache_max_size && *cache_max_size < 0) {
+    fail(ErrorCode::invalid_argument, "cache_max_size is {}, which is negative", *cache_max_size);
+  }
+  if (cache_max_size == 0) cache_max_size.reset();
 
   const auto as_path = [](std::string_view text) { return fs::path(text); };
   toolchain.nvrtc = choose(options.nvrtc, "BLOCKJIT_NVRTC", as_path).value_or("");
+  record = anchored(choose(options.record, "BLOCKJIT_RECORD", as_path).value_or(""));
   const auto chosen = choose(options.cache_dir, "BLOCKJIT_CACHE_DIR", as_path);
   cache_dir_is_default = !chosen;
   cache_dir = anchored(chosen ? *chosen : default_cache_dir());

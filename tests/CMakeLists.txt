@@ -4,7 +4,7 @@ include(GoogleTest)
 
 # The tests' own code is not worth optimizing, but making their data is.
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp checkpoint/*_test.cpp conformance/*_test.cpp
-  gpu/*_test.cpp)
+  deployment/*_test.cpp gpu/*_test.cpp)
 set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)
 
 # The cases that every device must pass, and what all tests share.
@@ -14,14 +14,22 @@ target_link_libraries(blockjit_conformance PUBLIC
   blockjit_static GTest::gmock rapidcheck nlohmann_json::nlohmann_json)
 target_compile_definitions(blockjit_conformance PUBLIC BLOCKJIT_SANITIZE="${BLOCKJIT_SANITIZE}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp checkpoint/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp checkpoint/*.cpp deployment/*_test.cpp)
 list(FILTER sources EXCLUDE REGEX "/(allocation|cuda_[a-z]+)_test\\.cpp$")
 add_executable(blockjit-tests ${sources})
 target_link_libraries(blockjit-tests PRIVATE blockjit_conformance GTest::gmock_main)
 set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
-add_dependencies(blockjit-tests blockjit_command nvfp4_layer run_layer)
-gtest_discover_tests(blockjit-tests DISCOVERY_MODE PRE_TEST)
+set_property(SOURCE cuda_setup_test.cpp deployment/prewarm_test.cpp PROPERTY COMPILE_DEFINITIONS
+  BLOCKJIT_NVRTC_LIBRARY="${BLOCKJIT_NVRTC_LIBRARY}")
+add_executable(test-engine deployment/engine.cpp)
+target_link_libraries(test-engine PRIVATE blockjit::blockjit)
+add_library(fault-shim MODULE deployment/fault_shim.cpp)
+target_link_libraries(fault-shim PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(blockjit-tests blockjit_command fault-shim nvfp4_layer run_layer test-engine)
+# Tests run side by side, and threads that spin would take the cores of those they wait for.
+gtest_discover_tests(blockjit-tests DISCOVERY_MODE PRE_TEST
+  PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
 add_subdirectory(fuzz)
 
@@ -29,8 +37,6 @@ if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
   add_subdirectory(cuda_sim)
   add_library(old-nvrtc MODULE gpu/old_nvrtc.cpp)
   target_sources(blockjit-tests PRIVATE cuda_code_test.cpp cuda_setup_test.cpp)
-  set_property(SOURCE cuda_setup_test.cpp PROPERTY COMPILE_DEFINITIONS
-    BLOCKJIT_NVRTC_LIBRARY="${BLOCKJIT_NVRTC_LIBRARY}")
   add_dependencies(blockjit-tests blockjit-cuda-sim gpu_gemm old-nvrtc)
 
   file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)

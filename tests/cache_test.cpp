@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/cache/cache_folder.hpp"
+#include "tests/support/entries.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
 #include "tools/temporary_folder.hpp"
@@ -121,7 +122,7 @@ TEST_F(DiskCache, ForeignEntryIsRebuilt) {
     };
   };
   expect_rebuilt("not a blockjit entry", [](const std::string& bytes) { return "x" + bytes; });
-  expect_rebuilt("format version 2", [](std::string bytes) { return bytes.replace(8, 1, "\2"); });
+  expect_rebuilt("format version 2", from_a_later_format);
   expect_rebuilt("another key", edited([](Entry& e) { e.key = cache_key("other"); }));
   expect_rebuilt("another config", edited([](Entry& e) { e.config += " "; }));
   expect_rebuilt("lacks a stage", edited([](Entry& e) { e.binary.symbols.pop_back(); }));
@@ -142,7 +143,7 @@ TEST_F(DiskCache, AnUnwritableFolderWarnsOnceButFailsPrewarm) {
   EXPECT_GT(start(kAnyM).compiled, 1);
   EXPECT_THAT(warnings, testing::ElementsAre(HasSubstr(folder.string())));
   EXPECT_TRUE(fails_with(ErrorCode::system, folder.string(),
-                         [&] { return Runtime(options).prewarm(kAnyM, Target("avx2")); }));
+                         [&] { return Runtime(options).prewarm({kAnyM}); }));
 }
 
 TEST_F(DiskCache, WhatAnyoneCanWriteIsNotLoaded) {
@@ -164,8 +165,8 @@ TEST_F(DiskCache, APrivateFolderOfAnotherUserIsNotLoaded) {
 }
 
 TEST_F(DiskCache, APrewarmedFolderMovesAndServesWithCompilingOff) {
-  const CacheCounts cold = Runtime(options).prewarm(kAnyM, Target("avx2"));
-  const CacheCounts again = Runtime(options).prewarm(kAnyM, Target("avx2"));
+  const PrewarmReport cold = Runtime(options).prewarm({kAnyM});
+  const PrewarmReport again = Runtime(options).prewarm({kAnyM});
   EXPECT_EQ(again.compiled, 0);
   EXPECT_EQ(again.cached, cold.compiled);
 
@@ -190,13 +191,18 @@ TEST_F(DiskCache, AMissWithCompilingOffGivesTheCommandThatFixesIt) {
                          [&] { return start(); }));
 }
 
-TEST_F(DiskCache, RacingRuntimesLeaveOnlyWholeEntries) {
+TEST_F(DiskCache, SixtyFourColdThreadsCompileEachKeyOnce) {
   options.log_sink = {};
   options.log_level = LogLevel::warn;
-  on_threads(8, [&](int /*thread*/) { start(kAnyM); });
-  const CacheCounts after = start(kAnyM);
-  EXPECT_EQ(after.compiled, 0);
-  EXPECT_EQ(std::ssize(contents(folder)), after.cached);
+  options.cache_max_size = 1 << 30;
+  Runtime shared(options);
+  std::atomic<std::int64_t> compiled = 0;
+  on_threads(64, [&](int thread) {
+    if (thread % 2 == 0) compiled += start(kAnyM).compiled;
+    if (thread % 2 == 1) std::ignore = shared.compile(kAnyM);
+  });
+  EXPECT_EQ(compiled + shared.counts().compiled, std::ssize(entries_in(folder)));
+  EXPECT_EQ(start(kAnyM).compiled, 0);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "runtime/cache/entry.hpp"
 #include "tests/support/command.hpp"
+#include "tests/support/entries.hpp"
 #include "tests/support/safetensors_bytes.hpp"
 
 namespace blockjit::test {
@@ -140,9 +141,7 @@ TEST_F(Command, CheckAndBenchCatchAKernelThatGivesWrongBytes) {
   const std::string spec = "'quantize m=4 k=64 in=f32 out=mxfp4";
   ASSERT_EQ(run("blockjit prewarm " + spec + "'"), 0);
   ASSERT_EQ(run("blockjit prewarm --cache-dir other " + spec + " rounding=floor'"), 0);
-  const auto file = [&](const char* cache) {
-    return std::filesystem::directory_iterator(folder.path() / cache)->path();
-  };
+  const auto file = [&](const char* cache) { return entries_in(folder.path() / cache).front(); };
   Entry planted = Entry::parse(read_file(file("cache")));
   planted.binary = Entry::parse(read_file(file("other"))).binary;
   write_file(file("cache"), planted.serialize());

@@ -38,7 +38,7 @@ TEST(LinearSpecs, AreEnoughToRunWithNoCompiling) {
   cached.cache_dir = folder.path();
   Runtime builder(cached);
   for (const Spec& spec : Linear(shared_runtime(), layer.weights, options).specs())
-    builder.prewarm(spec, builder.target(Device::cpu()));
+    builder.prewarm({spec});
   cached.jit = false;
   Runtime deployed(cached);
   const GuardedMatrix in = bell_rows(bf16, 70, 64, 0);

@@ -5,6 +5,7 @@
 #include "runtime/cache/entry.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/command.hpp"
+#include "tests/support/entries.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -92,7 +93,7 @@ TEST_F(CachedObject, AHitNeedsNoCompiling) {
 
 TEST_F(CachedObject, OneThatDoesNotLinkIsRebuiltToTheSameBytes) {
   start();
-  const std::filesystem::path path = std::filesystem::directory_iterator(folder.path())->path();
+  const std::filesystem::path path = entries_in(folder.path()).at(0);
   const std::string good = read_file(path);
   // The magic number, the machine, and the place of the section headers.
   for (const int offset : {1, 18, 45}) {

@@ -9,8 +9,9 @@
 
 #include <blockjit/blockjit.hpp>
 
+#include "runtime/cpu/host.hpp"
+#include "runtime/measure/gemm_problem.hpp"
 #include "runtime/settings.hpp"
-#include "tools/measure/gemm_problem.hpp"
 #include "tools/temporary_folder.hpp"
 
 namespace blockjit {
@@ -33,8 +34,7 @@ void demo() {
   const TemporaryFolder cache;
   const RuntimeOptions options{.cache_dir = cache.path(), .cache_path = {{}}, .jit = true};
   const Runtime runtime(options);
-  fmt::print("{}\n{}, target {}\n\n", to_string(spec), measure::cpu_name(),
-             runtime.target().name());
+  fmt::print("{}\n{}, target {}\n\n", to_string(spec), host_name(), runtime.target().name());
   start("cold start", options, spec);
   const GemmKernel kernel = start("warm start", options, spec);
 

@@ -141,7 +141,11 @@ bool serves(const Spec& any, Target target) {
 Plan plan(const Spec& any, Target /*target*/, Vendor vendor) {
   const GemmSpec spec = any.gemm();
   Plan plan;
-  for (const Tiling& tiling : candidates(spec)) plan.variants.push_back(variant_of(spec, tiling));
+  for (const Tiling& tiling : candidates(spec)) {
+    plan.variants.push_back(variant_of(spec, tiling));
+    // Shifts turn subnormal codes into denormals, which only AMD multiplies at full speed.
+    plan.variants.back().is_tunable = tiling.decode != Decode::shift || vendor == Vendor::amd;
+  }
 
   const std::vector<Decode> decodes = decodes_of(spec);
   std::vector<Tiling> chosen = tilings_of(vendor == Vendor::amd ? decodes.front() : decodes.back());

@@ -3,11 +3,36 @@
 #include <chrono>
 
 #include "codegen/fail.hpp"
+#include "codegen/target_table.hpp"
+#include "codegen/text.hpp"
+#include "runtime/cache/size_cap.hpp"
 
 namespace blockjit {
 namespace {
 
 constexpr const char* kAbsent = "no cache holds it";
+
+/// Far longer than a compile, even on a machine that is overloaded.
+constexpr std::chrono::seconds kCpuPatience(10);
+constexpr std::chrono::seconds kGpuPatience(30);
+
+/// For what a compiler of this name, such as "NVRTC 12.8", makes.
+int driver_for(Target target, std::string_view compiler) {
+  if (!is_cuda(target)) return 0;
+  const auto version = split(compiler.substr(compiler.find(' ') + 1), '.');
+  const auto part = [](std::string_view text) {
+    return static_cast<int>(parse_integer(text).value_or(0));
+  };
+  return least_driver(target, 1000 * part(version.front()) + 10 * part(version.back()));
+}
+
+/// Whether the user chose an NVRTC that would serve older drivers than `driver`.
+bool can_serve_older(Target target, const Backend& backend, const Toolchain& toolchain,
+                     int driver) try {
+  return !toolchain.nvrtc.empty() && driver_for(target, backend.compiler(toolchain)) < driver;
+} catch (const Error&) {
+  return false;  // A hit needs no compiler.
+}
 
 std::string shell_word(std::string_view text) {
   std::string word = "'";
@@ -27,9 +52,8 @@ struct BinaryCache::Request {
 };
 
 BinaryCache::BinaryCache(const Settings& settings, const Log& log)
-    : log_(log),
-      jit_(settings.jit),
-      toolchain_(settings.toolchain),
+    : settings_(settings),
+      log_(log),
       searched_(settings.cache_path.begin(), settings.cache_path.end()) {
   for (const CacheFolder& folder : searched_) {
     const std::string why = folder.distrust();
@@ -38,7 +62,7 @@ BinaryCache::BinaryCache(const Settings& settings, const Log& log)
                                            folder.path().string(), why));
   }
   if (!settings.cache_dir.empty()) {
-    searched_.push_back(writable_.emplace(settings.cache_dir, settings.cache_dir_is_default));
+    writable_ = &searched_.emplace_back(settings.cache_dir, settings.cache_dir_is_default);
   }
 }
 
@@ -50,12 +74,9 @@ void BinaryCache::get(const Spec& spec, Target target, const Variant& variant,
     return;
   }
   for (const CacheFolder& folder : searched_) {
-    if (find(folder, request, load)) {
-      ++cached_;
-      return;
-    }
+    if (find(folder, request, load)) return;
   }
-  if (!jit_) {
+  if (!settings_.jit) {
     fail(ErrorCode::not_cached,
          "compiling is off (BLOCKJIT_JIT), and variant {} is needed, but {}. Run: blockjit prewarm "
          "{} --target {} --cache-dir {}",
@@ -63,16 +84,29 @@ void BinaryCache::get(const Spec& spec, Target target, const Variant& variant,
          searched_.empty() ? "DIR" : shell_word(searched_.back().path().string()));
   }
 
+  const LockFile held = lock(request);
+  if (writable_ != nullptr && find(*writable_, request, load)) return;
   const Entry entry = compile(request, toolchain);
-  ++compiled_;
   load(entry.binary);  // First, so that one that this driver refuses replaces no other.
   if (!store(entry)) unwritten_.add(entry.key, entry.binary);
 }
 
+LockFile BinaryCache::lock(const Request& request) const {
+  if (writable_ == nullptr) return {{}, {}};
+  return writable_->lock(request.key, is_cuda(request.target) ? kGpuPatience : kCpuPatience);
+}
+
+void BinaryCache::write(const Entry& entry) const {
+  const std::string bytes = entry.serialize();
+  writable_->write(writable_->file(entry.key), bytes);
+  writable_->mark_used(entry.key);
+  count_entry(*writable_, std::ssize(bytes), settings_.cache_max_size);
+}
+
 bool BinaryCache::store(const Entry& entry) {
   try {
-    if (writable_) writable_->write(entry);
-    return writable_.has_value();
+    if (writable_ != nullptr) write(entry);
+    return writable_ != nullptr;
   } catch (const Error& error) {
     if (!warned_of_write_.test_and_set()) {
       log_.write(LogLevel::warn, fmt::format("{}. Kernels are kept in memory", error.what()));
@@ -81,25 +115,34 @@ bool BinaryCache::store(const Entry& entry) {
   }
 }
 
-bool BinaryCache::prewarm(const Spec& spec, Target target, const Variant& variant) {
-  if (!writable_) {
-    fail(ErrorCode::invalid_argument, "prewarm needs a cache folder; set BLOCKJIT_CACHE_DIR");
-  }
-  Request request{.spec = spec, .target = target, .variant = variant};
-  // Specs that differ only in M share variants, which are compiled and counted once.
-  Prewarmed& prewarmed = prewarmed_[std::hash<std::string>{}(request.key) % prewarmed_.size()];
-  const std::scoped_lock lock(prewarmed.mutex);
-  const bool is_new = prewarmed.keys.insert(request.key).second;
-  if (find(*writable_, request, [](const Binary& /*binary*/) {})) {
-    if (is_new) ++cached_;
-    return false;
-  }
-  writable_->write(compile(request, toolchain_));
-  ++compiled_;
-  return true;
+const CacheFolder& BinaryCache::writable(std::string_view job) const {
+  if (writable_ != nullptr) return *writable_;
+  fail(ErrorCode::invalid_argument, "{} needs a cache folder; set BLOCKJIT_CACHE_DIR", job);
 }
 
-bool BinaryCache::find(const CacheFolder& folder, Request& request, const Load& load) const {
+BinaryCache::Prewarmed BinaryCache::prewarm(const Spec& spec, Target target,
+                                            const Variant& variant) {
+  const CacheFolder& folder = writable("prewarm");
+  Request request{.spec = spec, .target = target, .variant = variant};
+  Prewarmed result{.file = folder.file(request.key)};
+  const Load examine = [&](const Binary& binary) {
+    result.least_driver = driver_for(target, binary.compiler);
+    if (can_serve_older(target, *variant.backend, settings_.toolchain, result.least_driver)) {
+      throw BadEntry("it needs a newer driver than BLOCKJIT_NVRTC does");
+    }
+  };
+  if (find(folder, request, examine)) return result;
+  folder.need_writable();
+  const LockFile held = lock(request);
+  if (find(folder, request, examine)) return result;
+  const Entry entry = compile(request, settings_.toolchain);
+  write(entry);
+  result.compiled = true;
+  result.least_driver = driver_for(target, entry.binary.compiler);
+  return result;
+}
+
+bool BinaryCache::find(const CacheFolder& folder, Request& request, const Load& load) {
   const std::string file = folder.file(request.key).string();
   try {
     const auto entry = folder.read(request.key);
@@ -118,11 +161,13 @@ bool BinaryCache::find(const CacheFolder& folder, Request& request, const Load& 
     request.miss = fmt::format("{} could not be loaded: {}", file, error.what());
     return false;
   }
+  if (&folder == writable_) folder.mark_used(request.key);
+  ++cached_;
   log_.write(LogLevel::debug, fmt::format("found {} in {}", request.config, file));
   return true;
 }
 
-Entry BinaryCache::compile(const Request& request, const Toolchain& toolchain) const try {
+Entry BinaryCache::compile(const Request& request, const Toolchain& toolchain) try {
   const auto start = std::chrono::steady_clock::now();
   Entry entry{.key = request.key,
               .config = request.config,
@@ -131,6 +176,7 @@ Entry BinaryCache::compile(const Request& request, const Toolchain& toolchain) c
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
   log_.write(LogLevel::info, fmt::format("compiled {} in {:.2f} ms: {}", request.config,
                                          took.count(), request.miss));
+  ++compiled_;
   return entry;
 } catch (const Error& error) {
   if (request.miss == kAbsent) throw;

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <functional>
-#include <mutex>
 #include <optional>
-#include <set>
+#include <span>
 #include <vector>
 
 #include <blockjit/runtime.hpp>
@@ -30,29 +28,35 @@ class BinaryCache {
   void get(const Spec& spec, Target target, const Variant& variant, const Toolchain& toolchain,
            const Load& load);
 
-  /// Puts the binary in the writable folder, or throws. Returns whether it had to compile.
-  bool prewarm(const Spec& spec, Target target, const Variant& variant);
+  struct Prewarmed {
+    bool compiled = false;
+    int least_driver = 0;  ///< Such as 12040, or 0 for a CPU.
+    std::filesystem::path file{};
+  };
+  /// Puts the binary in the writable folder, or throws.
+  Prewarmed prewarm(const Spec& spec, Target target, const Variant& variant);
+
+  /// In the order that they are searched, with the writable one last.
+  [[nodiscard]] std::span<const CacheFolder> folders() const { return searched_; }
+  /// Throws, naming the `job`, if there is none.
+  [[nodiscard]] const CacheFolder& writable(std::string_view job) const;
 
   [[nodiscard]] CacheCounts counts() const { return {.compiled = compiled_, .cached = cached_}; }
 
  private:
   struct Request;
-  struct Prewarmed {
-    std::mutex mutex;
-    std::set<std::string> keys;
-  };
 
-  bool find(const CacheFolder& folder, Request& request, const Load& load) const;
-  [[nodiscard]] Entry compile(const Request& request, const Toolchain& toolchain) const;
+  bool find(const CacheFolder& folder, Request& request, const Load& load);
+  [[nodiscard]] LockFile lock(const Request& request) const;
+  [[nodiscard]] Entry compile(const Request& request, const Toolchain& toolchain);
+  void write(const Entry& entry) const;
   bool store(const Entry& entry);
 
+  const Settings& settings_;
   const Log& log_;
-  bool jit_;
-  Toolchain toolchain_;
   std::vector<CacheFolder> searched_;
-  std::optional<CacheFolder> writable_;
+  const CacheFolder* writable_ = nullptr;
   MemoryCache unwritten_;
-  std::array<Prewarmed, 64> prewarmed_;  ///< By the hash of the key.
   std::atomic_flag warned_of_write_;
   std::atomic<std::int64_t> compiled_ = 0;
   std::atomic<std::int64_t> cached_ = 0;

@@ -72,12 +72,13 @@ std::string Entry::serialize() const {
 Entry Entry::parse(std::string_view bytes) {
   Reader reader(bytes);
   if (reader.take(kMagic.size()) != kMagic) throw BadEntry("it is not a blockjit entry");
-  if (const std::uint64_t version = reader.number(); version != kVersion) {
-    throw BadEntry(fmt::format("it has format version {}, not {}", version, kVersion));
-  }
+  const std::uint64_t version = reader.number();
   const std::size_t checked = bytes.size() - kNumberBytes;
   if (Reader(bytes.substr(checked)).number() != XXH3_64bits(bytes.data(), checked)) {
     throw BadEntry("its checksum is wrong");
+  }
+  if (version != kVersion) {
+    throw StaleEntry(fmt::format("it has format version {}, not {}", version, kVersion));
   }
 
   Entry entry;

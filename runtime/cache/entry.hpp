@@ -18,6 +18,12 @@ class BadEntry : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The entry is whole, but another version of the library made it.
+class StaleEntry : public BadEntry {
+ public:
+  using BadEntry::BadEntry;
+};
+
 /// One cached binary, which is the file KEY.bjk:
 ///
 ///     magic     the 8 bytes "BLOCKJIT"
@@ -30,6 +36,7 @@ class BadEntry : public std::runtime_error {
 ///     checksum  number, the XXH3-64 of all that comes before it
 ///
 /// A number is 8 bytes, little-endian. A text is its length as a number, then its bytes.
+/// Every format version starts with the magic and the version, and ends with this checksum.
 struct Entry {
   static constexpr std::uint64_t kVersion = 1;
 

@@ -2,33 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
-#include "codegen/text.hpp"
+#include "runtime/checkpoint/json_lookup.hpp"
 #include "runtime/checkpoint/json_text.hpp"
 
 namespace blockjit::checkpoint {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
 
 /// compressed-tensors once used the second.
 constexpr std::array kQuantizationKeys{"quantization_config", "compression_config"};
-
-/// Null if there is none, so that lookups chain.
-const Json& at(const Json& object, const char* key) {
-  static const Json kNull;
-  const auto found = object.find(key);
-  return found == object.end() ? kNull : *found;
-}
-
-std::string text_at(const Json& object, const char* key) {
-  const Json& value = at(object, key);
-  return value.is_string() ? value.get<std::string>() : "";
-}
 
 /// Calls `body` for a config and for those in it, such as a multimodal model's `text_config`.
 template <typename Object, typename Body>
@@ -48,113 +34,6 @@ bool is_there(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-/// Checks one file's quantization entries, and collects their blocks.
-class SchemeReader {
- public:
-  SchemeReader(const fs::path& path, std::vector<Format>& blocks)
-      : path_(path.string()), blocks_(blocks) {}
-
-  void read(const Json& scheme) {
-    if (scheme.is_null()) return;
-    if (!scheme.is_object())
-      fail(ErrorCode::bad_file, "{}: a quantization entry is no object", path_);
-    constexpr std::array<std::string_view, 8> kMethods{
-        "",           "fp8",     "mxfp8", "mxfp4", "compressed-tensors", "compressed_tensors",
-        "fbgemm_fp8", "modelopt"};
-    const std::string method = text_at(scheme, "quant_method");
-    if (std::ranges::count(kMethods, lower_case(method)) == 0) reject("quant_method", method);
-    add_block(scheme, "weight_block_size");
-
-    read_modelopt(scheme);
-    for (const Json& layer : at(scheme, "quantized_layers")) read_modelopt(layer);
-
-    for (const Json& group : at(scheme, "config_groups")) read_group(at(group, "weights"));
-    if (!at(at(scheme, "transform_config"), "config_groups").empty()) {
-      reject("transform_config", "rotated weights");
-    }
-    const std::string sparsity = text_at(at(scheme, "sparsity_config"), "format");
-    if (!sparsity.empty() && sparsity != "dense") reject("sparsity_config", sparsity);
-  }
-
- private:
-  void read_modelopt(const Json& scheme) {
-    const std::string algorithm = text_at(scheme, "quant_algo");
-    const auto has = [&](const char* part) { return algorithm.find(part) != std::string::npos; };
-    const bool is_float = algorithm.empty() || has("FP8") || has("FP4") || has("MIXED");
-    if (!is_float || has("AWQ") || has("SVD")) reject("quant_algo", algorithm);
-    if (algorithm == "MXFP8") add(fp8_block(1, mxfp8.block_cols()));
-  }
-
-  void read_group(const Json& weights) {
-    if (const std::string type = text_at(weights, "type"); !type.empty() && type != "float") {
-      reject("weights of the type", type);
-    }
-    if (at(weights, "symmetric") == false) reject("weights that are", "asymmetric");
-    add_block(weights, "block_structure");
-    if (at(weights, "num_bits") == 8 && is_extent(at(weights, "group_size"))) {
-      add(fp8_block(1, at(weights, "group_size")));
-    }
-  }
-
-  static bool is_extent(const Json& value) {
-    return value.is_number_unsigned() && value >= 1 && value <= kMaxK;
-  }
-
-  void add_block(const Json& scheme, const char* key) {
-    Json block = at(scheme, key);
-    if (block.is_null()) return;
-    if (block.is_string()) {  // Such as "128x128".
-      const std::string text = block;
-      block = Json::array();
-      for (const std::string_view side : split(text, 'x'))
-        block.push_back(static_cast<std::uint64_t>(parse_integer(side).value_or(0)));
-    }
-    if (!block.is_array() || block.size() != 2 || !is_extent(block[0]) || !is_extent(block[1])) {
-      fail(ErrorCode::bad_file, "{}: {} must be two sizes, such as [128, 128]", path_, key);
-    }
-    add(fp8_block(block[0], block[1]));
-  }
-
-  void add(const Format& block) {
-    if (std::ranges::count(blocks_, block) == 0) blocks_.push_back(block);
-  }
-
-  [[noreturn]] void reject(const char* what, const std::string& value) const {
-    fail(ErrorCode::unsupported, "{} has {} {}. Only plain FP8 and FP4 weights are supported",
-         path_, what, quote(value));
-  }
-
-  std::string path_;
-  std::vector<Format>& blocks_;
-};
-
-Json scheme_for(const Format& to, const std::vector<std::string>& left_alone) {
-  if (to.element() == e4m3) {
-    return {{"quant_method", "fp8"},
-            {"fmt", "e4m3"},
-            {"activation_scheme", "dynamic"},
-            {"weight_block_size", {to.block_rows(), to.block_cols()}},
-            {"modules_to_not_convert", left_alone}};
-  }
-  const std::string format = to_string(to) + "-pack-quantized";
-  const Json weights{{"num_bits", 4},
-                     {"type", "float"},
-                     {"symmetric", true},
-                     {"dynamic", false},
-                     {"strategy", to == nvfp4 ? "tensor_group" : "group"},
-                     {"group_size", to.block_cols()},
-                     {"scale_dtype", to == nvfp4 ? "torch.float8_e4m3fn" : "torch.uint8"}};
-  const Json group{{"targets", Json::array({"Linear"})},
-                   {"format", format},
-                   {"weights", weights},
-                   {"input_activations", nullptr}};
-  return {{"quant_method", "compressed-tensors"},
-          {"format", format},
-          {"quantization_status", "compressed"},
-          {"config_groups", {{"group_0", group}}},
-          {"ignore", left_alone}};
-}
-
 /// Where the model names a dtype, that becomes `to`, if it is one.
 void make_plain(Json& model, const Format& to) {
   for (const char* key : kQuantizationKeys) model.erase(key);
@@ -172,21 +51,61 @@ struct Config::Stored {
   Json root;
 
   explicit Stored(const fs::path& path) : text(path), root(text.parse<Json>()) {}
+
+  static const Json& value(const Stored* stored, const char* key) {
+    static const Json kNull;
+    if (stored == nullptr) return kNull;
+    const Json& own = at(stored->root, key);
+    return own.is_null() ? at(at(stored->root, "text_config"), key) : own;
+  }
 };
 
-Config::Config(const fs::path& folder) {
+Config::Config(const fs::path& folder, const fs::path& name) : path_((folder / name).string()) {
   if (const fs::path path = folder / kModelOptConfigName; is_there(path)) {
-    SchemeReader(path, blocks_).read(at(Stored(path).root, "quantization"));
+    scheme_.read(at(Stored(path).root, "quantization"), path);
   }
-  const fs::path path = folder / kConfigName;
+  const fs::path path = path_;
   if (!is_there(path)) return;
   stored_ = std::make_shared<const Stored>(path);
   model_type_ = text_at(stored_->root, "model_type");
   has_submodels_ = at(stored_->root, "text_config").is_object() ||
                    at(stored_->root, "vision_config").is_object();
   each_model(stored_->root, [&](const Json& model) {
-    for (const char* key : kQuantizationKeys) SchemeReader(path, blocks_).read(at(model, key));
+    for (const char* key : kQuantizationKeys) scheme_.read(at(model, key), path);
   });
+}
+
+std::vector<Format> Config::weight_formats() const {
+  std::vector<Format> formats = scheme_.weights;
+  // Qwen's own FP8 has scales in the model's dtype, and other tools give the same models f32 ones.
+  if (!scheme_.has_model_scales && !model_type_.starts_with("qwen")) return formats;
+  for (const Format& format : scheme_.weights) {
+    if (format.scale_type() == f32 && dtype() != f32)
+      formats.push_back(format.with_scale_type(dtype()));
+  }
+  return formats;
+}
+
+DType Config::dtype() const {
+  for (const char* key : {"dtype", "torch_dtype"}) {
+    const Json& name = Stored::value(stored_.get(), key);
+    if (name == "float16") return f16;
+    if (name == "float32") return f32;
+    if (name == "bfloat16") break;
+  }
+  return bf16;
+}
+
+std::optional<std::int64_t> Config::size(const char* key) const {
+  const Json& value = Stored::value(stored_.get(), key);
+  if (value.is_null()) return std::nullopt;
+  if (value.is_number_unsigned() && value <= kMaxK) return value;
+  fail(ErrorCode::bad_file, "{}: {} must be a whole number from 0 to {}", path_, key, kMaxK);
+}
+
+bool Config::flag(const char* key) const {
+  const Json& value = Stored::value(stored_.get(), key);
+  return value == true || (value.is_array() && !value.empty());
 }
 
 std::string Config::text_for(const Format& to, const std::vector<std::string>& left_alone) const {

@@ -1,5 +1,7 @@
 #include "runtime/cpu/host.hpp"
 
+#include <fstream>
+
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
 #include "codegen/text.hpp"
@@ -14,6 +16,15 @@ bool host_has(std::string_view feature) {
   if (feature == "fma") return __builtin_cpu_supports("fma");
   if (feature == "f16c") return __builtin_cpu_supports("f16c");
   return false;
+}
+
+std::string cpuinfo(const std::string& key) {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with(key + "\t") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown";
 }
 
 }  // namespace
@@ -31,6 +42,12 @@ Target host_target(const std::optional<Target>& wanted) {
   if (best != candidates.rend()) return *best;
   fail(ErrorCode::unsupported, "this CPU cannot run the target {}, which needs: {}",
        candidates.front().name(), target_info(candidates.front()).features);
+}
+
+std::string host_name() {
+  static const std::string kName = fmt::format("{} (family {}, model {})", cpuinfo("model name"),
+                                               cpuinfo("cpu family"), cpuinfo("model"));
+  return kName;
 }
 
 Vendor host_vendor() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include <blockjit/target.hpp>
 
@@ -15,5 +16,8 @@ bool host_runs(Target target);
 Target host_target(const std::optional<Target>& wanted);
 
 Vendor host_vendor();
+
+/// The CPU's model name, with its family and model numbers. Tuning results are stored under it.
+std::string host_name();
 
 }  // namespace blockjit

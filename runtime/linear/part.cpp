@@ -63,12 +63,6 @@ struct ScaleFields {
   }
 };
 
-Format input_format(const Format& weights) {
-  if (weights.element() == e2m1) return weights.with_layout(ScaleLayout::rowmajor);
-  return fp8_block(1, weights.block_cols())
-      .with_scale_type(weights.scale_type() == e8m0 ? e8m0 : f32);
-}
-
 void check_format(const std::string& name, const Format& format) {
   if (const std::string fault = format_fault(format); !fault.empty()) {
     fail(kCode, "{}format is {}: {}", name, to_string(format), fault);
@@ -124,6 +118,12 @@ TensorView sliced_bias(const std::string& name, const TensorView& bias, std::int
 }
 
 }  // namespace
+
+Format input_format(const Format& weights) {
+  if (weights.element() == e2m1) return weights.with_layout(ScaleLayout::rowmajor);
+  return fp8_block(1, weights.block_cols())
+      .with_scale_type(weights.scale_type() == e8m0 ? e8m0 : f32);
+}
 
 Part::Part(const std::string& name, const LinearWeights& weights, bool quantize_input)
     : format(weights.format) {

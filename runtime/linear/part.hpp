@@ -9,6 +9,9 @@
 
 namespace blockjit::linear {
 
+/// What a layer with these weights quantizes its input to.
+Format input_format(const Format& weights);
+
 /// How a layer's input is quantized.
 struct InputRule {
   Format format;

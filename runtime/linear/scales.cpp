@@ -31,17 +31,22 @@ class Grain {
 
 }  // namespace
 
-Format common_format(std::span<const Part> parts) {
-  const Format& format = parts.front().format;
+Format common_format(const Format& format, std::span<const Slices> pieces) {
   Grain rows(format.block_rows());
   Grain cols(format.block_cols());
   std::int64_t offset = 0;
-  for (const Part& part : parts) {
-    rows.add(part.n, offset);
-    cols.add(part.k, 0);
-    offset += length(part.n);
+  for (const auto& [n, k] : pieces) {
+    rows.add(n, offset);
+    cols.add(k, 0);
+    offset += length(n);
   }
   return {format.element(), rows.block(), cols.block(), format.scale_type()};
+}
+
+Format common_format(std::span<const Part> parts) {
+  std::vector<Slices> pieces;
+  for (const Part& part : parts) pieces.push_back({part.n, part.k});
+  return common_format(parts.front().format, pieces);
 }
 
 std::optional<TensorView> scales_in_place(const Part& part) {

@@ -181,7 +181,7 @@ TEST(GpuLaunch, APrewarmedCacheNeedsNoNvrtc) {
   RuntimeOptions options = isolated_options();
   options.cache_dir = folder.path();
   Runtime builder(options);
-  builder.prewarm(kSpec, builder.target(kGpu));
+  builder.prewarm({kSpec}, {.targets = {builder.target(kGpu)}});
 
   options.nvrtc = folder.path() / "absent.so";
   Runtime runtime(options);

@@ -42,7 +42,9 @@ RuntimeOptions isolated_options() {
           .cache_path = std::vector<std::filesystem::path>{},
           .jit = true,
           .perf_map = false,
-          .log_level = LogLevel::warn};
+          .log_level = LogLevel::warn,
+          .cache_max_size = 0,
+          .record = ""};
 }
 
 Runtime& runtime_for(Target target) {

@@ -1,39 +1,65 @@
 #include <algorithm>
-#include <set>
 
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
-#include "runtime/manifest.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace blockjit::cli {
 
-std::vector<Spec> Arguments::all_specs() const {
-  std::vector<Spec> all;
-  std::set<std::string> seen;
-  const auto add = [&](const Spec& spec) {
-    if (seen.insert(to_string(spec)).second) all.push_back(spec);
-  };
+bool Arguments::has_specs() const {
+  return !specs.empty() || !manifests.empty() || !models.empty();
+}
+
+std::vector<ManifestLine> Arguments::all_lines() const {
+  std::vector<ManifestLine> all;
   for (const std::string& text : specs) {
     if (op_named(text)) fail(ErrorCode::invalid_spec, "put each spec in quotes: '{} k=...'", text);
-    add(Spec::parse(text));
+    all.push_back({.spec = Spec::parse(text)});
   }
-  for (const std::string& path : manifests) std::ranges::for_each(read_manifest(path), add);
+  for (const std::string& path : manifests) {
+    std::ranges::move(read_manifest_lines(path), std::back_inserter(all));
+  }
+  for (const std::string& path : models) {
+    for (const Spec& spec : model_specs(path, model)) all.push_back({.spec = spec});
+  }
   if (all.empty()) {
     fail(ErrorCode::invalid_argument,
-         "there are no specs; give one in quotes, or a --manifest that holds one");
+         "there are no specs; give one in quotes, a --manifest that holds one, or a --model");
   }
   return all;
 }
 
+std::vector<Spec> Arguments::all_specs() const { return specs_of(all_lines()); }
+
+std::vector<Spec> Arguments::device_specs(const Runtime& for_device) const {
+  const std::vector<ManifestLine> lines = all_lines();
+  static_cast<void>(for_device.target(named_device()));
+  for (const ManifestLine& line : lines) {
+    try {
+      static_cast<void>(for_device.variants(line.spec, named_device()));
+    } catch (const Error& error) {
+      throw Error(error.code(), line.origin + error.what());
+    }
+  }
+  return specs_of(lines);
+}
+
+Device Arguments::named_device() const { return Device::parse(device.value_or("cpu")); }
+
 std::vector<Target> Arguments::all_targets(const Runtime& for_device) const {
-  const Device named = Device::parse(device);
+  const Device named = named_device();
   std::vector<Target> all;
   for (const std::string& name : targets) {
     if (const Target target(name); std::ranges::count(all, target) == 0) all.push_back(target);
   }
   if (all.empty()) all.push_back(for_device.target(named));
   return all;
+}
+
+void Arguments::print_table(const std::string& line) const {
+  std::FILE* stream = json ? stderr : stdout;
+  fmt::print(stream, "{}\n", line);
+  std::fflush(stream);
 }
 
 }  // namespace blockjit::cli

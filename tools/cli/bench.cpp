@@ -1,126 +1,173 @@
+#include <map>
+
+#include <blockjit/error.hpp>
+
 #include "codegen/any_spec.hpp"
-#include "runtime/settings.hpp"
-#include "tools/cli/bench_cases.hpp"
+#include "runtime/cache/tuning_store.hpp"
+#include "runtime/measure/trial.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
-#include "tools/measure/cast_problem.hpp"
-#include "tools/measure/gemm_problem.hpp"
+#include "tools/cli/plot.hpp"
+#include "tools/cli/shown.hpp"
+#include "tools/cublaslt/gpu_peer.hpp"
 
 namespace blockjit::cli {
 namespace {
 
-void print_row(const Json& row) {
-  fmt::print("{:>6}  {:<15}{:>11.4f}{:>10.1f}{:>8.1f}{:>9.0f}%{:>10.1e}{}\n",
-             row["m"].get<std::int64_t>(), row["variant"].get<std::string>(),
-             1e3 * row["seconds"].get<double>(), row["gflops"].get<double>(),
-             row["gbps"].get<double>(), 100 * row["roofline"].get<double>(),
-             row["error"].get<double>(), row["chosen"].get<bool>() ? "  chosen" : "");
-  std::fflush(stdout);
+using measure::GpuPeer;
+using measure::Trial;
+
+constexpr std::array kPeers{std::pair{"cublaslt_bf16", measure::PeerFormat::bf16},
+                            std::pair{"cublaslt_fp8", measure::PeerFormat::block_fp8}};
+
+std::string text_of(const Measurement& row, const Json& peers) {
+  const char* mark = row.planned ? "planned" : "";
+  if (row.chosen) mark = row.planned ? "chosen" : "tuned";
+  std::string line =
+      fmt::format("{:>6}  {:<15}{:>11.4f}{:>7.0f}%{:>10.1f}{:>8.1f}{:>9.0f}%{:>10.1e}  {:<7}",
+                  row.m, row.variant, 1e3 * row.seconds, 100 * row.spread, row.gflops, row.gbps,
+                  100 * row.roofline, row.error, mark);
+  for (const auto& [name, peer] : peers.items()) {
+    line += fmt::format("  {} {:.4f} ms, speedup {:.2f}", name, 1e3 * peer["seconds"].get<double>(),
+                        peer["speedup"].get<double>());
+  }
+  return line.erase(line.find_last_not_of(' ') + 1);
 }
 
 class Bench {
  public:
   explicit Bench(const Arguments& arguments)
       : arguments_(arguments),
-        device_(Device::parse(arguments.device)),
+        device_(arguments.named_device()),
         runtime_(arguments.runtime),
-        threads_(Settings(arguments.runtime).num_threads) {}
+        machine_(Machine::of(device_, Settings(arguments.runtime))) {}
 
-  void run(const std::vector<Spec>& specs) {
-    // So that a spec with no kernel is reported before any time is spent.
-    for (const Spec& spec : specs) static_cast<void>(runtime_.variants(spec, device_));
-    measure::Roofline roofline(threads_);
+  int run() {
+    const std::vector<Spec> specs = arguments_.device_specs(runtime_);
+    if (arguments_.plot) check_plot_path(*arguments_.plot);
+    int status = 0;
     for (const Spec& spec : specs) {
-      if (spec.op() == Op::gemm) {
-        run_gemm(spec.gemm(), roofline);
-      } else {
-        run_cast(spec);
+      // One spec that fails does not lose the others' rows.
+      try {
+        run(spec);
+      } catch (const std::exception& error) {
+        fmt::print(stderr, "blockjit: {}\n", error.what());
+        status = kFailure;
       }
     }
     if (arguments_.json) print_json(rows_);
+    std::erase_if(panels_, [](const Panel& panel) { return panel.rows.empty(); });
+    if (arguments_.plot && !panels_.empty()) write_plot(*arguments_.plot, panels_);
+    return status;
   }
 
  private:
-  void run_gemm(const GemmSpec& spec, measure::Roofline& roofline) {
-    const GemmKernel planned = runtime_.compile(spec, device_);
-    const std::vector<GemmKernel> kernels =
-        arguments_.variants ? pin_each_variant(runtime_, spec, device_) : std::vector{planned};
-    measure::LayerWeights weights(runtime_, spec);
-    const bool packed = !arguments_.in_place;
-    const auto placement = packed ? measure::Weights::packed : measure::Weights::in_place;
-    print_heading(spec, packed ? "weights packed" : "weights in place");
-    for (const std::int64_t m : sample_m(spec.m)) {
-      measure::GemmProblem problem(spec, m, weights);
-      std::vector<double> errors;
-      std::vector<measure::Work> contenders;
-      for (const GemmKernel& kernel : kernels) {
-        errors.push_back(problem.check(kernel, placement));
-        contenders.emplace_back([&] { problem.run(kernel, placement); });
+  void run(const Spec& spec) {
+    Panel& panel =
+        panels_.emplace_back(Panel{.title = to_string(spec), .setting = setting_of(spec)});
+    arguments_.print_table(fmt::format("{}\n{}\n{:>6}  {:<15}{:>11}{:>8}{:>10}{:>8}{:>10}{:>10}",
+                                       panel.title, panel.setting, "M", "variant", "ms", "spread",
+                                       "GFLOP/s", "GB/s", "roofline", "error"));
+    Trial trial(runtime_, spec, device_, arguments_.in_place);
+    std::map<std::string, GpuPeer> peers;
+    for (const auto& peer : kPeers) {
+      if (!device_.is_cuda() || spec.op() != Op::gemm) break;
+      try_peer(peer.first, [&] {
+        peers.try_emplace(peer.first, runtime_, *trial.gpu(), spec.gemm(), peer.second);
+      });
+    }
+    for (const std::int64_t m : measure::sample_m(m_of(spec))) {
+      std::vector<measure::Entrant> entered;
+      for (auto& peer : peers) {
+        try_peer(peer.first, [&] { entered.push_back(peer.second.enter(peer.first, m)); });
       }
-      const auto result =
-          roofline.compare(contenders, {.seconds = arguments_.variants ? 3.0 : 1.0});
-      for (std::size_t i = 0; i < kernels.size(); ++i) {
-        add_row(spec, m, kernels[i], measure::median(result.seconds[i]), problem.cost(),
-                {{"chosen", kernels[i].variant(m) == planned.variant(m)},
-                 {"packed", packed},
-                 {"roofline", result.share_of_roofline(i, problem.cost())},
-                 {"error", errors[i]}});
+      const Trial::Heat heat = trial.measure(m, arguments_.variants, entered);
+      for (std::size_t i = 0; i < heat.rows.size(); ++i) {
+        const Json against = peers_of(heat, i, entered);
+        arguments_.print_table(text_of(heat.rows[i], against));
+        rows_.push_back(json_of(spec, heat.rows[i], heat.comparison, against));
+        panel.rows.push_back(heat.rows[i]);
       }
     }
   }
 
-  // These ops have one variant, and a result that is not exact is an error.
-  void run_cast(const Spec& spec) {
-    print_heading(spec, "against memcpy");
-    for (const std::int64_t m : sample_m(m_of(spec))) {
-      measure::CastProblem problem(runtime_, spec, m, measure::Copies::many);
-      problem.check();
-      measure::MemcpyProblem copy(problem.bytes(), threads_);
-      const auto seconds = measure::interleave({[&] { problem.run(); }, [&] { copy.run(); }}, {});
-      add_row(spec, m, problem.kernel(), measure::median(seconds[0]),
-              {.bytes = static_cast<double>(problem.bytes()), .flops = 0},
-              {{"chosen", true},
-               {"roofline", measure::median_ratio(seconds[1], seconds[0])},
-               {"error", 0.0}});
+  /// A peer that cannot run is left out, and each reason is given once.
+  void try_peer(const std::string& name, const measure::Work& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported) throw;
+      const std::string line = fmt::format("blockjit: {} is left out: {}\n", name, error.what());
+      if (warnings_.insert(line).second) fmt::print(stderr, "{}", line);
     }
   }
 
-  void print_heading(const Spec& spec, const char* note) const {
-    if (arguments_.json) return;
-    fmt::print("{}\n{}, {} threads, {}\n{:>6}  {:<15}{:>11}{:>10}{:>8}{:>10}{:>10}\n",
-               to_string(spec), runtime_.target(device_).name(), OpenMpExecutor(threads_).threads(),
-               note, "M", "variant", "ms", "GFLOP/s", "GB/s", "roofline", "error");
+  static Json peers_of(const Trial::Heat& heat, std::size_t row,
+                       const std::vector<measure::Entrant>& peers) {
+    Json all = Json::object();
+    std::size_t index = heat.rows.size();
+    for (const measure::Entrant& peer : peers) {
+      const measure::Series& seconds = heat.comparison.seconds[index++];
+      all[peer.variant] = {
+          {"seconds", measure::median(seconds)},
+          {"speedup", measure::median_ratio(seconds, heat.comparison.seconds[row])},
+          {"error", peer.error}};
+    }
+    return all;
   }
 
-  void add_row(const Spec& spec, std::int64_t m, const Kernel& kernel, double seconds,
-               const measure::Cost& cost, const Json& rest) {
-    Json row{{"spec", to_string(spec)},
-             {"m", m},
-             {"target", kernel.target().name()},
-             {"variant", kernel.variant(m)},
-             {"threads", OpenMpExecutor(threads_).threads()},
-             {"seconds", seconds},
-             {"gflops", cost.flops / seconds / 1e9},
-             {"gbps", cost.bytes / seconds / 1e9}};
-    row.update(rest);
-    if (!arguments_.json) print_row(row);
-    rows_.push_back(row);
+  [[nodiscard]] std::string setting_of(const Spec& spec) const {
+    const std::string start =
+        fmt::format("{}, {}", machine_.device, runtime_.target(device_).name());
+    if (device_.is_cuda()) {
+      return fmt::format("{}, {}", start,
+                         is_simulated(machine_.device) ? kSimulatedTimes : "against a device copy");
+    }
+    const char* weights = arguments_.in_place ? "weights in place" : "weights packed";
+    return fmt::format("{}, {} threads, {}", start, machine_.threads,
+                       spec.op() == Op::gemm ? weights : "against memcpy");
+  }
+
+  [[nodiscard]] Json json_of(const Spec& spec, const Measurement& row,
+                             const measure::Comparison& comparison, const Json& peers) const {
+    Json all{{"spec", to_string(spec)},
+             {"m", row.m},
+             {"target", runtime_.target(device_).name()},
+             {"variant", row.variant},
+             {"chosen", row.chosen},
+             {"planned", row.planned},
+             {"seconds", row.seconds},
+             {"spread", row.spread},
+             {"gflops", row.gflops},
+             {"gbps", row.gbps},
+             {"roofline", row.roofline},
+             {"error", row.error},
+             {"device", to_string(device_)}};
+    if (!device_.is_cuda()) {
+      all["threads"] = machine_.threads;
+      if (spec.op() == Op::gemm) all["packed"] = !arguments_.in_place;
+      return all;
+    }
+    all.update({{"gpu", machine_.device},
+                {"copy_gbps", measure::median(comparison.bytes_per_second) / 1e9},
+                {"peers", peers}});
+    if (is_simulated(machine_.device)) all["warning"] = kSimulatedTimes;
+    return all;
   }
 
   const Arguments& arguments_;
   Device device_;
   Runtime runtime_;
-  std::optional<int> threads_;
+  Machine machine_;
+  std::set<std::string> warnings_;
+  std::vector<Panel> panels_;
   Json rows_ = Json::array();
 };
 
 }  // namespace
 
 int bench(const Arguments& arguments) {
-  if (arguments.startup) return bench_startup(arguments);
-  if (Device::parse(arguments.device).is_cuda()) return bench_gpu(arguments);
-  Bench(arguments).run(arguments.all_specs());
-  return 0;
+  return arguments.startup ? bench_startup(arguments) : Bench(arguments).run();
 }
 
 }  // namespace blockjit::cli

@@ -1,13 +1,14 @@
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
+#include "runtime/cuda/gpu.hpp"
+#include "runtime/measure/gpu_stream.hpp"
+#include "runtime/measure/timing.hpp"
 #include "runtime/settings.hpp"
-#include "tools/cli/bench_cases.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/program.hpp"
-#include "tools/measure/gpu_stream.hpp"
-#include "tools/measure/timing.hpp"
+#include "tools/cli/shown.hpp"
 #include "tools/temporary_folder.hpp"
 
 namespace blockjit::cli {
@@ -19,6 +20,8 @@ RuntimeOptions with_only(RuntimeOptions options, const std::filesystem::path& ca
   options.cache_dir = cache;
   options.cache_path.emplace();
   options.jit = true;
+  options.cache_max_size = 0;
+  options.record = "";
   return options;
 }
 
@@ -35,7 +38,7 @@ std::vector<Series> time_handles(const RuntimeOptions& options, const Spec& spec
 
 std::vector<Series> time_prewarms(const RuntimeOptions& options, const Spec& spec, Target target) {
   const auto prewarm = [&](const TemporaryFolder& cache) {
-    Runtime(with_only(options, cache.path())).prewarm(spec, target);
+    Runtime(with_only(options, cache.path())).prewarm({spec}, {.targets = {target}, .jobs = 1});
   };
   const TemporaryFolder filled;
   return measure::interleave({[&] { prewarm(TemporaryFolder()); }, [&] { prewarm(filled); }}, {});
@@ -93,7 +96,7 @@ int bench_startup(const Arguments& arguments) {
     fail(ErrorCode::invalid_argument, "--nvcc is for CUDA targets alone, such as --target sm_90a");
   }
   const std::filesystem::path nvcc = arguments.nvcc ? find_cuda_program("nvcc") : "";
-  const Device device = Device::parse(arguments.device);
+  const Device device = arguments.named_device();
   const bool has_device = arguments.targets.empty();
   // It keeps the context alive, as an application would, so that making one is not timed.
   const auto gpu = has_device && device.is_cuda() ? measure::GpuStream::open(device) : nullptr;
@@ -109,7 +112,7 @@ int bench_startup(const Arguments& arguments) {
                {"compile_seconds", measure::median(seconds[0])},
                {"hit_seconds", measure::median(seconds[1])},
                {"ratio", measure::median_ratio(seconds[0], seconds[1])}};
-      if (gpu && is_simulated(cuda::find_gpu(device))) row["warning"] = kSimulatedTimes;
+      if (gpu && is_simulated(cuda::find_gpu(device).name)) row["warning"] = kSimulatedTimes;
       if (arguments.nvcc) {
         row["nvcc"] = against_nvcc(nvcc, spec, target, Settings(arguments.runtime).toolchain);
       }

@@ -2,10 +2,10 @@
 
 #include "codegen/any_spec.hpp"
 #include "codegen/plan.hpp"
+#include "runtime/measure/cast_problem.hpp"
+#include "runtime/measure/gemm_problem.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
-#include "tools/measure/cast_problem.hpp"
-#include "tools/measure/gemm_problem.hpp"
 
 namespace blockjit::cli {
 namespace {
@@ -95,19 +95,20 @@ std::vector<Spec> every_family(const Runtime& runtime, Device device) {
 }  // namespace
 
 int check(const Arguments& arguments) {
-  const bool has_specs = !arguments.specs.empty() || !arguments.manifests.empty();
+  const bool has_specs = arguments.has_specs();
   RuntimeOptions options = arguments.runtime;
   // The built-in kernels are of no use to anything else, so they go in no cache unasked.
   if (!has_specs && !options.cache_dir) options.cache_dir = "";
+  if (!has_specs) options.record = "";
   Runtime runtime(options);
-  const Device device = Device::parse(arguments.device);
+  const Device device = arguments.named_device();
   const Target target = runtime.target(device);
   const auto gpu = device.is_cuda() ? measure::GpuStream::open(device) : nullptr;
 
   Json rows = Json::array();
   int failed = 0;
-  for (const Spec& spec : has_specs ? arguments.all_specs() : every_family(runtime, device)) {
-    static_cast<void>(runtime.variants(spec, device));  // A bad variant is bad usage.
+  for (const Spec& spec :
+       has_specs ? arguments.device_specs(runtime) : every_family(runtime, device)) {
     Json row{{"spec", to_string(spec)}, {"target", target.name()}, {"passed", true}};
     try {
       check_kernel(runtime, spec, gpu.get());

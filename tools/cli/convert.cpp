@@ -1,8 +1,6 @@
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <csignal>
 #include <map>
 
@@ -10,6 +8,8 @@
 
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/progress_line.hpp"
+#include "tools/cli/shown.hpp"
 
 namespace blockjit::cli {
 namespace {
@@ -18,50 +18,16 @@ using Layer = ConvertReport::Layer;
 
 constexpr std::size_t kWorstLayers = 5;
 
-std::string size_text(double bytes) {
-  if (bytes < 1e3) return fmt::format("{:.0f} B", bytes);
-  if (bytes < 1e6) return fmt::format("{:.1f} kB", bytes / 1e3);
-  if (bytes < 1e9) return fmt::format("{:.1f} MB", bytes / 1e6);
-  return fmt::format("{:.2f} GB", bytes / 1e9);
+void show(ProgressLine& line, const ConvertProgress& progress) {
+  if (progress.done == progress.resumed) return;
+  const double rate = static_cast<double>(progress.done - progress.resumed) / line.seconds();
+  const auto left =
+      static_cast<std::int64_t>(static_cast<double>(progress.total - progress.done) / rate);
+  line.show(fmt::format("{:3}%  {} of {}  {}/s  {}:{:02} left",
+                        100 * progress.done / progress.total, size_text(progress.done),
+                        size_text(progress.total), size_text(rate), left / 60, left % 60),
+            progress.done == progress.total);
 }
-
-/// Names come from the checkpoint, and must not steer the terminal.
-std::string printable(std::string name) {
-  std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-  return name;
-}
-
-/// One line that is redrawn on a terminal, and otherwise a line now and then.
-class ProgressLine {
- public:
-  ProgressLine() = default;
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    if (is_terminal_ && shown_at_ > 0) std::fputc('\n', stderr);
-  }
-
-  void show(const ConvertProgress& progress) {
-    const double now = std::chrono::duration<double>(Clock::now() - start_).count();
-    const bool is_due = now - shown_at_ >= (is_terminal_ ? 0.2 : 5);
-    if ((!is_due && progress.done != progress.total) || progress.done == progress.resumed) return;
-    shown_at_ = now;
-    const double rate = static_cast<double>(progress.done - progress.resumed) / now;
-    const auto left =
-        static_cast<std::int64_t>(static_cast<double>(progress.total - progress.done) / rate);
-    const std::string line = fmt::format(
-        "{:3}%  {} of {}  {}/s  {}:{:02} left", 100 * progress.done / progress.total,
-        size_text(progress.done), size_text(progress.total), size_text(rate), left / 60, left % 60);
-    std::fputs((is_terminal_ ? "\r" + line + "\x1B[K" : line + "\n").c_str(), stderr);
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  bool is_terminal_ = ::isatty(STDERR_FILENO) != 0;
-  Clock::time_point start_ = Clock::now();
-  double shown_at_ = 0;
-};
 
 std::vector<std::int64_t> shape_of(const Layer& layer) {
   std::vector shape{layer.source.n, layer.source.k};
@@ -144,7 +110,7 @@ int convert(const Arguments& arguments) {
   ConvertReport report;
   {
     ProgressLine line;
-    options.progress = [&](const ConvertProgress& progress) { line.show(progress); };
+    options.progress = [&](const ConvertProgress& progress) { show(line, progress); };
     report = blockjit::convert(runtime, arguments.source_path, arguments.destination, options);
   }
   for (const std::string& warning : report.warnings)

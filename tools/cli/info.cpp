@@ -7,7 +7,6 @@
 #include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
-#include "tools/measure/machine.hpp"
 
 #include <blockjit/error.hpp>
 
@@ -16,7 +15,7 @@ namespace {
 
 Json describe_cpu(const Settings& settings) {
   Json cpu{{"device", "cpu"},
-           {"name", measure::cpu_name()},
+           {"name", host_name()},
            {"threads", OpenMpExecutor(settings.num_threads).threads()},
            {"target", nullptr}};
   try {

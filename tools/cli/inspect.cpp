@@ -2,7 +2,6 @@
 
 #include "codegen/any_spec.hpp"
 #include "codegen/plan.hpp"
-#include "codegen/spec_text.hpp"
 #include "codegen/target_table.hpp"
 #include "runtime/cache/entry.hpp"
 #include "runtime/cpu/host.hpp"
@@ -10,6 +9,7 @@
 #include "tools/cli/commands.hpp"
 #include "tools/cli/disassemble.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/shown.hpp"
 
 namespace blockjit::cli {
 namespace {
@@ -40,7 +40,7 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
   const std::optional<Binary> binary = binary_of(spec, target, variant, arguments);
   constexpr std::int64_t kTypicalRows = 4096;
   const std::int64_t rows = std::min({m.max, variant.rows_per_pass, std::max(m.min, kTypicalRows)});
-  Json bucket{{"m", m.max == MRange{}.max ? fmt::format("{} and up", m.min) : to_string(m)},
+  Json bucket{{"m", range_text(m)},
               {"variant", variant.name},
               {"back_end", variant.backend->name},
               {"description", variant.description},

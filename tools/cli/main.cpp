@@ -5,6 +5,7 @@
 
 #include <blockjit/error.hpp>
 
+#include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace blockjit::cli {
@@ -29,13 +30,21 @@ class CommandLine {
     add_cache(timing);
     timing.add_flag("--variants", arguments_.variants,
                     "Time every variant, not just the chosen one");
-    timing.add_flag("--in-place", arguments_.in_place, "Read the weights as stored, not packed");
+    add_timing(timing);
     CLI::Option* startup = timing.add_flag("--startup", arguments_.startup,
                                            "Time a compile against a disk hit, not calls");
     add_targets(timing)->needs(startup);
     timing.add_flag("--nvcc", arguments_.nvcc, "Also time nvcc on each variant's source")
         ->needs(startup);
-    add_count(timing, "--threads", arguments_.runtime.num_threads, "Threads for each call");
+    timing.add_option("--plot", arguments_.plot, "Draw speed against M")
+        ->type_name("FILE.svg")
+        ->excludes(startup);
+
+    CLI::App& tuning =
+        add("tune", "Time the variants, and store those that beat the planner's", tune);
+    add_specs(tuning);
+    add_cache(tuning);
+    add_timing(tuning);
 
     CLI::App& trial =
         add("check", "Run every kernel family, or these specs, against the reference", check);
@@ -54,7 +63,12 @@ class CommandLine {
     add_specs(warm);
     add_targets(warm);
     add_cache(warm);
-    add_count(warm, "--jobs", arguments_.jobs, "Specs, or CUDA variants, to compile at once");
+    add_count(warm, "--jobs", arguments_.jobs, "Variants to compile at once");
+    warm.add_flag("--print-manifest", arguments_.print_manifest,
+                  "Print the specs, and compile nothing");
+    warm.footer("With no specs, it rebuilds the cache folder from the folder's own manifest.");
+
+    add_upkeep(*app_.add_subcommand("cache", "List, verify, prune or clear the cache"));
 
     add_conversion(add("convert", "Dequantize or quantize a checkpoint", convert));
   }
@@ -72,7 +86,11 @@ class CommandLine {
   using Command = int (*)(const Arguments&);
 
   CLI::App& add(const char* name, const char* help, Command command) {
-    CLI::App& sub = *app_.add_subcommand(name, help);
+    return add_to(app_, name, help, command);
+  }
+
+  CLI::App& add_to(CLI::App& parent, const char* name, const char* help, Command command) {
+    CLI::App& sub = *parent.add_subcommand(name, help);
     sub.callback([this, command] { command_ = command; });
     sub.add_flag("--json", arguments_.json, "Print JSON");
     return sub;
@@ -84,6 +102,52 @@ class CommandLine {
         ->type_name("FILE")
         ->allow_extra_args(false);
     sub.add_option("--device", arguments_.device, "cpu or cuda[:N]");
+
+    ModelOptions& model = arguments_.model;
+    CLI::Option* models =
+        sub.add_option("--model", arguments_.models, "A checkpoint, or its config.json")
+            ->type_name("DIR")
+            ->allow_extra_args(false);
+    sub.add_option("--tp", model.tp, "The model's ranks of tensor parallelism")
+        ->check(CLI::Range(1, 1024))
+        ->needs(models);
+    const auto add_format = [&](const char* name, const char* help, std::optional<Format>& format) {
+      const auto set = [&format](const std::string& text) { format = Format::parse(text); };
+      sub.add_option_function<std::string>(name, set, help)->type_name("FORMAT")->needs(models);
+    };
+    add_format("--a", "The model's activations; by default, both plain and quantized", model.a);
+    add_format("--b", "The model's weights, if it is quantized as it loads", model.b);
+    const auto set_out = [&model](const std::string& text) {
+      model.out = Format::parse(text).element();
+    };
+    sub.add_option_function<std::string>("--out", set_out,
+                                         "The model's outputs; by default, its dtype")
+        ->check(CLI::IsMember({"bf16", "f16", "f32"}, CLI::ignore_case))
+        ->needs(models);
+  }
+
+  void add_timing(CLI::App& sub) {
+    sub.add_flag("--in-place", arguments_.in_place, "Read the weights as stored, not packed");
+    add_count(sub, "--threads", arguments_.runtime.num_threads, "Threads for each call");
+  }
+
+  void add_upkeep(CLI::App& cache) {
+    cache.require_subcommand(1)->footer("");
+    add_cache(cache);
+    add_cache(add_to(cache, "list", "List the entries, the least recently used first", cache_list));
+    add_cache(add_to(cache, "verify", "Check every entry, and exit with 1 if one is damaged",
+                     cache_verify));
+    CLI::App& prune = add_to(
+        cache, "prune", "Remove damaged and stale entries, and those over the cap", cache_prune);
+    add_cache(prune);
+    const auto set_size = [this](const std::string& text) {
+      arguments_.max_size = parse_size(text);
+    };
+    prune
+        .add_option_function<std::string>("--max-size", set_size,
+                                          "Such as 2G; by default, BLOCKJIT_CACHE_MAX_SIZE")
+        ->type_name("SIZE");
+    add_cache(add_to(cache, "clear", "Remove every entry, and no other file", cache_clear));
   }
 
   void add_conversion(CLI::App& sub) {

@@ -1,82 +1,88 @@
-#include <mutex>
+#include "runtime/prewarm.hpp"
 
-#include <blockjit/error.hpp>
+#include <array>
 
-#include "codegen/any_spec.hpp"
 #include "codegen/target_table.hpp"
-#include "runtime/cpu/openmp_executor.hpp"
-#include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/progress_line.hpp"
 
 namespace blockjit::cli {
 namespace {
 
-struct Job {
-  std::size_t request;  ///< Which spec and target it is a part of.
-  Spec spec;
-  Target target;
-};
+/// With the series of the first Linux driver that has it, which is how `nvidia-smi` names one.
+std::string driver_text(int cuda) {
+  constexpr std::array<std::pair<int, int>, 10> kSeries{{{12000, 525},
+                                                         {12010, 530},
+                                                         {12020, 535},
+                                                         {12030, 545},
+                                                         {12040, 550},
+                                                         {12050, 555},
+                                                         {12060, 560},
+                                                         {12080, 570},
+                                                         {12090, 575},
+                                                         {13000, 580}}};
+  const auto* found = std::ranges::find(kSeries, cuda, &std::pair<int, int>::first);
+  const std::string version = "for CUDA " + cuda_version_text(cuda);
+  return found == kSeries.end() ? "one " + version : fmt::format("{}, {}", found->second, version);
+}
 
-/// NVRTC takes long enough to be worth a job for each variant. Each part also holds the variant for
-/// unaligned views, which the runtime compiles and counts once.
-std::vector<Spec> parts_of(const Spec& spec, Target target) try {
-  if (!is_cuda(target)) return {spec};
-  const Plan plan = make_plan(spec, target, Vendor::other);
-  std::vector<Spec> parts;
-  for (const std::size_t index : plan.used_variants()) {
-    parts.push_back(with_choice(spec, m_of(spec), plan.variants[index].name));
+/// With no specs, those of the folder's own manifest.
+std::vector<ManifestLine> lines_of(const Arguments& arguments, const Runtime& runtime) {
+  const std::filesystem::path own = runtime.cache_dir() / kFolderManifest;
+  std::error_code ignored;
+  const bool rebuilds =
+      !arguments.has_specs() && !runtime.cache_dir().empty() && exists(own, ignored);
+  return rebuilds ? read_manifest_lines(own) : arguments.all_lines();
+}
+
+int print_manifest(const Arguments& arguments, const std::vector<ManifestLine>& lines) {
+  Json texts = Json::array();
+  for (const Spec& spec : specs_of(lines)) texts.push_back(to_string(spec));
+  if (arguments.json) {
+    print_json(texts);
+  } else {
+    for (const Json& line : texts) fmt::print("{}\n", text(line));
   }
-  return parts;
-} catch (const Error&) {
-  return {spec};  // Its job meets the same error, and reports it.
+  return 0;
+}
+
+PrewarmReport run(const Arguments& arguments, Runtime& runtime,
+                  const std::vector<ManifestLine>& lines) {
+  ProgressLine line;
+  PrewarmOptions options{.jobs = arguments.jobs, .keep_going = true};
+  if (!arguments.targets.empty() || arguments.device)
+    options.targets = arguments.all_targets(runtime);
+  options.progress = [&](std::int64_t done, std::int64_t total) {
+    line.show(fmt::format("{} of {} variants, {:.1f} s", done, total, line.seconds()),
+              done == total);
+  };
+  return prewarm_lines(runtime, lines, options);
 }
 
 }  // namespace
 
 int prewarm(const Arguments& arguments) {
-  const std::vector<Spec> specs = arguments.all_specs();
   Runtime runtime(arguments.runtime);
-  const std::vector<Target> targets = arguments.all_targets(runtime);
+  const std::vector<ManifestLine> lines = lines_of(arguments, runtime);
+  if (arguments.print_manifest) return print_manifest(arguments, lines);
 
-  // One spec that fails does not stop the others, and is one failure however many jobs it has.
-  std::vector<std::string> errors(specs.size() * targets.size());
-  std::vector<Job> jobs;
-  for (std::size_t i = 0; i < errors.size(); ++i) {
-    const Target target = targets[i % targets.size()];
-    for (const Spec& part : parts_of(specs[i / targets.size()], target))
-      jobs.push_back({i, part, target});
-  }
-  std::mutex errors_mutex;
-  bool bad_spec = false;
-  OpenMpExecutor executor(arguments.jobs);
-  for_each_index(executor, std::ssize(jobs), [&](std::size_t index) {
-    const Job& job = jobs[index];
-    try {
-      runtime.prewarm(job.spec, job.target);
-    } catch (const std::exception& error) {
-      const std::scoped_lock lock(errors_mutex);
-      errors[job.request] = error.what();
-      const auto* ours = dynamic_cast<const Error*>(&error);
-      if (ours != nullptr && ours->code() == ErrorCode::invalid_spec) bad_spec = true;
-    }
-  });
-  std::erase(errors, "");
-  for (const std::string& error : errors) fmt::print(stderr, "blockjit: {}\n", error);
-
-  const CacheCounts counts = runtime.counts();
-  const std::string folder = Settings(arguments.runtime).cache_dir.string();
+  const PrewarmReport report = run(arguments, runtime, lines);
+  for (const std::string& failure : report.failures) fmt::print(stderr, "blockjit: {}\n", failure);
+  const std::string folder = runtime.cache_dir().string();
+  const int driver = report.oldest_driver;
   if (arguments.json) {
-    print_json({{"compiled", counts.compiled},
-                {"cached", counts.cached},
-                {"failed", errors.size()},
+    print_json({{"compiled", report.compiled},
+                {"cached", report.cached},
+                {"failed", report.failures.size()},
+                {"oldest_driver", driver == 0 ? Json() : Json(cuda_version_text(driver))},
                 {"cache_dir", folder}});
   } else {
-    fmt::print("{} compiled, {} cached, {} failed, in {}\n", counts.compiled, counts.cached,
-               errors.size(), folder);
+    fmt::print("{} compiled, {} cached, {} failed, in {}\n", report.compiled, report.cached,
+               report.failures.size(), folder);
+    if (driver != 0) fmt::print("The oldest driver that loads them is {}\n", driver_text(driver));
   }
-  if (bad_spec) return kBadUsage;
-  return errors.empty() ? 0 : kFailure;
+  return report.failures.empty() ? 0 : kFailure;
 }
 
 }  // namespace blockjit::cli

@@ -9,7 +9,7 @@
 
 #include "codegen/fail.hpp"
 #include "runtime/posix.hpp"
-#include "tools/measure/machine.hpp"
+#include "tools/cuda_toolkits.hpp"
 #include "tools/temporary_folder.hpp"
 
 namespace blockjit::cli {
@@ -54,7 +54,7 @@ std::filesystem::path find_cuda_program(std::string_view name) {
     if (!folder.empty()) folders.emplace_back(folder);
   }
   std::string searched = "on PATH";
-  for (const std::filesystem::path& toolkit : measure::cuda_toolkits()) {
+  for (const std::filesystem::path& toolkit : cuda_toolkits()) {
     searched += " or in " + folders.emplace_back(toolkit / "bin").string();
   }
   for (const std::filesystem::path& folder : folders) {

@@ -8,7 +8,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 add_executable(blockjit-peers main.cpp layer.cpp report.cpp ggml_peer.cpp onednn_peer.cpp)
 target_include_directories(blockjit-peers SYSTEM PRIVATE ${GGML_INCLUDE_DIR} ${DNNL_INCLUDE_DIR})
 target_link_libraries(blockjit-peers PRIVATE
-  blockjit_measure CLI11::CLI11 OpenMP::OpenMP_CXX
+  blockjit_static CLI11::CLI11 OpenMP::OpenMP_CXX
   ${GGML_CPU_LIBRARY} ${GGML_BASE_LIBRARY} ${DNNL_LIBRARY})
 # conda-forge's oneDNN needs the newer C++ and OpenMP runtimes beside it. An RPATH gives them to the
 # whole process, so every contender shares one pool of threads.

@@ -10,8 +10,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "runtime/measure/rotation.hpp"
 #include "runtime/reference/elements.hpp"
-#include "tools/measure/rotation.hpp"
 #include "tools/peers/peer.hpp"
 
 namespace blockjit::peers {

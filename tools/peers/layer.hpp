@@ -8,7 +8,7 @@
 
 #include <blockjit/runtime.hpp>
 
-#include "tools/measure/gemm_problem.hpp"
+#include "runtime/measure/gemm_problem.hpp"
 #include "tools/peers/peer.hpp"
 #include "tools/peers/report.hpp"
 

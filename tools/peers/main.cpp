@@ -7,6 +7,7 @@
 #include <map>
 
 #include "codegen/text.hpp"
+#include "runtime/cpu/host.hpp"
 #include "tools/peers/layer.hpp"
 
 namespace blockjit::peers {
@@ -42,7 +43,7 @@ void run(const Options& options) {
   Runtime runtime(
       {.cache_dir = "", .jit = true, .cpu_target = Target("avx2"), .num_threads = options.threads});
   measure::Roofline roofline(options.threads);
-  fmt::print("{}, {} threads. {}. {}.\n", measure::cpu_name(), options.threads, start_ggml(),
+  fmt::print("{}, {} threads. {}. {}.\n", host_name(), options.threads, start_ggml(),
              start_onednn());
 
   for (const std::string& name : options.formats) {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <unordered_map>
 
-#include "tools/measure/rotation.hpp"
+#include "runtime/measure/rotation.hpp"
 #include "tools/peers/peer.hpp"
 
 namespace blockjit::peers {

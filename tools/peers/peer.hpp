@@ -7,7 +7,7 @@
 
 #include <blockjit/operand.hpp>
 
-#include "tools/measure/timing.hpp"
+#include "runtime/measure/timing.hpp"
 
 namespace blockjit::peers {
 

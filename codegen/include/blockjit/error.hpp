@@ -14,6 +14,7 @@ enum class ErrorCode {
   not_cached,        ///< Compiling is switched off, and no cache holds the kernel.
   bad_file,          ///< A file cannot be read, or does not hold what it should.
   system,            ///< The operating system refused memory or another resource.
+  wrong_result,      ///< A kernel that was being measured disagreed with the reference.
 };
 
 /// What the library throws. The message names the argument, its value and what was expected.

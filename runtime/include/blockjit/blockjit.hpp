@@ -1,5 +1,7 @@
 #pragma once
 
+#include <blockjit/benchmark.hpp>
+#include <blockjit/cache.hpp>
 #include <blockjit/checkpoint.hpp>
 #include <blockjit/convert.hpp>
 #include <blockjit/device.hpp>
@@ -11,6 +13,7 @@
 #include <blockjit/linear.hpp>
 #include <blockjit/operand.hpp>
 #include <blockjit/packed_weights.hpp>
+#include <blockjit/prewarm.hpp>
 #include <blockjit/quantize.hpp>
 #include <blockjit/runtime.hpp>
 #include <blockjit/safetensors.hpp>

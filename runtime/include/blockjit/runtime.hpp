@@ -10,10 +10,12 @@
 #include <string_view>
 #include <vector>
 
+#include <blockjit/benchmark.hpp>
 #include <blockjit/device.hpp>
 #include <blockjit/export.hpp>
 #include <blockjit/gemm.hpp>
 #include <blockjit/packed_weights.hpp>
+#include <blockjit/prewarm.hpp>
 #include <blockjit/quantize.hpp>
 #include <blockjit/spec.hpp>
 #include <blockjit/target.hpp>
@@ -39,10 +41,16 @@ struct RuntimeOptions {
   std::optional<bool> perf_map{};
   /// BLOCKJIT_LOG: `warn` by default.
   std::optional<LogLevel> log_level{};
-  /// Takes the log in place of stderr, one message at a time. It must not call the runtime.
+  /// Takes the log in place of stderr, one message at a time. It must not call the runtime, or
+  /// fork.
   std::function<void(LogLevel, std::string_view)> log_sink{};
   /// BLOCKJIT_NVRTC: this libnvrtc.so rather than the first that is found.
   std::optional<std::filesystem::path> nvrtc{};
+  /// BLOCKJIT_CACHE_MAX_SIZE: the bytes of entries in the writable cache, past which the least
+  /// recently used go. By default, and at 0, there is no cap.
+  std::optional<std::int64_t> cache_max_size{};
+  /// BLOCKJIT_RECORD: a manifest that gains each spec that `compile` is asked for.
+  std::optional<std::filesystem::path> record{};
 };
 
 /// Counts of binaries, one a variant.
@@ -52,7 +60,7 @@ struct CacheCounts {
 };
 
 /// Turns specs into kernels, through a cache in memory and on disk. Any number of threads may use
-/// one at once.
+/// one at once. A forked child may go on using it for the CPU.
 class BLOCKJIT_API Runtime {
  public:
   Runtime();
@@ -70,9 +78,19 @@ class BLOCKJIT_API Runtime {
   [[nodiscard]] DequantizeKernel compile(const DequantizeSpec& spec, Device device = Device::cpu());
   [[nodiscard]] RelayoutKernel compile(const RelayoutSpec& spec, Device device = Device::cpu());
 
-  /// Stores in the writable cache all that `compile` could ask for on any device of `target`,
-  /// which this machine need not have. Unlike `compile`, it fails if it cannot write.
-  CacheCounts prewarm(const Spec& spec, Target target);
+  /// Stores in the writable cache all that `compile` could ask for on any device of the targets,
+  /// and adds the specs to the folder's manifest. Unlike `compile`, it fails if it cannot write.
+  PrewarmReport prewarm(const std::vector<Spec>& specs, const PrewarmOptions& options = {});
+  /// Prewarms what the writable cache's own manifest lists, as after an upgrade. With no `targets`,
+  /// each spec is built for those that it had.
+  PrewarmReport rebuild(const PrewarmOptions& options = {});
+
+  /// Checks kernels against a scalar reference, then times them at a sample of the spec's M, on
+  /// random data. A wrong result is an error. Nothing else should run meanwhile.
+  std::vector<Measurement> benchmark(const Spec& spec, const BenchmarkOptions& options = {});
+  /// Times the variants for each range of M, and stores in the writable cache those that clearly
+  /// beat the planner's. Handles made from then on use them, on this device model and thread count.
+  std::vector<TuneResult> tune(const Spec& spec, const TuneOptions& options = {});
 
   /// Copies FP8 or FP4 codes [n,k] into the layout that the CPU reads fastest. It compiles nothing,
   /// and the result serves every spec with that dtype, n and k.
@@ -88,14 +106,19 @@ class BLOCKJIT_API Runtime {
   /// The target that `compile` uses for a device.
   [[nodiscard]] Target target(Device device = Device::cpu()) const;
 
+  /// The writable cache. Empty if there is none.
+  [[nodiscard]] const std::filesystem::path& cache_dir() const;
+
   /// What `compile` and `prewarm` have done so far.
   [[nodiscard]] CacheCounts counts() const;
+
+  /// Internal, and defined in no public header.
+  struct State;
 
  private:
   template <typename Handle, typename Fields>
   Handle handle_for(const Fields& spec, Device device);
 
-  struct State;
   std::unique_ptr<State> state_;
 };
 

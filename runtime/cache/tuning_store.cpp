@@ -1,0 +1,118 @@
+#include "runtime/cache/tuning_store.hpp"
+
+#include <fcntl.h>
+#include <xxhash.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "codegen/any_spec.hpp"
+#include "codegen/fail.hpp"
+#include "runtime/cpu/host.hpp"
+#include "runtime/cpu/openmp_executor.hpp"
+#include "runtime/cuda/gpu.hpp"
+
+namespace blockjit {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+constexpr int kVersion = 1;
+constexpr std::size_t kLargestFile = 4096;
+
+template <typename Second>
+std::string hash_of(std::string_view first, const Second& second) {
+  const std::string text = fmt::format("{}\n{}", first, second);
+  return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
+}
+
+std::string shape_text(const Spec& spec) { return to_string(with_choice(spec, {}, "")); }
+
+fs::path folder_for(const CacheFolder& folder, const std::string& shape, Target target) {
+  return folder.path() / "tuning" / hash_of(shape, target.name());
+}
+
+Winner read_winner(const fs::path& path, const std::string& shape, Target target) {
+  const Json stored = Json::parse(File(path, O_RDONLY).read(kLargestFile));
+  if (stored.at("version") != kVersion) {
+    fail(ErrorCode::bad_file, "its version is {}, not {}", stored["version"].dump(), kVersion);
+  }
+  if (stored.at("spec") != shape || stored.at("target") != target.name()) {
+    fail(ErrorCode::bad_file, "it is for another spec or target");
+  }
+  return {.machine = {.device = stored.at("device"), .threads = stored.at("threads")},
+          .m = MRange(stored.at("m").at(0), stored.at("m").at(1)),
+          .variant = stored.at("variant"),
+          .speedup = stored.value("speedup", 0.0)};
+}
+
+}  // namespace
+
+Machine Machine::of(Device device, const Settings& settings) {
+  if (device.is_cuda()) return {.device = cuda::find_gpu(device).name};
+  return {.device = host_name(), .threads = OpenMpExecutor(settings.num_threads).threads()};
+}
+
+std::vector<MRange> tuning_ranges() {
+  std::vector<MRange> ranges;
+  for (const std::int64_t last : {1, 2, 3, 4, 5, 6, 8, 16, 32, 64, 128, 256, 512}) {
+    ranges.emplace_back(ranges.empty() ? 1 : ranges.back().max + 1, last);
+  }
+  ranges.emplace_back(ranges.back().max + 1, MRange{}.max);
+  return ranges;
+}
+
+std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spec& spec,
+                                 Target target, const Log& log) {
+  const std::string shape = shape_text(spec);
+  std::vector<Winner> winners;
+  for (const CacheFolder& folder : folders) {
+    std::set<fs::path> files;
+    std::error_code absent;
+    for (fs::directory_iterator file(folder_for(folder, shape, target), absent), end;
+         !absent && file != end; file.increment(absent)) {
+      if (file->path().extension() == ".json") files.insert(file->path());
+    }
+    if (files.empty() || !folder.distrust().empty()) continue;
+    for (const fs::path& path : files) {
+      try {
+        winners.push_back(read_winner(path, shape, target));
+      } catch (const std::exception& error) {
+        log.write(LogLevel::warn,
+                  fmt::format("the tuning result {} is not used: {}", path.string(), error.what()));
+      }
+    }
+  }
+  return winners;
+}
+
+std::optional<Bucket> bucket_of(const Winner& winner, const Plan& plan, const Spec& spec) {
+  const auto found = std::ranges::find(plan.variants, winner.variant, &Variant::name);
+  const MRange m = overlap(winner.m, m_of(spec));
+  if (!variant_of(spec).empty() || found == plan.variants.end() || m.min > m.max)
+    return std::nullopt;
+  return Bucket{.m = m, .variant = static_cast<std::size_t>(found - plan.variants.begin())};
+}
+
+void store_winner(const CacheFolder& folder, const Spec& spec, Target target,
+                  const Winner& winner) {
+  const std::string shape = shape_text(spec);
+  const Machine& machine = winner.machine;
+  const fs::path path =
+      folder_for(folder, shape, target) /
+      fmt::format("{}-m{}.json", hash_of(machine.device, machine.threads), winner.m.min);
+  if (winner.variant.empty()) {
+    std::error_code error;
+    if (fs::exists(path, error)) fs::remove(path, error);
+    if (error) fail(ErrorCode::system, "cannot remove {}: {}", path.string(), error.message());
+    return;
+  }
+  const Json stored{{"version", kVersion},        {"spec", shape},
+                    {"target", target.name()},    {"device", machine.device},
+                    {"threads", machine.threads}, {"m", {winner.m.min, winner.m.max}},
+                    {"variant", winner.variant},  {"speedup", winner.speedup}};
+  folder.write(path, stored.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+}  // namespace blockjit

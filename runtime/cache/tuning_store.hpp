@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <blockjit/device.hpp>
+
+#include "runtime/cache/cache_folder.hpp"
+#include "runtime/log.hpp"
+#include "runtime/settings.hpp"
+
+/// Tuning results, in a cache folder as tuning/SPEC/MACHINE-mFIRST.json:
+///
+///     {"version": 1, "spec": "gemm n=...", "target": "avx2", "device": "AMD EPYC ...",
+///      "threads": 2, "m": [5, 8], "variant": "shift-64x24", "speedup": 1.12}
+///
+/// SPEC is the XXH3-64 of the spec, which has no `m`, a newline and the target. MACHINE is that of
+/// the device, a newline and the threads. Each is 16 hex digits. With a file for each result,
+/// writers need no lock, folders merge by copying, and damage costs one result.
+namespace blockjit {
+
+/// What a result holds for.
+struct Machine {
+  std::string device;  ///< The model's name.
+  int threads = 0;     ///< 0 for a GPU.
+
+  static Machine of(Device device, const Settings& settings);
+
+  friend bool operator==(const Machine&, const Machine&) = default;
+};
+
+struct Winner {
+  Machine machine;
+  MRange m;
+  std::string variant;
+  double speedup = 0;
+};
+
+/// The ranges of M that are tuned apart, in order. Their first values name files, so they are
+/// fixed.
+std::vector<MRange> tuning_ranges();
+
+/// Every machine's, in the order of the folders. A file that cannot be used is logged and skipped.
+std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spec& spec,
+                                 Target target, const Log& log);
+
+/// Where a winner applies in a plan. Nowhere if the spec pins a variant, or the plan lacks this
+/// one.
+std::optional<Bucket> bucket_of(const Winner& winner, const Plan& plan, const Spec& spec);
+
+/// Replaces the result for its machine and range. An empty `variant` removes it. Throws `system`.
+void store_winner(const CacheFolder& folder, const Spec& spec, Target target, const Winner& winner);
+
+}  // namespace blockjit

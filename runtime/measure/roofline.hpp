@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "runtime/cpu/openmp_executor.hpp"
+#include "runtime/measure/timing.hpp"
+#include "runtime/posix.hpp"
+
+namespace blockjit::measure {
+
+/// What a call cannot avoid.
+struct Cost {
+  double bytes = 0;
+  double flops = 0;
+};
+
+/// Contenders beside a device's ceilings, with one value a round in each series.
+struct Comparison {
+  std::vector<Series> seconds;  ///< A call of each contender.
+  Series bytes_per_second{};
+  Series flops_per_second{};  ///< Empty if it was not measured.
+
+  /// Removes the last contender, which did `amount` in each call, and returns its rates.
+  Series take_rates(double amount);
+
+  /// The median of max(bytes / bandwidth, flops / peak) over a contender's time.
+  [[nodiscard]] double share_of_roofline(std::size_t contender, const Cost& cost) const;
+};
+
+/// The machine's two ceilings: reading memory, and f32 multiply-adds. Both use AVX2, or SSE2 on a
+/// machine that lacks it.
+class Roofline {
+ public:
+  explicit Roofline(std::optional<int> threads);
+
+  /// Interleaves the contenders with measurements of both ceilings, on the same threads.
+  Comparison compare(std::vector<Work> contenders, const Rounds& rounds);
+
+  [[nodiscard]] int threads() const { return executor_.threads(); }
+
+ private:
+  OpenMpExecutor executor_;
+  Mapping memory_;
+};
+
+}  // namespace blockjit::measure

@@ -1,0 +1,144 @@
+#include "runtime/measure/trial.hpp"
+
+#include "codegen/any_spec.hpp"
+#include "runtime/cpu/host.hpp"
+#include "runtime/runtime_state.hpp"
+
+namespace blockjit {
+namespace measure {
+namespace {
+
+/// Events are steadier than a shared CPU's clock, so fewer rounds are enough.
+constexpr Rounds kGpuRounds{.most = 15};
+
+std::vector<Work> calls_of(const std::vector<Contender>& contenders) {
+  std::vector<Work> calls(contenders.size());
+  std::ranges::transform(contenders, calls.begin(), &Contender::queue);
+  return calls;
+}
+
+std::vector<Contender> contenders_of(const std::vector<Entrant>& entrants) {
+  std::vector<Contender> contenders(entrants.size());
+  std::ranges::transform(entrants, contenders.begin(), &Entrant::contender);
+  return contenders;
+}
+
+}  // namespace
+
+std::set<std::int64_t> sample_m(const MRange& range) {
+  constexpr std::int64_t kLargestEnd = 16384;
+  std::set<std::int64_t> sizes{range.min};
+  for (const std::int64_t m : {4, 16, 64, 128, 512}) {
+    if (m > range.min && m < range.max) sizes.insert(m);
+  }
+  if (range.max <= kLargestEnd) sizes.insert(range.max);
+  return sizes;
+}
+
+Trial::Trial(Runtime& runtime, const Spec& spec, Device device, bool in_place)
+    : runtime_(runtime),
+      spec_(spec),
+      threads_(Runtime::State::of(runtime).settings.num_threads),
+      gpu_(device.is_cuda() ? GpuStream::open(device) : nullptr),
+      placement_(in_place || gpu_ ? Weights::in_place : Weights::packed) {
+  if (spec.op() == Op::gemm) weights_.emplace(runtime, spec.gemm(), Copies::many, gpu());
+}
+
+std::string Trial::planned(std::int64_t m) const {
+  const Plan plan = make_plan(with_choice(spec_, m, variant_of(spec_)),
+                              runtime_.target(device_of(gpu())), host_vendor());
+  return plan.variants[plan.buckets.front().variant].name;
+}
+
+void Trial::set_m(std::int64_t m) {
+  m_ = m;
+  casts_.clear();
+  if (weights_) gemm_.emplace(spec_.gemm(), m, *weights_);
+}
+
+Entrant Trial::enter(const std::string& variant) {
+  const Spec spec = variant.empty() ? spec_ : with_choice(spec_, m_of(spec_), variant);
+  if (gemm_ && weights_) {
+    const GemmKernel kernel = runtime_.compile(spec.gemm(), device_of(gpu()));
+    return {.variant = kernel.variant(m_),
+            .error = gemm_->check(kernel, placement_),
+            .contender = {[&problem = *gemm_, kernel, this] { problem.run(kernel, placement_); },
+                          weights_->copies()}};
+  }
+  CastProblem& problem = casts_.emplace_back(runtime_, spec, m_, Copies::many, gpu());
+  problem.check();
+  return {.variant = problem.kernel().variant(m_),
+          .contender = {[&problem] { problem.run(); }, problem.copies()}};
+}
+
+std::vector<Series> Trial::race(const std::vector<Entrant>& entrants, const Rounds& rounds) {
+  const std::vector<Contender> contenders = contenders_of(entrants);
+  return gpu_ ? interleave_graphs(*gpu_, contenders, rounds)
+              : interleave(calls_of(contenders), rounds);
+}
+
+Cost Trial::cost() const {
+  return gemm_ ? gemm_->cost() : Cost{.bytes = static_cast<double>(casts_.front().bytes())};
+}
+
+Comparison Trial::compare(const std::vector<Contender>& contenders, const Rounds& rounds) {
+  if (gpu_) {
+    if (!gpu_ceiling_) gpu_ceiling_.emplace(*gpu_);
+    return gpu_ceiling_->compare(contenders, kGpuRounds);
+  }
+  std::vector<Work> calls = calls_of(contenders);
+  if (gemm_) {
+    if (!cpu_ceiling_) cpu_ceiling_.emplace(threads_);
+    return cpu_ceiling_->compare(calls, rounds);
+  }
+  MemcpyProblem copy(casts_.front().bytes(), threads_);
+  calls.emplace_back([&] { copy.run(); });
+  Comparison result{.seconds = interleave(calls, rounds)};
+  result.bytes_per_second = result.take_rates(cost().bytes);
+  return result;
+}
+
+Trial::Heat Trial::measure(std::int64_t m, bool every_variant, const std::vector<Entrant>& peers) {
+  set_m(m);
+  std::vector entrants{enter("")};
+  const std::string chosen = entrants.front().variant;
+  if (const auto names = runtime_.variants(spec_, device_of(gpu()));
+      every_variant && names.size() > 1) {
+    entrants.clear();
+    casts_.clear();
+    for (const std::string& name : names) entrants.push_back(enter(name));
+  }
+  std::vector<Contender> contenders = contenders_of(entrants);
+  for (const Entrant& peer : peers) contenders.push_back(peer.contender);
+
+  Heat heat{.rows = {},
+            .comparison = compare(contenders, {.seconds = entrants.size() > 1 ? 3.0 : 1.0})};
+  for (const Entrant& entrant : entrants) {
+    const std::size_t index = heat.rows.size();
+    const double seconds = median(heat.comparison.seconds[index]);
+    heat.rows.push_back({.m = m,
+                         .variant = entrant.variant,
+                         .chosen = entrant.variant == chosen,
+                         .planned = entrant.variant == planned(m),
+                         .seconds = seconds,
+                         .spread = spread(heat.comparison.seconds[index]),
+                         .gflops = cost().flops / seconds / 1e9,
+                         .gbps = cost().bytes / seconds / 1e9,
+                         .roofline = heat.comparison.share_of_roofline(index, cost()),
+                         .error = entrant.error});
+  }
+  return heat;
+}
+
+}  // namespace measure
+
+std::vector<Measurement> Runtime::benchmark(const Spec& spec, const BenchmarkOptions& options) {
+  measure::Trial trial(*this, spec, options.device, options.in_place);
+  std::vector<Measurement> rows;
+  for (const std::int64_t m : measure::sample_m(m_of(spec))) {
+    std::ranges::move(trial.measure(m, options.variants).rows, std::back_inserter(rows));
+  }
+  return rows;
+}
+
+}  // namespace blockjit

@@ -1,0 +1,191 @@
+#include "runtime/prewarm.hpp"
+
+#include <future>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "codegen/fail.hpp"
+#include "runtime/cpu/openmp_executor.hpp"
+#include "runtime/fork_gate.hpp"
+#include "runtime/runtime_state.hpp"
+
+namespace blockjit {
+namespace {
+
+using Prewarmed = BinaryCache::Prewarmed;
+
+/// One spec for one target.
+struct Request {
+  ManifestLine line;
+  std::vector<std::size_t> jobs{};
+  std::optional<Error> error{};
+};
+
+/// One variant. Specs that differ only in M share it.
+struct Job {
+  Spec spec;
+  Target target;
+  Variant variant;
+  Prewarmed result{};
+  std::optional<Error> error{};
+};
+
+class Prewarming {
+ public:
+  explicit Prewarming(Runtime::State& runtime)
+      : runtime_(runtime), folder_(runtime.binaries.writable("prewarm")) {}
+
+  /// Throws if the spec names a variant that the target lacks.
+  void add(const ManifestLine& line, Target target) {
+    if (!requested_.emplace(to_string(line.spec), target.name()).second) return;
+    Request& request = requests_.emplace_back(Request{.line = line});
+    request.line.target = target;
+    try {
+      for (Variant& variant : variants_of(line.spec, target)) {
+        const auto [at, is_new] =
+            by_config_.try_emplace(config_text(line.spec, target, variant), jobs_.size());
+        if (is_new) jobs_.push_back({line.spec, target, std::move(variant)});
+        request.jobs.push_back(at->second);
+      }
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::invalid_spec)
+        throw Error(error.code(), line.origin + error.what());
+      request.error = error;
+    }
+  }
+
+  /// On threads of its own, since OpenMP's are not there after a fork.
+  void run(int threads, const decltype(PrewarmOptions::progress)& progress) {
+    std::vector<std::promise<void>> finished(jobs_.size());
+    std::vector<std::future<void>> awaited;
+    awaited.reserve(finished.size());
+    for (std::promise<void>& promise : finished) awaited.push_back(promise.get_future());
+    std::atomic<std::size_t> next = 0;
+    const auto work = [&](const std::stop_token& stop) {
+      for (std::size_t i = next++; i < jobs_.size() && !stop.stop_requested(); i = next++) {
+        run(jobs_[i]);
+        finished[i].set_value();
+      }
+    };
+    std::vector<std::jthread> workers;
+    while (workers.size() < std::min<std::size_t>(threads, jobs_.size()))
+      workers.emplace_back(work);
+    try {
+      for (std::int64_t done = 0; done <= std::ssize(jobs_); ++done) {
+        if (done > 0) awaited[done - 1].wait();
+        if (progress) progress(done, std::ssize(jobs_));
+      }
+    } catch (...) {
+      for (std::jthread& worker : workers) worker.request_stop();
+      throw;
+    }
+  }
+
+  PrewarmReport finish(bool keep_going) {
+    PrewarmReport report;
+    for (Job& job : jobs_) {
+      if (!job.error) job.error = evicted(job);
+      if (job.error) continue;
+      ++(job.result.compiled ? report.compiled : report.cached);
+      report.oldest_driver = std::max(report.oldest_driver, job.result.least_driver);
+    }
+    std::vector<ManifestLine> whole;
+    std::optional<Error> first;
+    for (Request& request : requests_) {
+      for (const std::size_t job : request.jobs) {
+        if (!request.error) request.error = jobs_[job].error;
+      }
+      if (!request.error) {
+        whole.push_back(request.line);
+        continue;
+      }
+      report.failures.push_back(fmt::format("'{}' for {}: {}", to_string(request.line.spec),
+                                            request.line.target->name(), request.error->what()));
+      if (!first) first.emplace(request.error->code(), report.failures.back());
+    }
+    if (!whole.empty()) {
+      const ForkGate gate;
+      append_to_manifest(folder_.path() / kFolderManifest, whole);
+    }
+    if (first && !keep_going) throw Error(*first);
+    return report;
+  }
+
+ private:
+  /// Each vendor's choices, and the winners of every machine that was tuned.
+  [[nodiscard]] std::vector<Variant> variants_of(const Spec& spec, Target target) const {
+    const ForkGate gate;
+    const auto winners = read_winners(runtime_.binaries.folders(), spec, target, runtime_.log);
+    std::vector<Variant> variants;
+    for (const Vendor vendor : kVendors) {
+      const Plan plan = make_plan(spec, target, vendor);
+      std::set<std::size_t> used = plan.used_variants();
+      for (const Winner& winner : winners) {
+        if (const auto bucket = bucket_of(winner, plan, spec)) used.insert(bucket->variant);
+      }
+      for (const std::size_t index : used) variants.push_back(plan.variants[index]);
+    }
+    return variants;
+  }
+
+  void run(Job& job) const {
+    const ForkGate gate;
+    try {
+      job.result = runtime_.binaries.prewarm(job.spec, job.target, job.variant);
+    } catch (const Error& error) {
+      job.error = error;
+    } catch (const std::exception& error) {
+      job.error.emplace(ErrorCode::system, error.what());
+    }
+  }
+
+  [[nodiscard]] std::optional<Error> evicted(const Job& job) const {
+    const std::optional<std::int64_t>& cap = runtime_.settings.cache_max_size;
+    std::error_code ignored;
+    if (!cap || exists(job.result.file, ignored)) return std::nullopt;
+    return Error(ErrorCode::system,
+                 fmt::format("it was evicted, since BLOCKJIT_CACHE_MAX_SIZE is {} bytes, which is "
+                             "too few to hold all that is being prewarmed",
+                             *cap));
+  }
+
+  Runtime::State& runtime_;
+  const CacheFolder& folder_;
+  std::set<std::pair<std::string, std::string_view>> requested_;
+  std::vector<Request> requests_;
+  std::map<std::string, std::size_t> by_config_;
+  std::vector<Job> jobs_;
+};
+
+}  // namespace
+
+PrewarmReport prewarm_lines(Runtime& runtime, const std::vector<ManifestLine>& lines,
+                            const PrewarmOptions& options) {
+  Runtime::State& state = Runtime::State::of(runtime);
+  const int threads = options.jobs.value_or(OpenMpExecutor(state.settings.num_threads).threads());
+  if (threads < 1)
+    fail(ErrorCode::invalid_argument, "prewarm: jobs is {}, but must be at least 1", threads);
+  Prewarming prewarming(state);
+  for (const ManifestLine& line : lines) {
+    for (const Target target : options.targets) prewarming.add(line, target);
+    if (options.targets.empty())
+      prewarming.add(line, line.target ? *line.target : runtime.target());
+  }
+  prewarming.run(threads, options.progress);
+  return prewarming.finish(options.keep_going);
+}
+
+PrewarmReport Runtime::prewarm(const std::vector<Spec>& specs, const PrewarmOptions& options) {
+  std::vector<ManifestLine> lines;
+  lines.reserve(specs.size());
+  for (const Spec& spec : specs) lines.push_back({.spec = spec});
+  return prewarm_lines(*this, lines, options);
+}
+
+PrewarmReport Runtime::rebuild(const PrewarmOptions& options) {
+  const auto manifest = state_->binaries.writable("prewarm").path() / kFolderManifest;
+  return prewarm_lines(*this, read_manifest_lines(manifest), options);
+}
+
+}  // namespace blockjit

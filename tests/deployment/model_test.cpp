@@ -1,0 +1,205 @@
+// The sizes in the configs are those of the published models. The shapes are worked out by hand.
+
+#include <set>
+
+#include "tests/deployment/fixture.hpp"
+
+namespace blockjit::test {
+namespace {
+
+using Sizes = std::pair<std::int64_t, std::int64_t>;
+using testing::Contains;
+using testing::HasSubstr;
+using testing::IsSupersetOf;
+using testing::UnorderedElementsAreArray;
+
+const json kFp8{{"quant_method", "fp8"}, {"weight_block_size", {128, 128}}};
+
+const json kDeepSeekV3{
+    {"model_type", "deepseek_v3"},   {"hidden_size", 7168},        {"intermediate_size", 18432},
+    {"moe_intermediate_size", 2048}, {"num_attention_heads", 128}, {"num_key_value_heads", 128},
+    {"q_lora_rank", 1536},           {"kv_lora_rank", 512},        {"qk_nope_head_dim", 128},
+    {"qk_rope_head_dim", 64},        {"v_head_dim", 128},          {"n_shared_experts", 1},
+    {"first_k_dense_replace", 3},    {"quantization_config", kFp8}};
+const json kLlama8b{{"model_type", "llama"},      {"hidden_size", 4096},
+                    {"intermediate_size", 14336}, {"num_attention_heads", 32},
+                    {"num_key_value_heads", 8},   {"quantization_config", kFp8}};
+
+class Model : public Deployment {
+ protected:
+  std::vector<Spec> specs(json config, const json& changes, const ModelOptions& how = {}) const {
+    config.update(changes);
+    write_file(src / "config.json", config.dump());
+    return model_specs(src, how);
+  }
+
+  static std::set<Sizes> shapes(const std::vector<Spec>& all) {
+    std::set<Sizes> found;
+    for (const Spec& spec : all) {
+      if (spec.op() == Op::gemm) found.emplace(spec.gemm().n, spec.gemm().k);
+    }
+    return found;
+  }
+
+  static std::vector<std::string> texts(const std::vector<Spec>& all) {
+    std::vector<std::string> found(all.size());
+    std::ranges::transform(all, found.begin(), [](const Spec& spec) { return to_string(spec); });
+    return found;
+  }
+
+  const json same = json::object();
+};
+
+TEST_F(Model, DeepSeekV3HasItsLatentAttentionDenseAndExpertShapes) {
+  EXPECT_EQ(shapes(specs(kDeepSeekV3, same)), (std::set<Sizes>{{1536, 7168},
+                                                               {576, 7168},
+                                                               {2112, 7168},
+                                                               {24576, 1536},
+                                                               {32768, 512},
+                                                               {7168, 16384},
+                                                               {18432, 7168},
+                                                               {36864, 7168},
+                                                               {7168, 18432},
+                                                               {2048, 7168},
+                                                               {4096, 7168},
+                                                               {7168, 2048}}));
+  EXPECT_EQ(shapes(specs(kDeepSeekV3, same, {.tp = 8})), (std::set<Sizes>{{1536, 7168},
+                                                                          {576, 7168},
+                                                                          {2112, 7168},
+                                                                          {3072, 1536},
+                                                                          {4096, 512},
+                                                                          {7168, 2048},
+                                                                          {2304, 7168},
+                                                                          {4608, 7168},
+                                                                          {7168, 2304},
+                                                                          {256, 7168},
+                                                                          {512, 7168},
+                                                                          {7168, 256}}));
+}
+
+TEST_F(Model, ActivationsAreBothPlainAndQuantizedUnlessNamed) {
+  EXPECT_THAT(texts(specs(kLlama8b, {{"torch_dtype", "float16"}})),
+              IsSupersetOf({"gemm n=6144 k=4096 a=f16 b=e4m3:128x128 out=f16",
+                            "gemm n=28672 k=4096 a=e4m3:1x128 b=e4m3:128x128 out=f16",
+                            "quantize k=4096 in=f16 out=e4m3:1x128",
+                            "quantize k=14336 in=f16 out=e4m3:1x128"}));
+  specs(kLlama8b, same);
+  const json named =
+      run_json("blockjit prewarm --model src --a e4m3:1x128:colmajor --out F32 --print-manifest");
+  EXPECT_THAT(named, Contains("quantize k=4096 in=bf16 out=e4m3:1x128:colmajor"));
+  EXPECT_EQ(occurrences(named.dump(), "a=e4m3:1x128:colmajor b=e4m3:128x128 out=f32"),
+            named.size() - 2);
+}
+
+TEST_F(Model, WithMoreRanksThanKeyHeadsEachRankHasOne) {
+  EXPECT_EQ(shapes(specs(kLlama8b, same, {.tp = 16})), (std::set<Sizes>{{256, 4096},
+                                                                        {128, 4096},
+                                                                        {512, 4096},
+                                                                        {4096, 256},
+                                                                        {896, 4096},
+                                                                        {1792, 4096},
+                                                                        {4096, 896}}));
+}
+
+TEST_F(Model, QwenHasItsBiasHeadWidthExpertsAndBothScaleTypes) {
+  const json qwen2{{"model_type", "qwen2"},
+                   {"hidden_size", 3584},
+                   {"intermediate_size", 18944},
+                   {"num_attention_heads", 28},
+                   {"num_key_value_heads", 4}};
+  EXPECT_THAT(texts(specs(kLlama8b, qwen2)),
+              IsSupersetOf({"gemm n=4608 k=3584 a=bf16 b=e4m3:128x128 out=bf16 bias=bf16",
+                            "gemm n=3584 k=3584 a=bf16 b=e4m3:128x128 out=bf16"}));
+  const json qwen3{{"model_type", "qwen3"},
+                   {"hidden_size", 1024},
+                   {"intermediate_size", 3072},
+                   {"num_attention_heads", 16},
+                   {"head_dim", 128}};
+  EXPECT_THAT(texts(specs(kLlama8b, qwen3)),
+              IsSupersetOf({"gemm n=4096 k=1024 a=bf16 b=e4m3:128x128:bf16 out=bf16",
+                            "gemm n=1024 k=2048 a=bf16 b=e4m3:128x128 out=bf16"}));
+  const json moe{
+      {"model_type", "qwen3_moe"}, {"hidden_size", 2048}, {"moe_intermediate_size", 768},
+      {"num_key_value_heads", 4},  {"head_dim", 128},     {"mlp_only_layers", json::array()}};
+  EXPECT_EQ(shapes(specs(kLlama8b, moe)), (std::set<Sizes>{{4096, 2048},
+                                                           {512, 2048},
+                                                           {5120, 2048},
+                                                           {2048, 4096},
+                                                           {768, 2048},
+                                                           {1536, 2048},
+                                                           {2048, 768}}));
+}
+
+TEST_F(Model, GptOssIsCutBetweenBlocksAndOneRankAddsTheBias) {
+  const json config{{"model_type", "gpt_oss"},
+                    {"hidden_size", 2880},
+                    {"intermediate_size", 2880},
+                    {"num_attention_heads", 64},
+                    {"quantization_config", {{"quant_method", "mxfp4"}}}};
+  EXPECT_THAT(texts(specs(config, same, {.tp = 4, .a = bf16})),
+              UnorderedElementsAreArray({"gemm n=1472 k=2880 a=bf16 b=mxfp4 out=bf16 bias=bf16",
+                                         "gemm n=1344 k=2880 a=bf16 b=mxfp4 out=bf16 bias=bf16",
+                                         "gemm n=2880 k=736 a=bf16 b=mxfp4 out=bf16 bias=bf16",
+                                         "gemm n=2880 k=736 a=bf16 b=mxfp4 out=bf16",
+                                         "gemm n=2880 k=672 a=bf16 b=mxfp4 out=bf16"}));
+}
+
+TEST_F(Model, EachToolsConfigGivesItsFormat) {
+  const auto compressed = [](const json& weights) {
+    return json{{"quant_method", "compressed-tensors"},
+                {"config_groups", {{"group_0", {{"weights", weights}}}}}};
+  };
+  for (const auto& [scheme, format] : std::vector<std::pair<json, std::string>>{
+           {{{"quant_method", "fp8"}}, "e4m3:tensor"},
+           {{{"quant_method", "fbgemm_fp8"}}, "e4m3:row"},
+           {{{"quant_method", "modelopt"}, {"quant_algo", "NVFP4"}}, "nvfp4"},
+           {{{"quant_method", "modelopt"}, {"quant_algo", "FP8"}}, "e4m3:tensor"},
+           {compressed({{"num_bits", 8}, {"strategy", "channel"}}), "e4m3:row:bf16"},
+           {compressed({{"num_bits", 4}, {"group_size", 16}}), "nvfp4"},
+           {compressed({{"num_bits", 4}, {"group_size", 32}}), "mxfp4"}}) {
+    EXPECT_THAT(texts(specs(kLlama8b, {{"quantization_config", scheme}})),
+                Contains("gemm n=4096 k=14336 a=bf16 b=" + format + " out=bf16"));
+  }
+}
+
+TEST_F(Model, HeadersGiveWhatTheLayersAskForAndNoMore) {
+  write_llama(fp8_block(64, 64), 128, 160);  // So a rank's share cuts across blocks.
+  ASSERT_EQ(run("chmod 777 . && chmod -R a+rX . && BLOCKJIT_CACHE_DIR=mine BLOCKJIT_RECORD=record "
+                "test-engine src 2 cpu"),
+            0)
+      << err;
+  EXPECT_THAT(texts(model_specs(src, {.tp = 2})),
+              UnorderedElementsAreArray(texts(read_manifest(folder.path() / "record"))));
+}
+
+TEST_F(Model, StoredFusedLayersAreCutInEachPart) {
+  RawTensors tensors = Weight(fp8_block(128, 128), 1024, 128).tensors("a.qkv_proj");
+  tensors.merge(Weight(fp8_block(128, 128), 768, 256).tensors("a.gate_up_proj"));
+  tensors.merge(Weight(fp8_block(128, 128), 130, 384).tensors("a.unheard_of"));
+  write_model(tensors);
+  EXPECT_THAT(texts(specs({{"num_attention_heads", 4}, {"num_key_value_heads", 2}}, same,
+                          {.tp = 2, .a = bf16})),
+              IsSupersetOf({"gemm n=512 k=128 a=bf16 b=e4m3:128x128 out=bf16",
+                            "gemm n=384 k=256 a=bf16 b=e4m3:64x128 out=bf16",
+                            "gemm n=130 k=384 a=bf16 b=e4m3:128x128 out=bf16"}));
+}
+
+TEST_F(Model, WhatCannotBeKnownIsAnErrorThatSaysWhatToDo) {
+  const auto rejects = [&](ErrorCode code, const char* text, const json& changes, int tp = 1) {
+    EXPECT_TRUE(fails_with(code, text, [&] { return specs(kLlama8b, changes, {.tp = tp}); }));
+  };
+  rejects(ErrorCode::unsupported, "BLOCKJIT_RECORD", {{"model_type", "bert"}});
+  rejects(ErrorCode::bad_file, "needs a positive hidden_size", {{"hidden_size", nullptr}});
+  rejects(ErrorCode::bad_file, "hidden_size must be a whole number", {{"hidden_size", "4096"}});
+  rejects(ErrorCode::invalid_argument, "32 attention heads", same, 3);
+  rejects(ErrorCode::invalid_argument, "tp is 0", same, 0);
+  rejects(ErrorCode::invalid_argument, "'mlp.gate_proj' cannot be shared",
+          {{"intermediate_size", 99}}, 2);
+  rejects(ErrorCode::invalid_argument, "--b", {{"quantization_config", nullptr}});
+  ASSERT_EQ(run("blockjit prewarm --model src/config.json --b nvfp4 --print-manifest"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("gemm n=6144 k=4096 a=nvfp4 b=nvfp4 out=bf16\n"));
+  EXPECT_EQ(run("blockjit prewarm --tp 2 'quantize k=64 in=f32 out=mxfp4'"), 2);
+}
+
+}  // namespace
+}  // namespace blockjit::test

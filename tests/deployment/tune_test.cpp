@@ -1,0 +1,197 @@
+#include <unistd.h>
+
+#include <set>
+
+#include "runtime/cache/tuning_store.hpp"
+#include "runtime/measure/timing.hpp"
+#include "tests/deployment/fixture.hpp"
+
+namespace blockjit::test {
+namespace {
+
+using testing::HasSubstr;
+
+const GemmSpec kSpec{.n = 40, .k = 256, .a = bf16, .b = fp8_block(128, 128)};
+/// No planner picks it for these M.
+constexpr const char* kWinner = "half-1x32";
+
+class Tuning : public Deployment {
+ protected:
+  [[nodiscard]] Machine here() const { return Machine::of(Device::cpu(), Settings(options())); }
+
+  void store(const Winner& winner) const {
+    store_winner(CacheFolder(cache), kSpec, Target("avx2"), winner);
+  }
+
+  static std::string usual(std::int64_t m) { return shared_runtime().compile(kSpec).variant(m); }
+
+  [[nodiscard]] std::vector<fs::path> results() const {
+    std::vector<fs::path> paths;
+    for (const auto& [name, bytes] : contents_of(cache)) {
+      if (name.ends_with(".json")) paths.push_back(cache / name);
+    }
+    return paths;
+  }
+};
+
+TEST(Speedup, IsAGainOnlyBeyondTheNoise) {
+  const measure::Series level(9, 1.0);
+  EXPECT_TRUE(measure::speedup_of(measure::Series(9, 1.1), level).is_gain());
+  EXPECT_TRUE(measure::speedup_of(measure::Series(9, 0.9), level).is_loss());
+  EXPECT_FALSE(measure::speedup_of(measure::Series(9, 1.02), level).is_gain());
+  const measure::Speedup noisy =
+      measure::speedup_of({0.7, 0.8, 0.9, 1, 1.1, 1.2, 1.3, 1.4, 1.5}, level);
+  EXPECT_DOUBLE_EQ(noisy.ratio, 1.1);
+  EXPECT_FALSE(noisy.is_gain());
+  EXPECT_DOUBLE_EQ(measure::spread({5, 1, 4, 2, 3}), 2.0 / 3);
+}
+
+TEST_F(Tuning, AWinnerServesItsRangeOnItsMachineAlone) {
+  store({here(), {9, 16}, kWinner});
+  store({{"another CPU", here().threads}, {17, 32}, kWinner});
+  store({{here().device, here().threads + 1}, {33, 64}, kWinner});
+  const GemmKernel kernel = Runtime(options()).compile(kSpec);
+  for (const std::int64_t m : {8, 9, 16, 17, 33}) {
+    EXPECT_EQ(kernel.variant(m), m == 9 || m == 16 ? kWinner : usual(m)) << m;
+    GemmCase call(kSpec, m);
+    call.run(kernel, Weights::packed);
+    EXPECT_TRUE(call.is_right());
+  }
+  GemmSpec pinned = kSpec;
+  pinned.variant = "shift-2x32";
+  EXPECT_EQ(Runtime(options()).compile(pinned).variant(9), pinned.variant);
+}
+
+// This text is how releases store a result, so it must never need a change.
+TEST_F(Tuning, AResultOfVersionOneIsRead) {
+  const fs::path stored = cache / "tuning" / "4e1024c3567e26f2";
+  fs::create_directories(stored);
+  write_file(
+      stored / "0000000000000000-m9.json",
+      R"({"version": 1, "spec": "gemm n=40 k=256 a=bf16 b=e4m3:128x128 out=f32", "target": "avx2",
+                 "device": )" +
+          json(here().device).dump() + R"(, "threads": )" + std::to_string(here().threads) +
+          R"(, "m": [9, 16], "variant": "half-1x32", "speedup": 1.1})");
+  EXPECT_EQ(Runtime(options()).compile(kSpec).variant(9), kWinner);
+}
+
+TEST_F(Tuning, AWinnerTravelsWithTheFolderOnceItIsPrewarmed) {
+  GemmSpec spec = kSpec;
+  spec.m = 9;
+  Runtime(options()).prewarm({spec});
+  store({here(), {9, 16}, kWinner});
+  RuntimeOptions deployed = isolated_options();
+  deployed.jit = false;
+  deployed.cache_path = {{cache}};
+  EXPECT_EQ(Runtime(deployed).compile(spec).variant(9), usual(9));
+  EXPECT_EQ(Runtime(options()).rebuild().compiled, 1);
+  deployed.cache_path = {{folder.path() / "moved"}};
+  fs::rename(cache, folder.path() / "moved");
+  EXPECT_EQ(Runtime(deployed).compile(spec).variant(9), kWinner);
+}
+
+TEST_F(Tuning, AResultThatCannotBeUsedYieldsTheDefaultAndIsKept) {
+  store({here(), {9, 16}, kWinner});
+  const fs::path path = results().at(0);
+  const json good = json::parse(read_file(path));
+  RuntimeOptions quiet = options();
+  quiet.log_level = LogLevel::off;
+  std::vector<std::string> texts{"", good.dump().substr(0, 50), "[]"};
+  for (const json& change :
+       {json{{"variant", "gone"}}, json{{"version", 2}}, json{{"m", "9"}}, json{{"m", {16, 9}}}}) {
+    json changed = good;
+    changed.update(change);
+    texts.push_back(changed.dump());
+  }
+  for (const std::string& text : texts) {
+    write_file(path, text);
+    EXPECT_EQ(Runtime(quiet).compile(kSpec).variant(9), usual(9)) << text;
+    EXPECT_EQ(read_file(path), text);
+  }
+}
+
+TEST_F(Tuning, NothingTunesUnasked) {
+  run_json("blockjit prewarm '" + to_string(Spec(kSpec)) + "'");
+  std::ignore = Runtime(options()).compile(kSpec);
+  EXPECT_THAT(results(), testing::IsEmpty());
+}
+
+TEST_F(Tuning, ItsVerdictReplacesAnOldResultAndServesTheNextHandle) {
+  GemmSpec spec = kSpec;
+  spec.m = {12, 13};
+  store({here(), {9, 16}, kWinner});
+  Runtime runtime(options());
+  const GemmKernel before = runtime.compile(spec);
+  const std::vector<TuneResult> tuned = runtime.tune(spec);
+  ASSERT_EQ(tuned.size(), 1);
+  EXPECT_EQ(tuned[0].m, MRange(9, 16));
+  EXPECT_EQ(tuned[0].planned, usual(13));
+  EXPECT_EQ(tuned[0].stored, tuned[0].speedup > 1 + tuned[0].noise);
+  EXPECT_EQ(results().size(), tuned[0].stored ? 1 : 0);
+  EXPECT_EQ(runtime.compile(spec).variant(13), tuned[0].stored ? tuned[0].challenger : usual(13));
+  EXPECT_EQ(before.variant(13), kWinner);
+}
+
+TEST_F(Tuning, AVariantThatIsWrongIsDropped) {
+  const std::string start = "'gemm m=4 n=40 k=256 b=e4m3:128x128 out=f32 ";
+  run_json("blockjit prewarm " + start + "a=bf16 variant=half-2x32'");
+  run_json("blockjit prewarm --cache-dir other " + start + "a=f16 variant=half-2x32'");
+  const fs::path path = entries_in(cache).at(0);
+  Entry planted = Entry::parse(read_file(path));
+  planted.binary = Entry::parse(read_file(entries_in(folder.path() / "other").at(0))).binary;
+  write_file(path, planted.serialize());
+  const json row = run_json("blockjit tune " + start + "a=bf16'").at(0);
+  ASSERT_EQ(row.at("dropped").size(), 1);
+  EXPECT_THAT(row["dropped"][0].get<std::string>(),
+              testing::ContainsRegex("half-2x32 .* is wrong"));
+  EXPECT_NE(row.at("challenger"), "half-2x32");
+}
+
+TEST_F(Tuning, ProcessesThatStoreAtOnceLoseNothing) {
+  const Machine machine = here();
+  for (const MRange& range : tuning_ranges()) {
+    if (::fork() != 0) continue;
+    for (int i = 0; i < 5; ++i) {
+      store({machine, range, kWinner});
+      store({machine, {1, 1}, kWinner});
+    }
+    ::_exit(0);
+  }
+  for (int status = 0; ::wait(&status) > 0;) EXPECT_EQ(status, 0);
+  const GemmKernel kernel = Runtime(options()).compile(kSpec);
+  for (const MRange& range : tuning_ranges()) EXPECT_EQ(kernel.variant(range.max), kWinner);
+}
+
+TEST_F(Tuning, BenchmarkTellsTheTunedVariantFromThePlanners) {
+  GemmSpec spec = kSpec;
+  spec.m = 9;
+  store({here(), {9, 16}, kWinner});
+  const std::vector<Measurement> rows = Runtime(options()).benchmark(spec, {.variants = true});
+  EXPECT_EQ(rows.size(), shared_runtime().variants(spec).size());
+  for (const Measurement& row : rows) {
+    EXPECT_EQ(row.chosen, row.variant == kWinner);
+    EXPECT_EQ(row.planned, row.variant == usual(9));
+    EXPECT_GT(row.spread, 0);
+    EXPECT_LT(row.error, 1e-5);
+  }
+}
+
+TEST_F(Tuning, APlotHasALineForEachVariantAndOneForTheRoofline) {
+  const std::string specs =
+      " 'gemm m=1..2 n=8 k=64 a=f32 b=e4m3:2x2 out=f32' 'relayout m=1 k=64 in=nvfp4 out=nvfp4'";
+  const json rows = run_json("blockjit bench --variants --plot 'a&b.svg'" + specs);
+  std::set<std::string> lines;
+  const std::string svg = text_of("a&b.svg");
+  for (const json& row : rows) {
+    lines.insert(row.at("spec").dump() + row.at("variant").dump());
+    EXPECT_THAT(svg, HasSubstr(">" + row.at("variant").get<std::string>() + "</text>"));
+  }
+  EXPECT_EQ(occurrences(svg, "<polyline"), lines.size() + 2);
+  EXPECT_THAT(svg, testing::Not(testing::ContainsRegex("nan|inf")));
+  EXPECT_EQ(run("blockjit bench --plot absent/a.svg" + specs), 1);
+  EXPECT_EQ(out, "") << "no time is spent first";
+  EXPECT_EQ(run("blockjit bench --plot a.png" + specs), 2);
+}
+
+}  // namespace
+}  // namespace blockjit::test

@@ -1,0 +1,61 @@
+#include "runtime/cache/tuning_store.hpp"
+#include "tools/cli/commands.hpp"
+#include "tools/cli/json.hpp"
+#include "tools/cli/shown.hpp"
+
+namespace blockjit::cli {
+namespace {
+
+std::string text_of(const TuneResult& result) {
+  const std::string start = fmt::format("{:>11}  {:<16}", range_text(result.m), result.planned);
+  if (result.challenger.empty()) return start + "none came near";
+  return fmt::format("{}{:<16}{:>7.2f}{:>6.0f}%{}", start, result.challenger, result.speedup,
+                     100 * result.noise, result.stored ? "  stored" : "");
+}
+
+}  // namespace
+
+int tune(const Arguments& arguments) {
+  Runtime runtime(arguments.runtime);
+  const Device device = arguments.named_device();
+  const std::vector<Spec> specs = arguments.device_specs(runtime);
+  const Machine machine = Machine::of(device, Settings(arguments.runtime));
+  arguments.print_table(device.is_cuda()
+                            ? machine.device
+                            : fmt::format("{}, {} threads", machine.device, machine.threads));
+  if (is_simulated(machine.device)) arguments.print_table(kSimulatedTimes);
+
+  Json rows = Json::array();
+  int stored = 0;
+  for (const Spec& spec : specs) {
+    arguments.print_table(to_string(spec));
+    bool has_heading = false;
+    const auto show = [&](const TuneResult& result) {
+      for (const std::string& why : result.dropped)
+        fmt::print(stderr, "blockjit: dropped: {}\n", why);
+      if (!std::exchange(has_heading, true)) {
+        arguments.print_table(fmt::format("{:>11}  {:<16}{:<16}{:>7}{:>7}", "M", "planned",
+                                          "challenger", "speedup", "noise"));
+      }
+      arguments.print_table(text_of(result));
+      stored += result.stored ? 1 : 0;
+      rows.push_back({{"spec", to_string(spec)},
+                      {"m", {result.m.min, result.m.max}},
+                      {"target", runtime.target(device).name()},
+                      {"planned", result.planned},
+                      {"challenger", result.challenger.empty() ? Json() : Json(result.challenger)},
+                      {"speedup", result.speedup},
+                      {"noise", result.noise},
+                      {"stored", result.stored},
+                      {"dropped", result.dropped}});
+    };
+    runtime.tune(spec, {.device = device, .in_place = arguments.in_place, .progress = show});
+    if (!has_heading) arguments.print_table("  it has one variant, or pins one");
+  }
+  arguments.print_table(fmt::format("{} of {} ranges have a winner, in {}", stored, rows.size(),
+                                    runtime.cache_dir().string()));
+  if (arguments.json) print_json(rows);
+  return 0;
+}
+
+}  // namespace blockjit::cli

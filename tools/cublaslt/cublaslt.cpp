@@ -1,0 +1,132 @@
+#include "tools/cublaslt/cublaslt.hpp"
+
+#include <cublasLt.h>
+#include <dlfcn.h>
+
+#include "codegen/fail.hpp"
+#include "tools/cuda_toolkits.hpp"
+
+namespace blockjit::measure {
+namespace {
+
+/// What NVIDIA recommends for Hopper, and more than older cards use.
+constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
+
+// It is never closed, since it registers handlers that run at exit.
+void* open_library() {
+  const std::string name = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
+  if (void* library = ::dlopen(name.c_str(), RTLD_NOW)) return library;
+  const std::string why = ::dlerror();
+  for (const std::filesystem::path& toolkit : cuda_toolkits()) {
+    if (void* library = ::dlopen((toolkit / "lib64" / name).c_str(), RTLD_NOW)) return library;
+  }
+  fail(ErrorCode::unsupported, "{}. Add its folder to LD_LIBRARY_PATH, or set CUDA_HOME", why);
+}
+
+void* find_function(const char* name) {
+  static void* const library = open_library();
+  if (void* function = ::dlsym(library, name)) return function;
+  fail(ErrorCode::unsupported, "libcublasLt has no {}", name);
+}
+
+#define LT(name) reinterpret_cast<decltype(&(name))>(find_function(#name))
+#define LT_CALL(name, ...) check(LT(name)(__VA_ARGS__), #name)
+
+void check(cublasStatus_t status, const char* what) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(ErrorCode::unsupported, "{} gave {}", what, LT(cublasLtGetStatusName)(status));
+}
+
+template <typename Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*)(Handle)>;
+
+template <typename Handle, typename Create, typename... Args>
+Owned<Handle> make(const char* what, Create create, cublasStatus_t (*destroy)(Handle),
+                   Args... args) {
+  Handle handle = nullptr;
+  check(create(&handle, args...), what);
+  return {handle, destroy};
+}
+
+#define LT_MAKE(kind, ...) \
+  make(#kind "Create", LT(kind##Create), LT(kind##Destroy) __VA_OPT__(, ) __VA_ARGS__)
+
+/// cuBLASLt is column-major, so it sees each of our matrices transposed.
+Owned<cublasLtMatrixLayout_t> layout_of(const TensorView& matrix) {
+  const std::int64_t cols = matrix.shape()[1];
+  return LT_MAKE(cublasLtMatrixLayout, matrix.dtype() == e4m3 ? CUDA_R_8F_E4M3 : CUDA_R_16BF, cols,
+                 matrix.shape()[0], cols);
+}
+
+/// Computes transpose(out) = b * transpose(a), so the weights are cuBLASLt's A.
+class Matmul {
+ public:
+  Matmul(GpuStream& gpu, const GemmArgs& example)
+      : weights_(layout_of(example.b.values())),
+        activations_(layout_of(example.a.values())),
+        out_(layout_of(example.out)),
+        workspace_(gpu.allocate(kWorkspaceBytes)) {
+    set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    if (example.b.scales()) {
+      set<std::int32_t>(CUBLASLT_MATMUL_DESC_A_SCALE_MODE,
+                        CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F);
+      set<std::int32_t>(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F);
+    }
+    set_scales(example);
+    choose_algorithm();
+  }
+
+  void run(const GemmArgs& args) {
+    const float alpha = 1;
+    const float beta = 0;
+    void* out = const_cast<void*>(args.out.data());
+    set_scales(args);
+    LT_CALL(cublasLtMatmul, library_.get(), operation_.get(), &alpha, args.b.values().data(),
+            weights_.get(), args.a.values().data(), activations_.get(), &beta, out, out_.get(), out,
+            out_.get(), &choice_.algo, workspace_.get(), kWorkspaceBytes,
+            static_cast<cudaStream_t>(args.stream));
+  }
+
+ private:
+  template <typename Value>
+  void set(cublasLtMatmulDescAttributes_t attribute, Value value) {
+    LT_CALL(cublasLtMatmulDescSetAttribute, operation_.get(), attribute,
+            static_cast<const void*>(&value), sizeof(Value));
+  }
+
+  void set_scales(const GemmArgs& args) {
+    if (!args.b.scales()) return;
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, args.b.scales().data());
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, args.a.scales().data());
+  }
+
+  void choose_algorithm() {
+    const auto preference = LT_MAKE(cublasLtMatmulPreference);
+    LT_CALL(cublasLtMatmulPreferenceSetAttribute, preference.get(),
+            CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &kWorkspaceBytes, sizeof(std::size_t));
+    int found = 0;
+    LT_CALL(cublasLtMatmulAlgoGetHeuristic, library_.get(), operation_.get(), weights_.get(),
+            activations_.get(), out_.get(), out_.get(), preference.get(), 1, &choice_, &found);
+    if (found == 0) fail(ErrorCode::unsupported, "it has no algorithm for this shape on this GPU");
+  }
+
+  Owned<cublasLtHandle_t> library_ = LT_MAKE(cublasLt);
+  Owned<cublasLtMatmulDesc_t> operation_ =
+      LT_MAKE(cublasLtMatmulDesc, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  Owned<cublasLtMatrixLayout_t> weights_;
+  Owned<cublasLtMatrixLayout_t> activations_;
+  Owned<cublasLtMatrixLayout_t> out_;
+  std::shared_ptr<std::byte> workspace_;
+  cublasLtMatmulHeuristicResult_t choice_{};
+};
+
+}  // namespace
+
+void need_cublaslt() { static_cast<void>(LT_MAKE(cublasLt)); }
+
+GemmCall cublaslt_gemm(GpuStream& gpu, const GemmArgs& example) {
+  const auto matmul = std::make_shared<Matmul>(gpu, example);
+  return [matmul](const GemmArgs& args) { matmul->run(args); };
+}
+
+}  // namespace blockjit::measure

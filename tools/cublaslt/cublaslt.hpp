@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include <blockjit/gemm.hpp>
+
+#include "runtime/measure/gpu_stream.hpp"
+
+namespace blockjit::measure {
+
+using GemmCall = std::function<void(const GemmArgs&)>;
+
+/// cuBLASLt's first choice of algorithm for dense views shaped like `example`'s, with bf16 output.
+/// Both operands are bf16, or else `a` is e4m3:1x128:colmajor and `b` is e4m3:128x128.
+///
+/// The library is opened at first use. Throws `unsupported` if it, or an algorithm, is absent.
+GemmCall cublaslt_gemm(GpuStream& gpu, const GemmArgs& example);
+
+/// Throws as that does, if the library is absent or cannot start on the current context.
+void need_cublaslt();
+
+}  // namespace blockjit::measure
