@@ -46,7 +46,7 @@ Kernel::State Loader::load(const Spec& spec, Device device, Target target) {
 }
 
 void Loader::record(const Spec& spec) {
-  if (settings_.record.empty()) return;
+  if (settings_.record.empty() || Unrecorded::living > 0) return;
   try {
     append_to_manifest(settings_.record, {{.spec = spec}});
   } catch (const Error& error) {

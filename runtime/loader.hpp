@@ -20,6 +20,18 @@ class Loader {
   Loader(const Settings& settings, const Log& log, BinaryCache& binaries)
       : settings_(settings), log_(log), binaries_(binaries) {}
 
+  /// While one lives, its thread's requests stay out of BLOCKJIT_RECORD. The variants that we pin
+  /// to try them are not the program's, and other targets lack them.
+  class Unrecorded {
+   public:
+    Unrecorded() { ++living; }
+    Unrecorded(const Unrecorded&) = delete;
+    Unrecorded& operator=(const Unrecorded&) = delete;
+    ~Unrecorded() { --living; }
+
+    static inline thread_local int living = 0;
+  };
+
   /// With every variant loaded that a call could pick.
   Kernel::State load(const Spec& spec, Device device, Target target);
 

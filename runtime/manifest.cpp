@@ -4,10 +4,12 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
 #include <set>
+#include <span>
 #include <system_error>
 
 #include "codegen/fail.hpp"
@@ -17,7 +19,6 @@
 namespace blockjit {
 namespace {
 
-constexpr std::string_view kTargetNote = "# prewarmed for ";
 constexpr std::size_t kMostBadLines = 20;
 /// Without the lock, a line may come twice, and that is all.
 constexpr std::chrono::seconds kPatience(2);
@@ -58,14 +59,15 @@ std::string plain_text(std::string_view text) {
   return plain;
 }
 
-std::optional<Target> noted_target(std::string_view line) {
-  const std::size_t note = line.find(kTargetNote);
-  if (note == std::string_view::npos) return std::nullopt;
-  const auto rest = words(line.substr(note + kTargetNote.size()));
-  for (const Target target : Target::all()) {
-    if (!rest.empty() && rest.front() == target.name()) return target;
-  }
-  return std::nullopt;
+/// The targets after "prewarmed for", or just a null one if the comment is anything else.
+std::vector<std::optional<Target>> noted_targets(std::string_view comment) {
+  std::string text = lower_case(comment);
+  std::ranges::replace_if(text, [](char c) { return c == ',' || c == '#'; }, ' ');
+  const auto note = words(text);
+  if (note.size() < 3 || note[0] != "prewarmed" || note[1] != "for") return {std::nullopt};
+  std::vector<std::optional<Target>> targets;
+  for (const std::string_view name : std::span(note).subspan(2)) targets.emplace_back(name);
+  return targets;
 }
 
 /// What must follow `held` for it to have all the lines.
@@ -75,8 +77,7 @@ std::string missing_from(std::string_view held, const std::vector<ManifestLine>&
   std::set<std::string> known(pieces.begin(), pieces.end());
   std::string missing;
   for (const ManifestLine& line : lines) {
-    std::string text = to_string(line.spec);
-    if (line.target) text += fmt::format("  {}{}", kTargetNote, line.target->name());
+    const std::string text = line.text();
     if (known.insert(text).second) missing += text + '\n';
   }
   return missing.empty() || pieces.back().empty() ? missing : '\n' + missing;
@@ -102,20 +103,31 @@ bool try_lock(const File& file) try {
 
 }  // namespace
 
+std::string ManifestLine::text() const {
+  return target ? fmt::format("{}  # prewarmed for {}", to_string(spec), target->name())
+                : to_string(spec);
+}
+
 std::vector<ManifestLine> read_manifest_lines(const std::filesystem::path& path) {
   const std::string text = plain_text(read_text(path));
   std::vector<ManifestLine> lines;
   std::vector<std::string> bad;
+  std::size_t bad_count = 0;
   int number = 0;
   for (const std::string_view line : split(text, '\n')) {
     const std::string origin = fmt::format("{}:{}: ", path.string(), ++number);
     const std::string_view spec = line.substr(0, line.find('#'));
+    if (words(spec).empty()) continue;
     try {
-      if (!words(spec).empty()) lines.push_back({Spec::parse(spec), noted_target(line), origin});
+      const Spec parsed = Spec::parse(spec);
+      for (const auto& target : noted_targets(line.substr(spec.size())))
+        lines.push_back({parsed, target, origin});
     } catch (const Error& error) {
-      if (bad.size() < kMostBadLines) bad.push_back(origin + error.what());
+      if (++bad_count <= kMostBadLines) bad.push_back(origin + error.what());
     }
   }
+  if (bad_count > bad.size())
+    bad.push_back(fmt::format("and {} more bad lines", bad_count - bad.size()));
   if (!bad.empty()) fail(ErrorCode::invalid_spec, "{}", fmt::join(bad, "\n"));
   return lines;
 }

@@ -17,6 +17,8 @@ struct ManifestLine {
   /// From the comment "# prewarmed for TARGET", which each line of a folder's manifest has.
   std::optional<Target> target{};
   std::string origin{};  ///< "FILE:LINE: ", to start a message.
+
+  [[nodiscard]] std::string text() const;
 };
 
 /// As `read_manifest`, but with every repeat.

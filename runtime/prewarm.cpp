@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "codegen/fail.hpp"
+#include "runtime/cache/size_cap.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/fork_gate.hpp"
 #include "runtime/runtime_state.hpp"
@@ -36,9 +37,9 @@ class Prewarming {
   explicit Prewarming(Runtime::State& runtime)
       : runtime_(runtime), folder_(runtime.binaries.writable("prewarm")) {}
 
-  /// Throws if the spec names a variant that the target lacks.
-  void add(const ManifestLine& line, Target target) {
-    if (!requested_.emplace(to_string(line.spec), target.name()).second) return;
+  /// Returns the error if the spec names a variant that the target lacks.
+  std::optional<Error> add(const ManifestLine& line, Target target) {
+    if (!requested_.emplace(to_string(line.spec), target.name()).second) return std::nullopt;
     Request& request = requests_.emplace_back(Request{.line = line});
     request.line.target = target;
     try {
@@ -49,10 +50,11 @@ class Prewarming {
         request.jobs.push_back(at->second);
       }
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::invalid_spec)
-        throw Error(error.code(), line.origin + error.what());
       request.error = error;
+      if (error.code() == ErrorCode::invalid_spec)
+        return Error(error.code(), line.origin + error.what());
     }
+    return std::nullopt;
   }
 
   /// On threads of its own, since OpenMP's are not there after a fork.
@@ -84,6 +86,12 @@ class Prewarming {
 
   PrewarmReport finish(bool keep_going) {
     PrewarmReport report;
+    // Only now, when all of these are the most recently used, and no further than it must.
+    const std::optional<std::int64_t>& cap = runtime_.settings.cache_max_size;
+    if (cap && std::ranges::any_of(jobs_, [](const Job& job) { return job.result.compiled; })) {
+      const ForkGate gate;
+      evict(folder_, *cap);
+    }
     for (Job& job : jobs_) {
       if (!job.error) job.error = evicted(job);
       if (job.error) continue;
@@ -168,9 +176,14 @@ PrewarmReport prewarm_lines(Runtime& runtime, const std::vector<ManifestLine>& l
     fail(ErrorCode::invalid_argument, "prewarm: jobs is {}, but must be at least 1", threads);
   Prewarming prewarming(state);
   for (const ManifestLine& line : lines) {
-    for (const Target target : options.targets) prewarming.add(line, target);
-    if (options.targets.empty())
-      prewarming.add(line, line.target ? *line.target : runtime.target());
+    std::vector<Target> targets = options.targets;
+    if (targets.empty()) targets.push_back(line.target ? *line.target : runtime.target());
+    std::vector<Error> lacks;
+    for (const Target target : targets) {
+      if (const auto error = prewarming.add(line, target)) lacks.push_back(*error);
+    }
+    // A variant that no target has is a typing mistake, unless an older release prewarmed it.
+    if (lacks.size() == targets.size() && !line.target) throw Error(lacks.front());
   }
   prewarming.run(threads, options.progress);
   return prewarming.finish(options.keep_going);

@@ -26,14 +26,6 @@ int driver_for(Target target, std::string_view compiler) {
   return least_driver(target, 1000 * part(version.front()) + 10 * part(version.back()));
 }
 
-/// Whether the user chose an NVRTC that would serve older drivers than `driver`.
-bool can_serve_older(Target target, const Backend& backend, const Toolchain& toolchain,
-                     int driver) try {
-  return !toolchain.nvrtc.empty() && driver_for(target, backend.compiler(toolchain)) < driver;
-} catch (const Error&) {
-  return false;  // A hit needs no compiler.
-}
-
 std::string shell_word(std::string_view text) {
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
@@ -80,8 +72,7 @@ void BinaryCache::get(const Spec& spec, Target target, const Variant& variant,
     fail(ErrorCode::not_cached,
          "compiling is off (BLOCKJIT_JIT), and variant {} is needed, but {}. Run: blockjit prewarm "
          "{} --target {} --cache-dir {}",
-         variant.name, request.miss, shell_word(to_string(spec)), target.name(),
-         searched_.empty() ? "DIR" : shell_word(searched_.back().path().string()));
+         variant.name, request.miss, shell_word(to_string(spec)), target.name(), deployed_folder());
   }
 
   const LockFile held = lock(request);
@@ -91,21 +82,41 @@ void BinaryCache::get(const Spec& spec, Target target, const Variant& variant,
   if (!store(entry)) unwritten_.add(entry.key, entry.binary);
 }
 
+std::string BinaryCache::deployed_folder() const {
+  if (searched_.empty()) return "DIR";
+  return shell_word(
+      (settings_.cache_dir_is_default ? searched_.front() : searched_.back()).path().string());
+}
+
+/// Whether the user chose an NVRTC that would serve older drivers than `driver`.
+bool BinaryCache::can_serve_older(const Request& request, int driver) try {
+  const Toolchain& toolchain = settings_.toolchain;
+  return !toolchain.nvrtc.empty() &&
+         driver_for(request.target, request.variant.backend->compiler(toolchain)) < driver;
+} catch (const Error& error) {
+  // A hit needs no compiler.
+  if (!warned_of_nvrtc_.test_and_set()) {
+    log_.write(LogLevel::warn,
+               fmt::format("{}. The entries that are cached stay as they are", error.what()));
+  }
+  return false;
+}
+
 LockFile BinaryCache::lock(const Request& request) const {
   if (writable_ == nullptr) return {{}, {}};
   return writable_->lock(request.key, is_cuda(request.target) ? kGpuPatience : kCpuPatience);
 }
 
-void BinaryCache::write(const Entry& entry) const {
+void BinaryCache::write(const Entry& entry, std::optional<std::int64_t> cap) const {
   const std::string bytes = entry.serialize();
   writable_->write(writable_->file(entry.key), bytes);
   writable_->mark_used(entry.key);
-  count_entry(*writable_, std::ssize(bytes), settings_.cache_max_size);
+  count_entry(*writable_, std::ssize(bytes), cap);
 }
 
 bool BinaryCache::store(const Entry& entry) {
   try {
-    if (writable_ != nullptr) write(entry);
+    if (writable_ != nullptr) write(entry, settings_.cache_max_size);
     return writable_ != nullptr;
   } catch (const Error& error) {
     if (!warned_of_write_.test_and_set()) {
@@ -127,7 +138,7 @@ BinaryCache::Prewarmed BinaryCache::prewarm(const Spec& spec, Target target,
   Prewarmed result{.file = folder.file(request.key)};
   const Load examine = [&](const Binary& binary) {
     result.least_driver = driver_for(target, binary.compiler);
-    if (can_serve_older(target, *variant.backend, settings_.toolchain, result.least_driver)) {
+    if (can_serve_older(request, result.least_driver)) {
       throw BadEntry("it needs a newer driver than BLOCKJIT_NVRTC does");
     }
   };
@@ -136,7 +147,7 @@ BinaryCache::Prewarmed BinaryCache::prewarm(const Spec& spec, Target target,
   const LockFile held = lock(request);
   if (find(folder, request, examine)) return result;
   const Entry entry = compile(request, settings_.toolchain);
-  write(entry);
+  write(entry, std::nullopt);
   result.compiled = true;
   result.least_driver = driver_for(target, entry.binary.compiler);
   return result;

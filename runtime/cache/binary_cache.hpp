@@ -33,7 +33,7 @@ class BinaryCache {
     int least_driver = 0;  ///< Such as 12040, or 0 for a CPU.
     std::filesystem::path file{};
   };
-  /// Puts the binary in the writable folder, or throws.
+  /// Puts the binary in the writable folder, or throws. It leaves the cap to the caller.
   Prewarmed prewarm(const Spec& spec, Target target, const Variant& variant);
 
   /// In the order that they are searched, with the writable one last.
@@ -49,7 +49,9 @@ class BinaryCache {
   bool find(const CacheFolder& folder, Request& request, const Load& load);
   [[nodiscard]] LockFile lock(const Request& request) const;
   [[nodiscard]] Entry compile(const Request& request, const Toolchain& toolchain);
-  void write(const Entry& entry) const;
+  void write(const Entry& entry, std::optional<std::int64_t> cap) const;
+  [[nodiscard]] bool can_serve_older(const Request& request, int driver);
+  [[nodiscard]] std::string deployed_folder() const;
   bool store(const Entry& entry);
 
   const Settings& settings_;
@@ -58,6 +60,7 @@ class BinaryCache {
   const CacheFolder* writable_ = nullptr;
   MemoryCache unwritten_;
   std::atomic_flag warned_of_write_;
+  std::atomic_flag warned_of_nvrtc_;
   std::atomic<std::int64_t> compiled_ = 0;
   std::atomic<std::int64_t> cached_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <xxhash.h>
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -33,6 +34,16 @@ fs::path folder_for(const CacheFolder& folder, const std::string& shape, Target 
   return folder.path() / "tuning" / hash_of(shape, target.name());
 }
 
+std::set<fs::path> results_in(const fs::path& folder) {
+  std::set<fs::path> files;
+  std::error_code absent;
+  for (fs::directory_iterator file(folder, absent), end; !absent && file != end;
+       file.increment(absent)) {
+    if (file->path().extension() == ".json") files.insert(file->path());
+  }
+  return files;
+}
+
 Winner read_winner(const fs::path& path, const std::string& shape, Target target) {
   const Json stored = Json::parse(File(path, O_RDONLY).read(kLargestFile));
   if (stored.at("version") != kVersion) {
@@ -45,6 +56,14 @@ Winner read_winner(const fs::path& path, const std::string& shape, Target target
           .m = MRange(stored.at("m").at(0), stored.at("m").at(1)),
           .variant = stored.at("variant"),
           .speedup = stored.value("speedup", 0.0)};
+}
+
+bool replaces(const Winner& winner, const fs::path& path, const std::string& shape,
+              Target target) try {
+  const Winner old = read_winner(path, shape, target);
+  return old.machine == winner.machine && overlap(old.m, winner.m) == old.m;
+} catch (const std::exception&) {
+  return false;
 }
 
 }  // namespace
@@ -68,21 +87,20 @@ std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spe
   const std::string shape = shape_text(spec);
   std::vector<Winner> winners;
   for (const CacheFolder& folder : folders) {
-    std::set<fs::path> files;
-    std::error_code absent;
-    for (fs::directory_iterator file(folder_for(folder, shape, target), absent), end;
-         !absent && file != end; file.increment(absent)) {
-      if (file->path().extension() == ".json") files.insert(file->path());
-    }
+    const std::set<fs::path> files = results_in(folder_for(folder, shape, target));
     if (files.empty() || !folder.distrust().empty()) continue;
+    std::multimap<std::int64_t, Winner, std::greater<>> by_width;
     for (const fs::path& path : files) {
       try {
-        winners.push_back(read_winner(path, shape, target));
+        const Winner winner = read_winner(path, shape, target);
+        if (winner.m.min >= 1 && winner.m.min <= winner.m.max)
+          by_width.emplace(winner.m.max - winner.m.min, winner);
       } catch (const std::exception& error) {
         log.write(LogLevel::warn,
                   fmt::format("the tuning result {} is not used: {}", path.string(), error.what()));
       }
     }
+    for (const auto& [width, winner] : by_width) winners.push_back(winner);
   }
   return winners;
 }
@@ -99,20 +117,22 @@ void store_winner(const CacheFolder& folder, const Spec& spec, Target target,
                   const Winner& winner) {
   const std::string shape = shape_text(spec);
   const Machine& machine = winner.machine;
-  const fs::path path =
-      folder_for(folder, shape, target) /
-      fmt::format("{}-m{}.json", hash_of(machine.device, machine.threads), winner.m.min);
-  if (winner.variant.empty()) {
-    std::error_code error;
-    if (fs::exists(path, error)) fs::remove(path, error);
-    if (error) fail(ErrorCode::system, "cannot remove {}: {}", path.string(), error.message());
-    return;
-  }
+  const fs::path path = folder_for(folder, shape, target) /
+                        fmt::format("{}-m{}-{}.json", hash_of(machine.device, machine.threads),
+                                    winner.m.min, winner.m.max);
   const Json stored{{"version", kVersion},        {"spec", shape},
                     {"target", target.name()},    {"device", machine.device},
                     {"threads", machine.threads}, {"m", {winner.m.min, winner.m.max}},
                     {"variant", winner.variant},  {"speedup", winner.speedup}};
-  folder.write(path, stored.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  const bool has_won = !winner.variant.empty();
+  if (has_won)
+    folder.write(path, stored.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  for (const fs::path& old : results_in(path.parent_path())) {
+    if ((has_won && old == path) || !replaces(winner, old, shape, target)) continue;
+    std::error_code error;
+    fs::remove(old, error);
+    if (error) fail(ErrorCode::system, "cannot remove {}: {}", old.string(), error.message());
+  }
 }
 
 }  // namespace blockjit

@@ -11,14 +11,15 @@
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
 
-/// Tuning results, in a cache folder as tuning/SPEC/MACHINE-mFIRST.json:
+/// Tuning results, in a cache folder as tuning/SPEC/MACHINE-mFIRST-LAST.json:
 ///
 ///     {"version": 1, "spec": "gemm n=...", "target": "avx2", "device": "AMD EPYC ...",
 ///      "threads": 2, "m": [5, 8], "variant": "shift-64x24", "speedup": 1.12}
 ///
 /// SPEC is the XXH3-64 of the spec, which has no `m`, a newline and the target. MACHINE is that of
 /// the device, a newline and the threads. Each is 16 hex digits. With a file for each result,
-/// writers need no lock, folders merge by copying, and damage costs one result.
+/// writers need no lock, folders merge by copying, and damage costs one result. A later
+/// version must name its files otherwise, so that this one cannot replace them.
 namespace blockjit {
 
 /// What a result holds for.
@@ -38,11 +39,11 @@ struct Winner {
   double speedup = 0;
 };
 
-/// The ranges of M that are tuned apart, in order. Their first values name files, so they are
-/// fixed.
+/// The ranges of M that are tuned apart, in order.
 std::vector<MRange> tuning_ranges();
 
-/// Every machine's, in the order of the folders. A file that cannot be used is logged and skipped.
+/// Every machine's, with each after those that it overrides: in the order of the folders, and in
+/// each the widest first. A file that cannot be used is logged and skipped.
 std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spec& spec,
                                  Target target, const Log& log);
 
@@ -50,7 +51,8 @@ std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spe
 /// one.
 std::optional<Bucket> bucket_of(const Winner& winner, const Plan& plan, const Spec& spec);
 
-/// Replaces the result for its machine and range. An empty `variant` removes it. Throws `system`.
+/// Replaces the machine's results that lie within its range. With an empty `variant`, it only
+/// removes them. Throws `system`.
 void store_winner(const CacheFolder& folder, const Spec& spec, Target target, const Winner& winner);
 
 }  // namespace blockjit

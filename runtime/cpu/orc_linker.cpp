@@ -3,6 +3,7 @@
 
 #include "codegen/llvm/checked.hpp"
 #include "runtime/cpu/loaded_code.hpp"
+#include "runtime/fork_gate.hpp"
 
 namespace blockjit {
 namespace {
@@ -22,7 +23,10 @@ class LinkedObject {
   }
   LinkedObject(const LinkedObject&) = delete;
   LinkedObject& operator=(const LinkedObject&) = delete;
-  ~LinkedObject() { llvm::consumeError(session_.endSession()); }
+  ~LinkedObject() {
+    const ForkGate gate;  // This takes the unwinder's lock, on any thread that drops a handle.
+    llvm::consumeError(session_.endSession());
+  }
 
   /// Returns the address of `symbol`.
   std::uintptr_t link(const std::string& object, const std::string& symbol) {

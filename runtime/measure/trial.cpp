@@ -58,6 +58,8 @@ void Trial::set_m(std::int64_t m) {
 
 Entrant Trial::enter(const std::string& variant) {
   const Spec spec = variant.empty() ? spec_ : with_choice(spec_, m_of(spec_), variant);
+  std::optional<Loader::Unrecorded> unrecorded;
+  if (!variant.empty()) unrecorded.emplace();
   if (gemm_ && weights_) {
     const GemmKernel kernel = runtime_.compile(spec.gemm(), device_of(gpu()));
     return {.variant = kernel.variant(m_),

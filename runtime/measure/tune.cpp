@@ -22,6 +22,12 @@ constexpr Rounds kFinal{.least = 11, .most = 31};
 /// Where the range that has no end is timed.
 constexpr std::int64_t kLargeM = 1024;
 
+/// A variant that may not be compiled has not lost, and there can be no verdict without it.
+void drop(const Error& error, TuneResult& result) {
+  if (error.code() == ErrorCode::not_cached) throw error;
+  result.dropped.emplace_back(error.what());
+}
+
 /// Every right variant, with the planned one first. If that is wrong, nothing can be trusted.
 std::vector<Entrant> enter_all(Trial& trial, const std::vector<std::string>& names,
                                TuneResult& result) {
@@ -30,7 +36,7 @@ std::vector<Entrant> enter_all(Trial& trial, const std::vector<std::string>& nam
     try {
       if (name != result.planned) entrants.push_back(trial.enter(name));
     } catch (const Error& error) {
-      result.dropped.emplace_back(error.what());
+      drop(error, result);
     }
   }
   return entrants;
@@ -58,8 +64,8 @@ measure::Speedup final_of(Trial& trial, const Entrant& planned, const Entrant& c
 }
 
 /// A winner must gain at the top of the range, and not lose at its foot.
-TuneResult tune_range(Trial& trial, const std::vector<std::string>& names, const MRange& range,
-                      const MRange& timed) {
+TuneResult tune_range(Trial& trial, const std::vector<std::string>& names, const MRange& range) {
+  const MRange timed(range.min, std::min(range.max, std::max(range.min, kLargeM)));
   TuneResult result{.m = range, .planned = trial.planned(timed.max)};
   trial.set_m(timed.max);
   const std::vector<Entrant> entrants = enter_all(trial, names, result);
@@ -80,7 +86,7 @@ TuneResult tune_range(Trial& trial, const std::vector<std::string>& names, const
     result.speedup = foot.ratio;
     result.noise = foot.noise;
   } catch (const Error& error) {
-    result.dropped.emplace_back(error.what());
+    drop(error, result);
   }
   result.stored = false;
   return result;
@@ -99,11 +105,10 @@ std::vector<TuneResult> Runtime::tune(const Spec& spec, const TuneOptions& optio
   const Machine machine = Machine::of(options.device, state_->settings);
   Trial trial(*this, spec, options.device, options.in_place);
   std::vector<TuneResult> results;
-  for (const MRange& range : tuning_ranges()) {
-    MRange timed = overlap(range, m_of(spec));
-    if (timed.min > timed.max) continue;
-    timed.max = std::min(timed.max, std::max(timed.min, kLargeM));
-    const TuneResult& result = results.emplace_back(tune_range(trial, names, range, timed));
+  for (const MRange& whole : tuning_ranges()) {
+    const MRange range = overlap(whole, m_of(spec));
+    if (range.min > range.max) continue;
+    const TuneResult& result = results.emplace_back(tune_range(trial, names, range));
     {
       const ForkGate gate;
       store_winner(folder, spec, target(options.device),

@@ -56,6 +56,7 @@ class Collector {
       std::vector<Slices> all;
       for (const Layer* layer : group) {
         for (const Slices& piece : sharding_.pieces(*layer, rank)) {
+          if (linear::length(piece.n) == 0 || linear::length(piece.k) == 0) continue;
           add_gemm(*layer, {piece});
           all.push_back(piece);
         }
@@ -77,6 +78,10 @@ class Collector {
     for (const Format& input : inputs) {
       gemm.a = input;
       add_once(gemm);
+      // A layer that reads its scales in place keeps their layout.
+      GemmSpec in_place = gemm;
+      in_place.b = gemm.b.with_layout(layer.format.layout());
+      add_once(in_place);
       if (input.scaled()) add_once(QuantizeSpec{.k = gemm.k, .in = dtype_, .out = input});
     }
   } catch (const Error& error) {
@@ -159,7 +164,7 @@ std::vector<Spec> model_specs(const fs::path& model, const ModelOptions& options
          "b is {}, but must be quantized, such as e4m3:128x128 or nvfp4", to_string(*options.b));
   }
   std::error_code ignored;
-  if (model.extension() == ".json" && !is_directory(model, ignored))
+  if (lower_case(model.extension().string()) == ".json" && !is_directory(model, ignored))
     return from_config(model, options);
   if (has_config_alone(model)) return from_config(model / checkpoint::kConfigName, options);
   return from_headers(model, options);

@@ -95,16 +95,16 @@ Sharding::Sharding(const checkpoint::Config& config, int ranks)
 
 // With more ranks than heads, several ranks hold each.
 Slice Sharding::of_kv_heads(std::int64_t extent, int rank) const {
-  const std::int64_t parts = kv_heads_ > 0 ? std::min<std::int64_t>(kv_heads_, ranks_) : ranks_;
+  if (kv_heads_ == 0) fail(kCode, "no config gives its heads");
+  const std::int64_t parts = std::min<std::int64_t>(kv_heads_, ranks_);
   return even_part(extent, rank / (ranks_ / parts), parts);
 }
 
-// FP4's down projection can be cut only between blocks, so the last rank may have fewer.
+// FP4's down projection can be cut only between blocks, so the last ranks may have fewer, or none.
 Slice Sharding::of_inner(const Layer& layer, std::int64_t extent, int rank) const {
   if (layer.format.element() != e2m1) return even_part(extent, rank, ranks_);
   const std::int64_t share = round_up(ceil_div(extent, ranks_), layer.format.block_cols());
-  if (share * rank >= extent) fail(kCode, "{} is too few blocks for {} ranks", extent, ranks_);
-  return {share * rank, std::min(share * (rank + 1), extent)};
+  return {std::min(share * rank, extent), std::min(share * (rank + 1), extent)};
 }
 
 std::vector<linear::Slices> Sharding::pieces(const Layer& layer, int rank) const try {

@@ -57,11 +57,12 @@ class Rank {
   int ranks_;
 };
 
-/// Every row of the input is the same, so every row of the output must be that of M = 1.
+/// The layers are one matrix's, built in every way. The input is all 0.875, which FP8 holds
+/// exactly, so every row of every output must be the same.
 void run_every_m(const std::vector<bj::Linear>& layers) {
   const std::int64_t n = layers.front().n();
   const std::int64_t k = layers.front().k();
-  const std::vector<float> in(kMostRows * k, 0.5F);
+  const std::vector<float> in(kMostRows * k, 0.875F);
   std::vector<float> out(kMostRows * n);
   std::vector<float> first;
   for (std::int64_t m = 1; m <= kMostRows; ++m) {
@@ -70,6 +71,7 @@ void run_every_m(const std::vector<bj::Linear>& layers) {
     layers[m % layers.size()](
         {.in = {in.data(), bj::f32, {m, k}}, .out = {out.data(), bj::f32, {m, n}}});
     if (m == 1) first.assign(last, last + n);
+    if (std::ranges::count(first, 0.0F) == n) throw std::runtime_error("the results are all zero");
     for (std::int64_t i = 0; i < n; ++i) {
       if (std::abs(last[i] - first[i]) <= 1e-3F * (1 + std::abs(first[i]))) continue;
       throw std::runtime_error("a wrong result at M = " + std::to_string(m));
@@ -96,7 +98,7 @@ void run(const std::vector<std::string>& words) {
           const bj::LinearOptions options{
               .in = bj::f32, .quantize_input = way >= 2, .pack = way % 2 == 1};
           const bj::Linear layer = bj::Linear::fused(runtime, parts, options, device);
-          if (smallest.size() < 2U * threads) smallest.push_back(layer);
+          if (smallest.size() < 4U * threads) smallest.push_back(layer);
         }
       }
     }

@@ -190,7 +190,8 @@ TEST_F(Faults, AChildForkedWhileOthersCompileCanCompileTheSameSpecs) {
                         .a = bf16,
                         .b = fp8_block(index % 2 == 0 ? 32 : 5, 32 - index % 2)};
     GemmCase call(spec, 3);
-    call.run(runtime.compile(spec), Weights::packed, nullptr);
+    // To pack, the test's own helpers would take a mutex, which a child could inherit locked.
+    call.run(runtime.compile(spec), Weights::in_place, nullptr);
     return static_cast<bool>(call.is_right());
   };
   ASSERT_TRUE(compile_and_run(0));

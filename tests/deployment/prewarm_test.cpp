@@ -109,6 +109,30 @@ TEST_F(Prewarm, ACapTooSmallForTheDeploymentIsAFailure) {
   EXPECT_THAT(err, HasSubstr("BLOCKJIT_CACHE_MAX_SIZE is 9216 bytes"));
 }
 
+TEST_F(Prewarm, ADeploymentThatJustFitsTheCapEvictsOnlyOlderEntries) {
+  run_json("blockjit prewarm --cache-dir other '" + kGemm + "'");
+  std::int64_t bytes = 0;
+  for (const CacheEntry& entry : list_cache(folder.path() / "other")) bytes += entry.bytes;
+  run_json("blockjit prewarm '" + kCast + "'");
+  run_json("BLOCKJIT_CACHE_MAX_SIZE=" + std::to_string(bytes) + " blockjit prewarm '" + kGemm +
+           "'");
+  EXPECT_EQ(entries_in(cache).size(), entries_in(folder.path() / "other").size());
+}
+
+TEST_F(Prewarm, AVariantThatOneTargetOrReleaseLacksStopsNothingElse) {
+  EXPECT_EQ(run("blockjit prewarm --target avx2,generic '" + kGemm + " variant=half-1x32'"), 1);
+  EXPECT_THAT(out, testing::StartsWith("1 compiled, 0 cached, 1 failed"));
+  write_file(cache / "manifest.txt", kGemm + " variant=gone # prewarmed for avx2\n" + kCast);
+  EXPECT_EQ(run("blockjit prewarm"), 1);
+  EXPECT_THAT(out, testing::StartsWith("1 compiled, 0 cached, 1 failed"));
+}
+
+TEST_F(Prewarm, ATargetNoteIsReadHoweverItIsTyped) {
+  write_file(folder.path() / "typed", kCast + "#Prewarmed\tFOR  Generic,sm_90a");
+  ASSERT_EQ(run("blockjit prewarm --manifest typed --print-manifest"), 0) << err;
+  EXPECT_EQ(out, kCast + "  # prewarmed for generic\n" + kCast + "  # prewarmed for sm_90a\n");
+}
+
 TEST_F(Prewarm, ManyProcessesRecordOneManifestThatThenServesThem) {
   write_file(folder.path() / "record", "# mine, with no newline");
   const std::string runs =
@@ -146,6 +170,7 @@ TEST_F(Prewarm, HowAManifestIsTypedChangesNothing) {
 TEST_F(Prewarm, ABadLineIsNamedWithTheNearestWordBeforeAnyCompiling) {
   for (const auto& [line, nearest] : std::vector<std::pair<std::string, std::string>>{
            {"gmem n=1", "gemm"},
+           {kCast + " # prewarmed for generik", "generic"},
            {"dequantise k=1", "dequantize"},
            {kGemm + " bais=f32", "bias"},
            {kGemm + " bias=fp16", "f16"},

@@ -119,17 +119,46 @@ TEST_F(Tuning, NothingTunesUnasked) {
 TEST_F(Tuning, ItsVerdictReplacesAnOldResultAndServesTheNextHandle) {
   GemmSpec spec = kSpec;
   spec.m = {12, 13};
-  store({here(), {9, 16}, kWinner});
+  store({here(), {13, 13}, kWinner});
   Runtime runtime(options());
   const GemmKernel before = runtime.compile(spec);
   const std::vector<TuneResult> tuned = runtime.tune(spec);
   ASSERT_EQ(tuned.size(), 1);
-  EXPECT_EQ(tuned[0].m, MRange(9, 16));
+  EXPECT_EQ(tuned[0].m, MRange(12, 13));
   EXPECT_EQ(tuned[0].planned, usual(13));
   EXPECT_EQ(tuned[0].stored, tuned[0].speedup > 1 + tuned[0].noise);
   EXPECT_EQ(results().size(), tuned[0].stored ? 1 : 0);
   EXPECT_EQ(runtime.compile(spec).variant(13), tuned[0].stored ? tuned[0].challenger : usual(13));
   EXPECT_EQ(before.variant(13), kWinner);
+}
+
+TEST_F(Tuning, ANarrowResultOverridesAWideOneAndLeavesItTheRest) {
+  store({here(), {9, 16}, kWinner});
+  store({here(), {9, 9}, "half-2x32"});
+  store({here(), {16, 16}, "half-3x24"});
+  const GemmKernel kernel = Runtime(options()).compile(kSpec);
+  EXPECT_EQ(kernel.variant(9), "half-2x32");
+  EXPECT_EQ(kernel.variant(10), kWinner);
+  EXPECT_EQ(kernel.variant(16), "half-3x24");
+  store({here(), {9, 16}, ""});
+  EXPECT_THAT(results(), testing::IsEmpty());
+}
+
+TEST_F(Tuning, WithCompilingOffItFailsAndKeepsWhatWasStored) {
+  GemmSpec spec = kSpec;
+  spec.m = 9;
+  Runtime(options()).prewarm({spec});
+  store({here(), {9, 9}, kWinner});
+  RuntimeOptions deployed = options();
+  deployed.jit = false;
+  EXPECT_TRUE(fails_with(ErrorCode::not_cached, "compiling is off",
+                         [&] { return Runtime(deployed).tune(spec); }));
+  EXPECT_EQ(results().size(), 1);
+}
+
+TEST_F(Tuning, TheVariantsThatItTriesAreNotRecorded) {
+  run_json("BLOCKJIT_RECORD=record blockjit tune 'gemm m=1 n=8 k=64 a=f32 b=mxfp8 out=f32'");
+  EXPECT_FALSE(fs::exists(folder.path() / "record"));
 }
 
 TEST_F(Tuning, AVariantThatIsWrongIsDropped) {

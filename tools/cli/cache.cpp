@@ -4,6 +4,7 @@
 
 #include <blockjit/cache.hpp>
 
+#include "runtime/cache/cache_folder.hpp"
 #include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
@@ -83,7 +84,10 @@ int cache_verify(const Arguments& arguments) {
     fmt::print("{} good, {} stale, {} damaged, in {}\n", count(State::good), count(State::stale),
                count(State::damaged), folder.string());
   }
-  return count(State::damaged) == 0 ? 0 : kFailure;
+  const std::string distrust = CacheFolder(folder).distrust();
+  if (!distrust.empty())
+    fmt::print(stderr, "blockjit: the folder is {}, so nothing is loaded from it\n", distrust);
+  return count(State::damaged) == 0 && distrust.empty() ? 0 : kFailure;
 }
 
 int cache_prune(const Arguments& arguments) {

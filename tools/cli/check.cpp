@@ -2,6 +2,7 @@
 
 #include "codegen/any_spec.hpp"
 #include "codegen/plan.hpp"
+#include "runtime/loader.hpp"
 #include "runtime/measure/cast_problem.hpp"
 #include "runtime/measure/gemm_problem.hpp"
 #include "tools/cli/commands.hpp"
@@ -77,6 +78,7 @@ void check_kernel(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
 void check_unaligned(Runtime& runtime, const Spec& spec, measure::GpuStream& gpu) {
   const Plan plan = make_plan(spec, runtime.target(gpu.device()), Vendor::other);
   if (!plan.unaligned || !variant_of(spec).empty()) return;
+  const Loader::Unrecorded unrecorded;
   check_kernel(runtime, with_choice(spec, m_of(spec), plan.variants[*plan.unaligned].name), &gpu);
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/prewarm.hpp"
 
 #include <array>
+#include <set>
 
 #include "codegen/target_table.hpp"
 #include "tools/cli/commands.hpp"
@@ -38,7 +39,10 @@ std::vector<ManifestLine> lines_of(const Arguments& arguments, const Runtime& ru
 
 int print_manifest(const Arguments& arguments, const std::vector<ManifestLine>& lines) {
   Json texts = Json::array();
-  for (const Spec& spec : specs_of(lines)) texts.push_back(to_string(spec));
+  std::set<std::string> seen;
+  for (const ManifestLine& line : lines) {
+    if (seen.insert(line.text()).second) texts.push_back(line.text());
+  }
   if (arguments.json) {
     print_json(texts);
   } else {
