@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(zydis REQUIRED)
 
 # NVIDIA's wheels for NVRTC have no cuBLASLt, and toolkits before 12.9 lack its block scales.
 if(BLOCKJIT_HAS_CUDA)
@@ -22,7 +21,7 @@ set_target_properties(blockjit_command PROPERTIES OUTPUT_NAME blockjit)
 target_compile_options(blockjit_command PRIVATE -O0)
 target_compile_definitions(blockjit_command PRIVATE BLOCKJIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(blockjit_command PRIVATE
-  blockjit_static blockjit_cuda CLI11::CLI11 nlohmann_json::nlohmann_json Zydis::Zydis)
+  blockjit_static blockjit_cuda blockjit_llvm CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(blockjit-demo demo.cpp)
 target_link_libraries(blockjit-demo PRIVATE blockjit_static)

@@ -16,7 +16,7 @@ ARG TP=1
 RUN build/bin/blockjit prewarm --model "$MODEL" --tp "$TP" --target "$TARGETS" --cache-dir /kernels
 
 FROM debian:12-slim
-RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 libzydis4.0 \
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
     && rm -rf /var/lib/apt/lists
 COPY --from=build /opt/blockjit /usr/local
 COPY --from=build /kernels /kernels

@@ -1,8 +1,20 @@
 #include "tools/cli/disassemble.hpp"
 
-#include <Zydis/Zydis.h>
 #include <fmt/format.h>
+#include <llvm/MC/MCAsmInfo.h>
+#include <llvm/MC/MCContext.h>
+#include <llvm/MC/MCDisassembler/MCDisassembler.h>
+#include <llvm/MC/MCInst.h>
+#include <llvm/MC/MCInstPrinter.h>
+#include <llvm/MC/MCInstrInfo.h>
+#include <llvm/MC/MCRegisterInfo.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/MCTargetOptions.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
 
+#include <algorithm>
+#include <memory>
 #include <stdexcept>
 
 #include "codegen/target_table.hpp"
@@ -10,23 +22,55 @@
 #include "tools/temporary_folder.hpp"
 
 namespace blockjit::cli {
+namespace {
+
+template <typename T>
+std::unique_ptr<T> owned(T* made) {
+  return std::unique_ptr<T>(made);
+}
+
+}  // namespace
 
 std::string disassemble(const Binary& binary) {
+  constexpr unsigned kIntelSyntax = 1;
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetDisassembler();
+  const llvm::Triple triple("x86_64-unknown-linux-gnu");
+  std::string error;
+  const llvm::Target* x86 = llvm::TargetRegistry::lookupTarget(triple.str(), error);
+  if (x86 == nullptr) throw std::runtime_error(error);
+  const auto registers = owned(x86->createMCRegInfo(triple.str()));
+  const auto syntax = owned(x86->createMCAsmInfo(*registers, triple.str(), {}));
+  const auto features = owned(x86->createMCSubtargetInfo(triple.str(), "", ""));
+  const auto opcodes = owned(x86->createMCInstrInfo());
+  llvm::MCContext context(triple, syntax.get(), registers.get(), features.get());
+  const auto decoder = owned(x86->createMCDisassembler(*features, context));
+  const auto printer =
+      owned(x86->createMCInstPrinter(triple, kIntelSyntax, *syntax, *opcodes, *registers));
+  printer->setPrintBranchImmAsAddress(true);
+  printer->setPrintImmHex(true);
+
+  const llvm::ArrayRef code(reinterpret_cast<const std::uint8_t*>(binary.code.data()),
+                            binary.code.size());
   std::string text;
+  llvm::raw_string_ostream stream(text);
   for (const Binary::Symbol& symbol : binary.symbols) {
-    text += symbol.name + ":\n";
+    stream << symbol.name << ":\n";
     const std::uint64_t end = symbol.offset + symbol.size;
-    ZydisDisassembledInstruction instruction;
-    for (std::uint64_t at = symbol.offset; at < end; at += instruction.info.length) {
-      const ZyanStatus status = ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, at,
-                                                      &binary.code[at], end - at, &instruction);
-      if (!ZYAN_SUCCESS(status)) {
+    for (std::uint64_t at = symbol.offset, size = 0; at < end; at += size) {
+      llvm::MCInst instruction;
+      if (decoder->getInstruction(instruction, size, code.slice(at, end - at), at, llvm::nulls()) !=
+          llvm::MCDisassembler::Success) {
         throw std::runtime_error(
             fmt::format("{} has no valid instruction at {:#x}", symbol.name, at));
       }
-      text += fmt::format("{:8X}  {}\n", at, static_cast<const char*>(instruction.text));
+      stream << fmt::format("{:8x} ", at);
+      // An x86 branch counts from the next instruction.
+      printer->printInst(&instruction, at + size, "", *features, stream);
+      stream << '\n';
     }
   }
+  std::ranges::replace(text, '\t', ' ');
   return text;
 }
 
