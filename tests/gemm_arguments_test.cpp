@@ -119,6 +119,15 @@ TEST_F(GemmArguments, ForeignPackedWeightsAreRejected) {
 
   const GuardedBytes memory(runtime.packed_bytes(b), Flush::end);
   const PackedWeights reused = runtime.pack(b, Device::cpu(), {.memory = memory.bytes()});
+  expect_rejected("b holds no packed weights",
+                  [&](GemmArgs& g) { g.b = {PackedWeights(reused.bytes().first(63)), b_scales}; });
+  std::vector<std::byte> copy(reused.bytes().size() + 1);
+  std::ranges::copy(reused.bytes(), copy.begin() + 1);
+  expect_rejected("multiple of 64", [&](GemmArgs& g) {
+    g.b = {PackedWeights(std::span(copy).subspan(1)), b_scales};
+  });
+  memory.bytes()[16] = {};
+  expect_rejected("another release", [&](GemmArgs& g) { g.b = {reused, b_scales}; });
   memory.bytes()[0] = {};
   expect_rejected("its memory was overwritten", [&](GemmArgs& g) { g.b = {reused, b_scales}; });
 }

@@ -5,6 +5,7 @@
 
 #include "codegen/fail.hpp"
 #include "codegen/packed_layout.hpp"
+#include "codegen/plan.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/ops/view_check.hpp"
 
@@ -16,7 +17,8 @@ constexpr std::size_t kAlignment = 64;
 
 struct Header {
   std::array<char, 16> magic{"blockjit packed"};
-  std::array<char, 28> target{};
+  std::array<char, 12> generator{};  ///< Another release may have another layout.
+  std::array<char, 16> target{};
   DType element = e4m3;
   std::int64_t n = 0;
   std::int64_t k = 0;
@@ -24,6 +26,7 @@ struct Header {
   Header() = default;
   Header(Target packed_for, DType codes, const Dims& shape)
       : element(codes), n(shape[0]), k(shape[1]) {
+    generator_hash().copy(generator.data(), generator.size());
     packed_for.name().copy(target.data(), target.size() - 1);
   }
 };
@@ -85,9 +88,16 @@ const std::byte* packed_strips(std::span<const std::byte> packed, Target target,
   const PackedLayout layout = PackedLayout::of(spec);
   const Header wanted(target, spec.b.element(), {spec.n, spec.k});
   Header found;
-  std::memcpy(&found, packed.data(), sizeof found);
-  if (found.magic != wanted.magic) {
-    fail(kCode, "gemm: b no longer holds packed weights; its memory was overwritten");
+  if (packed.size() >= sizeof found) std::memcpy(&found, packed.data(), sizeof found);
+  if (packed.size() < sizeof found || found.magic != wanted.magic) {
+    fail(kCode,
+         "gemm: b holds no packed weights; it is not from pack, or its memory was overwritten");
+  }
+  if (found.generator != wanted.generator) {
+    fail(kCode, "gemm: b was packed by another release; pack its codes again");
+  }
+  if (reinterpret_cast<std::uintptr_t>(packed.data()) % kAlignment != 0) {
+    fail(kCode, "gemm: b is packed, but does not start on a multiple of {} bytes", kAlignment);
   }
   if (found.element != wanted.element) {
     fail(kCode, "gemm: b is packed {}, but must be {}", to_string(found.element),

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import transformers
 from command import convert
 from compressed_tensors.compressors import ModelCompressor
 from compressed_tensors.compressors.nvfp4.helpers import unpack_fp4_from_uint8
@@ -14,6 +13,7 @@ from compressed_tensors.quantization import (
 from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
 from modelopt.torch.quantization.qtensor import FP8QTensor, NVFP4QTensor
 from safetensors.torch import load_file, save_file
+from small_models import loader_of, small_model
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 TYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
@@ -43,41 +43,6 @@ def assert_dequantizes_to(folder, tensors, name, product, *options):
 def spread(scales, shape, block):
     rows = scales.float().repeat_interleave(block[0], -2)[..., : shape[-2], :]
     return rows.repeat_interleave(block[1], -1)[..., : shape[-1]]
-
-
-def small_model(kind="llama"):
-    sizes = {
-        "vocab_size": 256,
-        "hidden_size": 128,
-        "intermediate_size": 384,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-    }
-    text = sizes | {"num_key_value_heads": 2, "head_dim": 64, "pad_token_id": 0}
-    experts = text | {"num_local_experts": 4, "num_experts_per_tok": 2}
-    # FP4 must leave this tower's second layer alone.
-    tower = sizes | {"intermediate_size": 272, "image_size": 28, "patch_size": 14}
-    options = {
-        "llama": text | {"tie_word_embeddings": True},
-        "bert": sizes,
-        "qwen3_moe": experts | {"moe_intermediate_size": 128},
-        "gpt_oss": experts,
-        "llama4_text": experts | {"intermediate_size_mlp": 256},
-        "llava": {
-            "text_config": text | {"model_type": "llama"},
-            "vision_config": tower | {"model_type": "clip_vision_model"},
-            "image_token_index": 255,
-        },
-    }[kind]
-    config = transformers.AutoConfig.for_model(kind, **options)
-    return loader_of(kind).from_config(config, dtype=torch.bfloat16).eval()
-
-
-def loader_of(kind):
-    return {
-        "bert": transformers.AutoModelForMaskedLM,
-        "llava": transformers.AutoModelForImageTextToText,
-    }.get(kind, transformers.AutoModelForCausalLM)
 
 
 def load(folder, kind="llama"):

@@ -10,7 +10,7 @@ import pytest
 import torch
 from bridge import Bridge, Quantized
 
-reference = Bridge(by_reference=True)
+reference = Bridge()
 
 TYPES = {
     "f16": (np.float16, 16),

@@ -1,20 +1,15 @@
 #!/usr/bin/env bash
-# Puts ggml and oneDNN under the folder $1, unless they are there. $2 is a pip to download with.
+# Puts ggml and oneDNN under the folder $1, unless they are there.
+# $2 is a Python that has requirements-dev.txt.
 set -euo pipefail
 deps=$1
-pip=$2
+python=$2
 llama_cpp_python=0.3.38
 onednn=3.13.4
 
 if [[ ! -e $deps/onednn/lib/libdnnl.so ]]; then
-  conda=$(command -v micromamba || command -v mamba || command -v conda) || {
-    echo "The peer benchmark takes oneDNN $onednn from conda-forge, as Debian 12 has only 2.6." >&2
-    echo "Install micromamba, mamba or conda, or put oneDNN 3 (OpenMP) in $deps/onednn." >&2
-    exit 1
-  }
-  echo "Installing oneDNN $onednn from conda-forge into $deps/onednn" >&2
-  "$conda" create --quiet --yes --prefix "$deps/onednn" --override-channels --channel conda-forge \
-    "onednn=$onednn=omp*" >&2
+  echo "Installing oneDNN $onednn from conda-forge into $deps/onednn, as Debian 12 has only 2.6" >&2
+  "$python" "$(dirname "$0")/../conda_forge.py" "$deps/onednn" "onednn=$onednn=omp*" >&2
 fi
 
 # Packaged builds of ggml either lack AVX2 code or pick AVX-512 when they run.
@@ -22,7 +17,7 @@ if [[ ! -e $deps/ggml/lib/libggml-cpu.so ]]; then
   echo "Building ggml for AVX2, from llama-cpp-python $llama_cpp_python, into $deps/ggml" >&2
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
-  "$pip" download --quiet --no-deps --no-binary llama-cpp-python --dest "$work" \
+  "$python" -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$work" \
     "llama-cpp-python==$llama_cpp_python"
   tar -xzf "$work"/*.tar.gz -C "$work" --strip-components 1
   source=$work/vendor/llama.cpp

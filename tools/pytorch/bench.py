@@ -5,9 +5,10 @@ import statistics
 import time
 from collections.abc import Callable
 
+import blockjit
 import eager
 import torch
-from bridge import Bridge, Quantized
+from bridge import Quantized
 
 FORMATS = ("e4m3:128x128", "e4m3:1x128", "e4m3:row", "e4m3:tensor", "mxfp8", "mxfp4", "nvfp4")
 M, K = 4096, 7168
@@ -34,27 +35,29 @@ def compare(label: str, ours: Work, theirs: Work, rounds: int) -> None:
 
 
 def bench(format: str, plain: torch.Tensor, rounds: int) -> None:
-    kernels = Bridge()
+    quantize = blockjit.compile(f"quantize k={K} in=bf16 out={format}")
+    dequantize = blockjit.compile(f"dequantize k={K} in={format} out=bf16")
     quantized = Quantized.empty(format, M, K)
+    pair = (quantized.codes, quantized.scales)
     out = torch.empty_like(plain)
     encode_scale = torch.tensor(400.0) if format == "nvfp4" else None
     decode_scale = None if encode_scale is None else 1 / encode_scale
     compare(
         f"quantize {format}",
-        lambda: kernels.quantize(plain, quantized, encode_scale),
+        lambda: quantize(input=plain, out=pair, encode_scale=encode_scale),
         lambda: eager.quantize(plain, format, encode_scale),
         rounds,
     )
     if encode_scale is not None:
         compare(
             f"quantize {format}, scale computed",
-            lambda: kernels.quantize(plain, quantized, torch.empty(()), compute=True),
+            lambda: quantize(input=plain, out=pair, computed_encode_scale=torch.empty(())),
             lambda: eager.quantize(plain, format, 2688 / plain.abs().amax().float()),
             rounds,
         )
     compare(
         f"dequantize {format}",
-        lambda: kernels.dequantize(quantized, out, decode_scale),
+        lambda: dequantize(input=pair, out=out, decode_scale=decode_scale),
         lambda: eager.dequantize(quantized, out.dtype, decode_scale),
         rounds,
     )

@@ -1,6 +1,7 @@
-// A C interface to the kernels and to the reference, which bridge.py loads. It serves the checks
-// and the benchmark against PyTorch, and is not installed. Tensors are dense.
+// A C interface to the reference, and to a GEMM that is called and timed in C++. bridge.py loads it
+// for the checks and benchmarks. It is not installed. Tensors are dense.
 
+#include <chrono>
 #include <span>
 #include <string>
 
@@ -23,19 +24,50 @@ struct Call {
   void* scales;
   float* global_scale;
   bool computes_global_scale;
-  bool by_reference;
 };
 
-Runtime& runtime() {
-  static Runtime shared({.cache_dir = ""});
-  return shared;
+/// `GemmCall` in bridge.py.
+struct GemmCall {
+  const char* spec;
+  std::int64_t m;
+  void* a;
+  void* a_scales;
+  const std::byte* b;
+  std::size_t packed_bytes;  ///< 0 if `b` is in place.
+  void* b_scales;
+  float* alpha;
+  void* out;
+  double seconds;
+};
+
+TensorView scales_of(void* data, const Format& format, std::int64_t rows, std::int64_t k) {
+  if (!format.scaled()) return {};
+  const ScaleGrid grid(format, rows, k);
+  return {data, format.scale_type(),
+          grid.swizzled() ? Dims{grid.size()} : Dims{grid.rows, grid.cols}};
 }
 
 Operand quantized(const Call& call, const Format& format, std::int64_t k) {
-  const ScaleGrid grid(format, call.m, k);
-  const Dims shape = grid.swizzled() ? Dims{grid.size()} : Dims{grid.rows, grid.cols};
   return {TensorView(call.codes, format.element(), {call.m, k}),
-          TensorView(call.scales, format.scale_type(), shape)};
+          scales_of(call.scales, format, call.m, k)};
+}
+
+void time_gemm(GemmCall& call) {
+  static Runtime runtime({.cache_dir = ""});
+  static GemmKernel kernel;  // So that the next call finds it loaded.
+  const GemmSpec spec = Spec::parse(call.spec).gemm();
+  kernel = runtime.compile(spec);
+  const TensorView b_scales = scales_of(call.b_scales, spec.b, spec.n, spec.k);
+  const GemmArgs args{
+      .a = {TensorView(call.a, spec.a.element(), {call.m, spec.k}),
+            scales_of(call.a_scales, spec.a, call.m, spec.k)},
+      .b = call.packed_bytes != 0 ? Operand(PackedWeights({call.b, call.packed_bytes}), b_scales)
+                                  : Operand({call.b, spec.b.element(), {spec.n, spec.k}}, b_scales),
+      .out = {call.out, spec.out, {call.m, spec.n}},
+      .alpha = call.alpha == nullptr ? TensorView() : TensorView(call.alpha, f32, {})};
+  const auto start = std::chrono::steady_clock::now();
+  kernel(args);
+  call.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 TensorView global_scale(const Call& call, bool wanted) {
@@ -48,14 +80,14 @@ void run(const Call& call, const QuantizeSpec& spec) {
                           .out = quantized(call, spec.out, spec.k),
                           .encode_scale = global_scale(call, !call.computes_global_scale),
                           .computed_encode_scale = global_scale(call, call.computes_global_scale)};
-  call.by_reference ? reference::quantize(spec, args) : runtime().compile(spec)(args);
+  reference::quantize(spec, args);
 }
 
 void run(const Call& call, const DequantizeSpec& spec) {
   const DequantizeArgs args{.in = quantized(call, spec.in, spec.k),
                             .out = TensorView(call.plain, spec.out, {call.m, spec.k}),
                             .decode_scale = global_scale(call, true)};
-  call.by_reference ? reference::dequantize(spec, args) : runtime().compile(spec)(args);
+  reference::dequantize(spec, args);
 }
 
 DType type_named(std::string_view name) {
@@ -85,6 +117,10 @@ extern "C" BLOCKJIT_API const char* bridge_run(const void* arguments) {
     const Spec spec = Spec::parse(call.spec);
     spec.op() == Op::quantize ? run(call, spec.quantize()) : run(call, spec.dequantize());
   });
+}
+
+extern "C" BLOCKJIT_API const char* bridge_time_gemm(void* arguments) {
+  return guarded([&] { time_gemm(*static_cast<GemmCall*>(arguments)); });
 }
 
 extern "C" BLOCKJIT_API const char* bridge_decode(const char* name, const std::uint32_t* bits,

@@ -1,4 +1,4 @@
-"""blockjit's kernels and its scalar reference, on PyTorch tensors."""
+"""blockjit's scalar reference, and its C++ GEMM call, on PyTorch tensors."""
 
 import ctypes
 import math
@@ -22,7 +22,23 @@ class Call(ctypes.Structure):
         ("scales", ctypes.c_void_p),
         ("global_scale", ctypes.c_void_p),
         ("computes_global_scale", ctypes.c_bool),
-        ("by_reference", ctypes.c_bool),
+    )
+
+
+class GemmCall(ctypes.Structure):
+    """`GemmCall` in bridge.cpp."""
+
+    _fields_ = (
+        ("spec", ctypes.c_char_p),
+        ("m", ctypes.c_int64),
+        ("a", ctypes.c_void_p),
+        ("a_scales", ctypes.c_void_p),
+        ("b", ctypes.c_void_p),
+        ("packed_bytes", ctypes.c_size_t),
+        ("b_scales", ctypes.c_void_p),
+        ("alpha", ctypes.c_void_p),
+        ("out", ctypes.c_void_p),
+        ("seconds", ctypes.c_double),
     )
 
 
@@ -53,11 +69,13 @@ class Quantized:
 
 
 class Bridge:
-    """Runs the kernels, or the reference if `by_reference`."""
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL(str(LIBRARY))
 
-    def __init__(self, by_reference: bool = False, library: Path = LIBRARY) -> None:
-        self._library = ctypes.CDLL(str(library))
-        self._by_reference = by_reference
+    def time_gemm(self, call: GemmCall) -> float:
+        """The seconds of the C++ call alone."""
+        self._call("bridge_time_gemm", ctypes.byref(call))
+        return float(call.seconds)
 
     def quantize(
         self,
@@ -114,7 +132,6 @@ class Bridge:
             *(tensor.data_ptr() for tensor in tensors),
             None if global_scale is None else global_scale.data_ptr(),
             compute,
-            self._by_reference,
         )
         self._call("bridge_run", ctypes.byref(call))
 

@@ -23,6 +23,8 @@ struct PackOptions {
 class PackedWeights {
  public:
   PackedWeights() = default;
+  /// Bytes that `pack` wrote, or a copy that starts on a multiple of 64. It does not own them.
+  explicit PackedWeights(std::span<const std::byte> bytes) : bytes_(bytes) {}
 
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
 

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <blockjit/runtime.hpp>
+
+/// `blockjit._core`, which is private. `_core.pyi` gives its types, and the modules beside that
+/// make the public API of it.
+namespace blockjit::python {
+
+namespace nb = nanobind;
+
+/// Made from the environment at first use, and never destroyed. Call this with the GIL held.
+Runtime& shared_runtime();
+
+void bind_kernels(nb::module_& module);
+void bind_shortcut(nb::module_& module);
+void bind_deployment(nb::module_& module);
+void bind_checkpoint(nb::module_& module);
+
+}  // namespace blockjit::python

@@ -1,0 +1,64 @@
+// A checkpoint's quantized layers, for `blockjit.nn.load_model`.
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include <blockjit/checkpoint.hpp>
+
+#include "bindings.hpp"
+
+namespace blockjit::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::dict quantized_layers(const Checkpoint& checkpoint) {
+  nb::dict layers;
+  for (const auto& [name, layer] : checkpoint.layers()) {
+    if (!layer.format.scaled()) continue;
+    layers[nb::cast(name)] =
+        nb::make_tuple(to_string(layer.format), layer.n, layer.k, layer.experts);
+  }
+  return layers;
+}
+
+/// Copies, since a write to the mapped file would crash. `allocate(dtype, shape)` makes each dense
+/// PyTorch tensor.
+nb::dict copy_layer(const Checkpoint& checkpoint, std::string_view name,
+                    std::optional<std::int64_t> expert, const nb::callable& allocate) {
+  const LinearWeights weights = checkpoint.weights(name, expert);
+  nb::dict tensors;
+  const auto add = [&](const char* key, const TensorView& view) {
+    if (!view) return;
+    const nb::object tensor =
+        allocate(to_string(view.dtype()), std::vector(view.shape().begin(), view.shape().end()));
+    std::memcpy(PyLong_AsVoidPtr(tensor.attr("data_ptr")().ptr()), view.data(),
+                nb::cast<std::size_t>(tensor.attr("nbytes")));
+    tensors[key] = tensor;
+  };
+  add("codes", weights.codes);
+  add("scales", weights.scales);
+  add("bias", weights.bias);
+  add("decode_scale", weights.decode_scale);
+  add("encode_scale", weights.encode_scale);
+  add("input_decode_scale", weights.input_decode_scale);
+  add("input_encode_scale", weights.input_encode_scale);
+  return tensors;
+}
+
+}  // namespace
+
+void bind_checkpoint(nb::module_& module) {
+  nb::class_<Checkpoint>(module, "Checkpoint")
+      .def(nb::init<const std::filesystem::path&>(), "path"_a,
+           nb::call_guard<nb::gil_scoped_release>())
+      .def("quantized_layers", quantized_layers)
+      .def("copy_layer", copy_layer, "name"_a, "expert"_a.none(), "allocate"_a);
+}
+
+}  // namespace blockjit::python

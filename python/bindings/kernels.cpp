@@ -1,0 +1,202 @@
+// Handles, their calls, and packing.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <sys/mman.h>
+
+#include <memory>
+
+#include <blockjit/error.hpp>
+
+#include "borrowed.hpp"
+
+namespace blockjit::python {
+namespace {
+
+using nb::handle;
+using namespace nb::literals;
+
+/// Where a call runs.
+struct Queue {
+  handle workspace;
+  std::uintptr_t stream = 0;
+};
+
+template <typename Handle, typename Args>
+void run(const Handle& kernel, Args args, Borrowed& borrowed, const Queue& queue) {
+  args.workspace = borrowed.bytes("workspace", queue.workspace);
+  args.stream = reinterpret_cast<void*>(queue.stream);  // NOLINT(performance-no-int-to-ptr)
+  const nb::gil_scoped_release unlocked;
+  kernel(args);
+}
+
+void gemm(const GemmKernel& kernel, handle a, handle a_scales, handle b, handle b_scales,
+          handle out, handle bias, handle alpha, handle workspace, std::uintptr_t stream) {
+  const GemmSpec& spec = kernel.spec();
+  Borrowed in;
+  const TensorView scales = in.view("gemm: b.scales", b_scales, spec.b.scale_type());
+  run(kernel,
+      GemmArgs{.a = {in.view("gemm: a", a, spec.a.element()),
+                     in.view("gemm: a.scales", a_scales, spec.a.scale_type())},
+               .b = nb::isinstance<PackedWeights>(b)
+                        ? Operand(nb::cast<const PackedWeights&>(b), scales)
+                        : Operand(in.view("gemm: b", b, spec.b.element()), scales),
+               .out = in.view("gemm: out", out, spec.out),
+               .bias = in.view("gemm: bias", bias, spec.bias.value_or(f32)),
+               .alpha = in.view("gemm: alpha", alpha, f32)},
+      in, {workspace, stream});
+}
+
+void quantize(const QuantizeKernel& kernel, handle input, handle codes, handle scales,
+              handle encode_scale, handle computed, handle workspace, std::uintptr_t stream) {
+  const QuantizeSpec& spec = kernel.spec();
+  Borrowed in;
+  run(kernel,
+      QuantizeArgs{
+          .in = in.view("quantize: in", input, spec.in),
+          .out = {in.view("quantize: out", codes, spec.out.element()),
+                  in.view("quantize: out.scales", scales, spec.out.scale_type())},
+          .encode_scale = in.view("quantize: encode_scale", encode_scale, f32),
+          .computed_encode_scale = in.view("quantize: computed_encode_scale", computed, f32)},
+      in, {workspace, stream});
+}
+
+void dequantize(const DequantizeKernel& kernel, handle codes, handle scales, handle out,
+                handle decode_scale, handle encode_scale, handle workspace, std::uintptr_t stream) {
+  const DequantizeSpec& spec = kernel.spec();
+  Borrowed in;
+  run(kernel,
+      DequantizeArgs{.in = {in.view("dequantize: in", codes, spec.in.element()),
+                            in.view("dequantize: in.scales", scales, spec.in.scale_type())},
+                     .out = in.view("dequantize: out", out, spec.out),
+                     .decode_scale = in.view("dequantize: decode_scale", decode_scale, f32),
+                     .encode_scale = in.view("dequantize: encode_scale", encode_scale, f32)},
+      in, {workspace, stream});
+}
+
+void relayout(const RelayoutKernel& kernel, handle input, handle out, std::optional<std::int64_t> m,
+              handle workspace, std::uintptr_t stream) {
+  const DType type = kernel.spec().in.scale_type();
+  Borrowed in;
+  run(kernel,
+      RelayoutArgs{.in = in.view("relayout: in", input, type),
+                   .out = in.view("relayout: out", out, type),
+                   .m = m},
+      in, {workspace, stream});
+}
+
+nb::object compile(std::string_view text, std::string_view device_text) {
+  const Spec spec = Spec::parse(text);
+  const Device device = Device::parse(device_text);
+  Runtime& runtime = shared_runtime();
+  const auto handle_for = [&](const auto& fields) {
+    return nb::cast([&] {
+      const nb::gil_scoped_release unlocked;
+      return runtime.compile(fields, device);
+    }());
+  };
+  switch (spec.op()) {
+    case Op::gemm:
+      return handle_for(spec.gemm());
+    case Op::quantize:
+      return handle_for(spec.quantize());
+    case Op::dequantize:
+      return handle_for(spec.dequantize());
+    case Op::relayout:
+      return handle_for(spec.relayout());
+  }
+  return nb::none();
+}
+
+std::span<std::byte> cpu_bytes(Borrowed& in, handle memory) {
+  const Workspace bytes = in.bytes("packed memory", memory);
+  if (bytes.device.is_cuda()) {
+    throw Error(ErrorCode::invalid_argument,
+                "packed weights are on " + to_string(bytes.device) +
+                    ", but only the CPU reads them. Give a GPU the codes, unpacked");
+  }
+  return {static_cast<std::byte*>(bytes.data), bytes.bytes};
+}
+
+/// The library's own packed weights have them, and PyTorch's allocator does not ask.
+void ask_for_huge_pages(std::span<std::byte> memory) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  void* start = memory.data();
+  std::size_t size = memory.size();
+  if (std::align(kHugePage, kHugePage, start, size) != nullptr)
+    ::madvise(start, size - size % kHugePage, MADV_HUGEPAGE);
+}
+
+PackedWeights pack(handle codes, std::string_view format, handle memory) {
+  Borrowed in;
+  const DType element = Format::parse(format).element();
+  const TensorView view = in.view("pack: codes", codes, element);
+  if (view && view.dtype() != element) {
+    throw Error(ErrorCode::invalid_argument, "pack: codes has dtype " + to_string(view.dtype()) +
+                                                 ", but must be " + to_string(element));
+  }
+  PackOptions options;
+  if (!memory.is_none()) ask_for_huge_pages(options.memory.emplace(cpu_bytes(in, memory)));
+  const Runtime& runtime = shared_runtime();
+  const nb::gil_scoped_release unlocked;
+  return runtime.pack(view, view.device(), options);
+}
+
+/// FP4 and FP8 pack alike, as bytes.
+std::size_t packed_bytes(std::int64_t n, std::int64_t row_bytes) {
+  static const std::byte kNeverRead{};
+  return shared_runtime().packed_bytes({&kNeverRead, e4m3, {n, row_bytes}});
+}
+
+auto describe_format(std::string_view text) {
+  const Format format = Format::parse(text);
+  return std::tuple(to_string(format), to_string(format.element()), format.scaled(),
+                    format.block_rows(), format.block_cols(), to_string(format.scale_type()));
+}
+
+template <typename Handle>
+auto bind_handle(nb::module_& module, const char* name) {
+  return nb::class_<Handle, Kernel>(module, name).def_prop_ro("spec", [](const Handle& kernel) {
+    return to_string(Spec(kernel.spec()));
+  });
+}
+
+}  // namespace
+
+void bind_kernels(nb::module_& module) {
+  const auto any = [](const char* name) { return nb::arg(name).none(); };
+  nb::class_<Kernel>(module, "Kernel")
+      .def("workspace_bytes", &Kernel::workspace_bytes, "max_m"_a)
+      .def("variant", &Kernel::variant, "m"_a)
+      .def_prop_ro("device", [](const Kernel& kernel) { return to_string(kernel.device()); })
+      .def_prop_ro("target", [](const Kernel& kernel) { return kernel.target().name(); });
+  bind_handle<GemmKernel>(module, "Gemm")
+      .def("run", gemm, any("a"), any("a_scales"), any("b"), any("b_scales"), any("out"),
+           any("bias"), any("alpha"), any("workspace"), "stream"_a);
+  bind_handle<QuantizeKernel>(module, "Quantize")
+      .def("run", quantize, any("input"), any("codes"), any("scales"), any("encode_scale"),
+           any("computed"), any("workspace"), "stream"_a);
+  bind_handle<DequantizeKernel>(module, "Dequantize")
+      .def("run", dequantize, any("codes"), any("scales"), any("out"), any("decode_scale"),
+           any("encode_scale"), any("workspace"), "stream"_a);
+  bind_handle<RelayoutKernel>(module, "Relayout")
+      .def("run", relayout, any("input"), any("out"), any("m"), any("workspace"), "stream"_a);
+  module.def("compile", compile, "spec"_a, "device"_a);
+
+  nb::class_<PackedWeights>(module, "PackedWeights", "What `blockjit.pack` returns.")
+      .def_prop_ro("nbytes", [](const PackedWeights& packed) { return packed.bytes().size(); });
+  module.def("pack", pack, any("codes"), "format"_a, any("memory"));
+  module.def(
+      "packed_in",
+      [](handle memory) {
+        Borrowed in;
+        return PackedWeights(cpu_bytes(in, memory));
+      },
+      "memory"_a);
+  module.def("packed_bytes", packed_bytes, "n"_a, "row_bytes"_a);
+  module.def("describe_format", describe_format, "text"_a);
+}
+
+}  // namespace blockjit::python

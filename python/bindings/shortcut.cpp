@@ -1,0 +1,156 @@
+// The usual eager GEMM on the CPU, in one call from Python.
+//
+// A large GEMM leaves the caches cold, and PyTorch's dispatcher and the op's Python then take ten
+// times as long as when warm: more than a tenth of the GEMM at M = 1. Whatever this declines,
+// errors included, goes to `torch.ops.blockjit.gemm`, which defines the result.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
+#include <map>
+
+#include <blockjit/error.hpp>
+
+#include "borrowed.hpp"
+
+namespace blockjit::python {
+namespace {
+
+using nb::handle;
+using nb::dlpack::dltensor;
+
+/// The start of DLPack's `DLPackExchangeAPI`, in its major version 1.
+struct Exchange {
+  std::uint32_t major;
+  std::uint32_t minor;
+  std::array<const void*, 4> unused;
+  int (*describe)(void* tensor, dltensor* out);
+};
+
+struct Declined {};
+
+struct Torch {
+  nb::object module = nb::module_::import_("torch");
+  nb::object tensor = module.attr("Tensor");
+  nb::object parameter = module.attr("nn").attr("Parameter");
+  nb::object empty = module.attr("empty");
+  /// Null before PyTorch 2.10.
+  const Exchange* exchange = nullptr;
+
+  Torch() {
+    const nb::object capsule = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
+    if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
+    const auto* found = static_cast<const Exchange*>(nb::borrow<nb::capsule>(capsule).data());
+    if (found->major == 1 && found->describe != nullptr) exchange = found;
+  }
+};
+
+class Shortcut {
+ public:
+  nb::object gemm(handle a, handle a_scales, std::optional<std::string_view> a_format, handle b,
+                  handle b_scales, std::string_view b_format, bool is_packed, handle bias,
+                  handle alpha, handle dtype) try {
+    if (torch_.exchange == nullptr) return nb::none();
+    GemmSpec spec{.a = a_format ? format_of(*a_format) : Format(), .b = format_of(b_format)};
+    const TensorView input = view(a, spec.a.element());
+    const TensorView weights = view(b, is_packed ? e8m0 : spec.b.element());
+    const std::size_t rank = input.shape().size();
+    if (rank < 2 || weights.shape().size() != 2) return nb::none();
+    spec.n = weights.shape()[0];
+    spec.k = input.shape()[rank - 1];
+
+    const nb::object out = empty(input.shape(), spec.n, dtype);
+    const TensorView scales = view(b_scales, spec.b.scale_type());
+    const GemmArgs args{
+        .a = {as_matrix(input), view(a_scales, spec.a.scale_type())},
+        .b = is_packed ? Operand(packed_in(weights), scales) : Operand(weights, scales),
+        .out = as_matrix(view(out, f32)),
+        .bias = view(bias, f32),
+        .alpha = view(alpha, f32)};
+    if (!a_format) spec.a = input.dtype();
+    if (args.bias) spec.bias = args.bias.dtype();
+    spec.out = args.out.dtype();
+    run(spec, args);
+    return out;
+  } catch (const Declined&) {
+    return nb::none();
+  } catch (const Error&) {
+    return nb::none();
+  }
+
+ private:
+  static constexpr std::size_t kMostKept = 4096;
+
+  Format format_of(std::string_view text) {
+    if (const auto found = formats_.find(text); found != formats_.end()) return found->second;
+    if (formats_.size() == kMostKept) formats_.clear();
+    return formats_.emplace(text, Format::parse(text)).first->second;
+  }
+
+  [[nodiscard]] TensorView view(handle tensor, DType type) const {
+    if (tensor.is_none()) return {};
+    // A subclass may have no memory of its own.
+    if (!tensor.type().is(torch_.tensor) && !tensor.type().is(torch_.parameter)) throw Declined();
+    dltensor described;
+    if (torch_.exchange->describe(tensor.ptr(), &described) != 0) {
+      PyErr_Clear();
+      throw Declined();
+    }
+    if (described.device.device_type != nb::device::cpu::value) throw Declined();
+    return view_of(described, type);
+  }
+
+  static TensorView as_matrix(const TensorView& view) {
+    const Dims& shape = view.shape();
+    const Dims& strides = view.strides();
+    if (shape.size() == 2) return view;
+    if (shape[0] != 1 && shape[1] != 1 && strides[0] != shape[1] * strides[1]) throw Declined();
+    return {const_cast<void*>(view.data()),
+            view.dtype(),
+            {shape[0] * shape[1], shape[2]},
+            {strides[shape[1] == 1 ? 0 : 1], strides[2]}};
+  }
+
+  static PackedWeights packed_in(const TensorView& bytes) {
+    const Dims& shape = bytes.shape();
+    if (bytes.strides() != Dims{shape[1], 1} || bytes.dtype() != e8m0) throw Declined();
+    return PackedWeights({static_cast<const std::byte*>(bytes.data()),
+                          static_cast<std::size_t>(shape[0] * shape[1])});
+  }
+
+  [[nodiscard]] nb::object empty(const Dims& input, std::int64_t n, handle dtype) const {
+    const nb::tuple shape =
+        input.size() == 2 ? nb::make_tuple(input[0], n) : nb::make_tuple(input[0], input[1], n);
+    return torch_.empty(shape, nb::arg("dtype") = dtype);
+  }
+
+  void run(const GemmSpec& spec, const GemmArgs& args) {
+    Runtime& runtime = shared_runtime();
+    GemmKernel kernel;
+    {
+      const nb::gil_scoped_release unlocked;
+      kernel = runtime.compile(spec);
+      kernel(args);
+    }
+    if (kernels_.size() == kMostKept) kernels_.clear();
+    kernels_.try_emplace(&kernel.spec(), kernel);
+  }
+
+  Torch torch_;
+  std::map<std::string, Format, std::less<>> formats_;
+  /// So that the runtime finds them loaded.
+  std::map<const GemmSpec*, GemmKernel> kernels_;
+};
+
+}  // namespace
+
+void bind_shortcut(nb::module_& module) {
+  const auto any = [](const char* name) { return nb::arg(name).none(); };
+  nb::class_<Shortcut>(module, "Shortcut")
+      .def(nb::init())
+      .def("gemm", &Shortcut::gemm, any("a"), any("a_scales"), any("a_format"), any("b"),
+           any("b_scales"), nb::arg("b_format"), nb::arg("is_packed"), any("bias"), any("alpha"),
+           any("dtype"));
+}
+
+}  // namespace blockjit::python

@@ -1,0 +1,124 @@
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+_Path: TypeAlias = str | PathLike[str]
+_Progress: TypeAlias = Callable[[int, int], object] | None
+_T = TypeVar("_T")
+
+version: str
+
+class Kernel:
+    def workspace_bytes(self, max_m: int) -> int: ...
+    def variant(self, m: int) -> str: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def target(self) -> str: ...
+
+class Gemm(Kernel):
+    @property
+    def spec(self) -> str: ...
+    def run(
+        self,
+        a: object,
+        a_scales: object,
+        b: object,
+        b_scales: object,
+        out: object,
+        bias: object,
+        alpha: object,
+        workspace: object,
+        stream: int,
+    ) -> None: ...
+
+class Quantize(Kernel):
+    @property
+    def spec(self) -> str: ...
+    def run(
+        self,
+        input: object,
+        codes: object,
+        scales: object,
+        encode_scale: object,
+        computed: object,
+        workspace: object,
+        stream: int,
+    ) -> None: ...
+
+class Dequantize(Kernel):
+    @property
+    def spec(self) -> str: ...
+    def run(
+        self,
+        codes: object,
+        scales: object,
+        out: object,
+        decode_scale: object,
+        encode_scale: object,
+        workspace: object,
+        stream: int,
+    ) -> None: ...
+
+class Relayout(Kernel):
+    @property
+    def spec(self) -> str: ...
+    def run(
+        self, input: object, out: object, m: int | None, workspace: object, stream: int
+    ) -> None: ...
+
+class PackedWeights:
+    @property
+    def nbytes(self) -> int: ...
+
+class Shortcut:
+    def __init__(self) -> None: ...
+    def gemm(
+        self,
+        a: _T,
+        a_scales: object,
+        a_format: str | None,
+        b: object,
+        b_scales: object,
+        b_format: str,
+        is_packed: bool,
+        bias: object,
+        alpha: object,
+        dtype: object,
+    ) -> _T | None: ...
+
+class Checkpoint:
+    def __init__(self, path: _Path) -> None: ...
+    def quantized_layers(self) -> dict[str, tuple[str, int, int, int | None]]: ...
+    def copy_layer(
+        self, name: str, expert: int | None, allocate: Callable[[str, list[int]], _T]
+    ) -> dict[str, _T]: ...
+
+def compile(spec: str, device: str) -> Gemm | Quantize | Dequantize | Relayout: ...
+def pack(codes: object, format: str, memory: object) -> PackedWeights: ...
+def packed_in(memory: object) -> PackedWeights: ...
+def packed_bytes(n: int, row_bytes: int) -> int: ...
+def describe_format(text: str) -> tuple[str, str, bool, int, int, str]: ...
+def counts() -> tuple[int, int]: ...
+def read_manifest(path: _Path) -> list[str]: ...
+def model_specs(
+    model: _Path, tp: int, a: str | None, b: str | None, out: str | None
+) -> list[str]: ...
+def prewarm(
+    specs: Sequence[str],
+    targets: Sequence[str],
+    cache_dir: _Path | None,
+    jobs: int | None,
+    progress: _Progress,
+) -> tuple[int, int, int]: ...
+def convert(
+    source: _Path,
+    destination: _Path,
+    to: str,
+    skip: Sequence[str],
+    block_size: int | None,
+    allow_unscaled: bool,
+    threads: int | None,
+    progress: _Progress,
+) -> tuple[list[tuple[str, str, float | None]], list[Path], list[str]]: ...

@@ -1,0 +1,111 @@
+"""Prewarming and converting. Ctrl-C stops either, and so does an exception from `progress`."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from . import _core
+
+AnyPath: TypeAlias = str | PathLike[str]
+Progress: TypeAlias = Callable[[int, int], object]
+
+
+@dataclass(frozen=True)
+class CacheCounts:
+    """Counts of binaries, one a variant."""
+
+    compiled: int
+    cached: int
+    """Found on disk."""
+
+
+@dataclass(frozen=True)
+class PrewarmReport:
+    compiled: int
+    cached: int
+    oldest_driver: int
+    """The oldest CUDA whose driver loads it all, such as 12040 for 12.4. 0 with no GPU target."""
+
+
+@dataclass(frozen=True)
+class ConvertReport:
+    converted: dict[str, float | None]
+    """Each layer, with its relative error if this call quantized it."""
+    left_alone: dict[str, str]
+    """Each layer that is not quantized, and why."""
+    left_out: list[Path]
+    """What the source folder has that is not copied, such as weights in other formats."""
+
+
+def _listed(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def cache_counts() -> CacheCounts:
+    """What this process has compiled, and found in its caches, so far."""
+    return CacheCounts(*_core.counts())
+
+
+def read_manifest(path: AnyPath) -> list[str]:
+    """The specs of a text file with one a line, without repeats."""
+    return _core.read_manifest(path)
+
+
+def model_specs(
+    model: AnyPath,
+    *,
+    tp: int = 1,
+    a: str | None = None,
+    b: str | None = None,
+    out: str | None = None,
+) -> list[str]:
+    """The kernels of a checkpoint or a config.json, as `blockjit prewarm --model` finds them."""
+    return _core.model_specs(model, tp, a, b, out)
+
+
+def prewarm(
+    specs: str | Iterable[str],
+    *,
+    targets: str | Iterable[str] = (),
+    cache_dir: AnyPath | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> PrewarmReport:
+    """Compiles into the cache, for this CPU or for `targets`, which this machine need not have.
+
+    `progress(done, total)` counts variants. A failure is raised once the rest are built.
+    """
+    done = _core.prewarm(_listed(specs), _listed(targets), cache_dir, jobs, progress)
+    return PrewarmReport(*done)
+
+
+def convert(
+    source: AnyPath,
+    destination: AnyPath,
+    to: str = "bf16",
+    *,
+    skip: str | Iterable[str] = (),
+    block_size: int | None = None,
+    allow_unscaled: bool = False,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> ConvertReport:
+    """Converts a checkpoint to "bf16", "f16", "f32", "fp8", "nvfp4" or "mxfp4".
+
+    The options are those of `blockjit convert`, and `progress(done, total)` counts bytes. After a
+    stop, the same call resumes.
+    """
+    format = "e4m3:128x128" if to.lower() == "fp8" else to
+    layers, left_out, notes = _core.convert(
+        source, destination, format, _listed(skip), block_size, allow_unscaled, threads, progress
+    )
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return ConvertReport(
+        converted={name: error for name, reason, error in layers if not reason},
+        left_alone={name: reason for name, reason, _ in layers if reason},
+        left_out=left_out,
+    )

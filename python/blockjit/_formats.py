@@ -1,0 +1,91 @@
+"""The PyTorch tensors that hold each format."""
+
+import functools
+from dataclasses import dataclass
+
+import torch
+
+from . import _core
+from ._errors import ArgumentError
+
+# Scales of one byte are plain bytes, as other libraries have them.
+SCALE_DTYPES = {
+    "f32": torch.float32,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "e4m3": torch.uint8,
+    "e8m0": torch.uint8,
+}
+_FLOAT_NAMES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+_TILE_ROWS = {"swizzled": 128, "swizzled8x4": 8}
+_WHOLE = 2**63 - 1
+
+
+def float_name(name: str, dtype: torch.dtype) -> str:
+    if dtype not in _FLOAT_NAMES:
+        raise ArgumentError(f"{name} is {dtype}, but must be float32, float16 or bfloat16")
+    return _FLOAT_NAMES[dtype]
+
+
+def round_up(size: int, multiple: int) -> int:
+    return (size + multiple - 1) // multiple * multiple
+
+
+def _blocks(size: int, block: int) -> int:
+    return torch.sym_min(size, 1) if block == _WHOLE else (size + block - 1) // block  # type: ignore[no-untyped-call]
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format that has scales. Sizes may be symbolic."""
+
+    text: str
+    per_byte: int
+    block_rows: int
+    block_cols: int
+    scale_type: str
+    layout: str
+
+    @property
+    def is_swizzled(self) -> bool:
+        return self.layout in _TILE_ROWS
+
+    @property
+    def has_global_scale(self) -> bool:
+        return self.scale_type == "e4m3"
+
+    @property
+    def for_inputs(self) -> str:
+        """What a layer with these weights quantizes its input to, as the C++ `Linear` does."""
+        if self.per_byte == 2:
+            return self.text.split(":")[0]
+        block = "row" if self.block_cols == _WHOLE else f"1x{self.block_cols}"
+        return f"e4m3:{block}" + (":e8m0" if self.scale_type == "e8m0" else "")
+
+    def scales_shape(self, m: int, k: int) -> tuple[int, int]:
+        """With any padding."""
+        rows, cols = _blocks(m, self.block_rows), _blocks(k, self.block_cols)
+        if not self.is_swizzled:
+            return rows, cols
+        return round_up(rows, _TILE_ROWS[self.layout]), round_up(cols, 4)
+
+    def empty_scales(self, like: torch.Tensor, m: int, k: int, *stack: int) -> torch.Tensor:
+        rows, cols = self.scales_shape(m, k)
+        dtype = SCALE_DTYPES[self.scale_type]
+        if self.layout == "colmajor":
+            return like.new_empty((*stack, cols, rows), dtype=dtype).mT
+        return like.new_empty((*stack, rows, cols), dtype=dtype)
+
+    def empty_codes(self, like: torch.Tensor) -> torch.Tensor:
+        dtype = torch.uint8 if self.per_byte == 2 else torch.float8_e4m3fn
+        return like.new_empty((*like.shape[:-1], like.shape[-1] // self.per_byte), dtype=dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def parse(text: str) -> Format:
+    text, element, is_scaled, rows, cols, scale_type = _core.describe_format(text)
+    if not is_scaled:
+        raise ArgumentError(f"the format is {text}, but must have scales, as e4m3:128x128 does")
+    suffix = text.rpartition(":")[2]
+    layout = suffix if suffix in (*_TILE_ROWS, "colmajor") else "rowmajor"
+    return Format(text, 2 if element == "e2m1" else 1, rows, cols, scale_type, layout)

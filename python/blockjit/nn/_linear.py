@@ -1,0 +1,146 @@
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import ops
+from .._errors import ArgumentError, Error
+from .._formats import parse
+from .._module import QuantizedModule
+
+Scalar = Tensor | float | None
+
+
+def _decode_scale(prefix: str, decode: Scalar, encode: Scalar) -> float:
+    given = [scale for scale in (decode, encode) if scale is not None]
+    if len(given) != 1:
+        raise ArgumentError(
+            f"Linear: {prefix}decode_scale and {prefix}encode_scale are both "
+            f"{'given' if given else 'missing'}, but nvfp4 needs one of them"
+            + (" to quantize its input" if prefix else "")
+        )
+    name = prefix + ("decode_scale" if encode is None else "encode_scale")
+    if isinstance(given[0], Tensor) and given[0].numel() != 1:
+        raise ArgumentError(
+            f"Linear: {name} has shape {list(given[0].shape)}, but must be one value"
+        )
+    value = float(given[0])
+    # amax / 2688 is 0 for weights that are all zero.
+    if not 2.0**-118 <= value <= 2.0**118 and (value, name) != (0, "decode_scale"):
+        raise ArgumentError(f"Linear: {name} is {value}, but must be from 2^-118 to 2^118")
+    return value if encode is None else 1 / value
+
+
+class Linear(QuantizedModule):
+    """`torch.nn.Linear` for inference, on codes [N, K] and their scales, which it does not copy.
+
+    NVFP4 needs `decode_scale` (ModelOpt's `weight_scale_2`) or its reciprocal, `encode_scale`.
+    `quantize_input` first quantizes the input to the weights' format, one row high. For that, NVFP4
+    also needs one of the two `input_` scales. The output has the input's dtype.
+    """
+
+    __module__ = "blockjit.nn"
+
+    weight: Tensor
+    scales: Tensor
+    bias: Tensor | None
+    alpha: Tensor | None
+    input_scale: Tensor | None
+
+    def __init__(
+        self,
+        codes: Tensor,
+        scales: Tensor,
+        format: str,
+        bias: Tensor | None = None,
+        *,
+        decode_scale: Scalar = None,
+        encode_scale: Scalar = None,
+        quantize_input: bool = False,
+        input_decode_scale: Scalar = None,
+        input_encode_scale: Scalar = None,
+    ) -> None:
+        super().__init__()
+        parsed = parse(format)
+        own_dtype = torch.float4_e2m1fn_x2 if parsed.per_byte == 2 else torch.float8_e4m3fn
+        if codes.ndim != 2 or codes.dtype not in (own_dtype, torch.uint8, torch.int8):
+            raise ArgumentError(
+                f"Linear: codes is {codes.dtype} {list(codes.shape)}, but must be a matrix of "
+                f"{own_dtype} or bytes. To quantize a layer, call Linear.from_float"
+            )
+        self.out_features, self.in_features = codes.shape[0], codes.shape[1] * parsed.per_byte
+        self.format = parsed.text
+        self.input_format = parsed.for_inputs if quantize_input else None
+        self.is_packed = False
+
+        alpha = input_scale = None
+        global_scales = (decode_scale, encode_scale, input_decode_scale, input_encode_scale)
+        if parsed.has_global_scale:
+            factor = _decode_scale("", decode_scale, encode_scale)
+            if quantize_input:
+                of_input = _decode_scale("input_", input_decode_scale, input_encode_scale)
+                input_scale = torch.tensor(1 / of_input, dtype=torch.float32, device=codes.device)
+                factor *= of_input
+            alpha = torch.tensor(factor, dtype=torch.float32, device=codes.device)
+        elif any(scale is not None for scale in global_scales):
+            raise ArgumentError(f"Linear: a global scale is given, but {self.format} has none")
+
+        self.register_buffer("weight", codes.detach().view(torch.uint8))
+        self.register_buffer("scales", scales.detach())
+        self.register_buffer("bias", None if bias is None else bias.detach())
+        self.register_buffer("alpha", alpha)
+        self.register_buffer("input_scale", input_scale)
+
+    @classmethod
+    def from_float(cls, layer: torch.nn.Linear, format: str) -> "Linear":
+        """Quantizes the weights of a PyTorch layer, which is left as it was."""
+        weight = layer.weight.detach()
+        lowest, highest = weight.aminmax()
+        amax = torch.maximum(-lowest, highest).float()
+        if not amax.isfinite():
+            raise ArgumentError("Linear.from_float: the weights hold a NaN or an infinity")
+        scale = None
+        if parse(format).has_global_scale:
+            scale = torch.where(amax == 0, 1, amax.new_tensor(2688) / amax).clamp(max=2.0**118)
+        codes, scales = ops.quantize(weight, format, encode_scale=scale)
+        bias = None if layer.bias is None else layer.bias.detach().clone()
+        return cls(codes, scales, format, bias, encode_scale=scale)
+
+    def pack(self) -> "Linear":
+        """Replaces the codes with the layout that the CPU reads fastest, and returns the layer.
+
+        It can then be neither saved nor run on a GPU. On a GPU, this does nothing.
+        """
+        if self.weight.is_cpu and not self.is_packed:
+            self.weight = ops.pack(self.weight, self.format)
+            self.is_packed = True
+        return self
+
+    def forward(self, input: Tensor) -> Tensor:
+        a: Tensor | tuple[Tensor, Tensor] = input
+        if self.input_format is not None:
+            a = ops.quantize(input, self.input_format, encode_scale=self.input_scale)
+        return ops.gemm(
+            a,
+            (self.weight, self.scales),
+            self.format,
+            a_format=self.input_format,
+            bias=self.bias,
+            alpha=self.alpha,
+            dtype=input.dtype,
+            is_packed=self.is_packed,
+        )
+
+    def extra_repr(self) -> str:
+        return (
+            f"in_features={self.in_features}, out_features={self.out_features}, "
+            f"bias={self.bias is not None}, format={self.format}, is_packed={self.is_packed}"
+        )
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:  # noqa: ANN401
+        if self.is_packed:
+            raise Error(
+                f"{prefix}weight is packed, which is not a storage format. "
+                "Save it before pack(), or load the model with pack=False"
+            )
+        super()._save_to_state_dict(destination, prefix, keep_vars)

@@ -1,0 +1,28 @@
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+
+def load_model(
+    path: str | PathLike[str],
+    *,
+    dtype: torch.dtype | None = None,
+    device: str | torch.device = "cpu",
+    quantize_input: bool = False,
+    pack: bool = True,
+    model_class: Any = None,  # noqa: ANN401
+) -> "PreTrainedModel":
+    """Loads a quantized checkpoint's folder into a transformers model, ready for inference.
+
+    Each quantized layer becomes a `Linear`, with its `quantize_input`, and is packed on the CPU
+    if `pack`. `dtype` is that of the activations and of the other weights, and by default the
+    config's. `model_class` is by default `transformers.AutoModelForCausalLM`.
+    """
+    # Importing transformers takes seconds, and `Linear` does not need it.
+    from ._transformers import load
+
+    return load(path, dtype, torch.device(device), quantize_input, pack, model_class)

@@ -1,0 +1,91 @@
+"""The kernels as PyTorch ops, which make their outputs and run under `torch.compile`.
+
+Formats are text, such as "e4m3:128x128" or "nvfp4:swizzled". FP4 codes are uint8 [..., K/2].
+Leading dimensions are rows of one matrix. There are no gradients.
+"""
+
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from . import _core, _library  # noqa: F401
+from ._errors import ArgumentError
+
+__all__ = ["dequantize", "gemm", "pack", "quantize", "relayout"]
+
+_ops = torch.ops.blockjit
+_shortcut = _core.Shortcut()
+
+
+def _is_observed(input: Tensor) -> bool:
+    """Whether any part of PyTorch must see the op, which rules out the shortcut."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or torch.autograd.profiler._is_profiler_enabled
+        or input.requires_grad
+    )
+
+
+def gemm(
+    a: Tensor | tuple[Tensor, Tensor],
+    b: tuple[Tensor, Tensor],
+    b_format: str,
+    *,
+    a_format: str | None = None,
+    bias: Tensor | None = None,
+    alpha: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+    is_packed: bool = False,
+) -> Tensor:
+    """alpha * a @ b.T + bias. `b` is (codes, scales), and so is `a` if it has an `a_format`.
+
+    `dtype` is by default that of `a`, or bfloat16 if `a` is quantized. `is_packed` says that the
+    codes of `b` are from `pack`.
+    """
+    if isinstance(a, Tensor) != (a_format is None):
+        raise ArgumentError("gemm: a must be (codes, scales) if and only if a_format is given")
+    if isinstance(b, Tensor):
+        raise ArgumentError("gemm: b is one tensor, but must be (codes, scales)")
+    values, scales = (a, None) if isinstance(a, Tensor) else a
+    if dtype is None:
+        dtype = values.dtype if scales is None else torch.bfloat16
+    arguments = (values, scales, a_format, *b, b_format, is_packed, bias, alpha, dtype)
+    if not _is_observed(values):
+        torch.get_num_threads()  # As the op does.
+        if (out := _shortcut.gemm(*arguments)) is not None:
+            return out
+    return cast(Tensor, _ops.gemm.default(*arguments))
+
+
+def quantize(
+    input: Tensor, format: str, *, encode_scale: Tensor | None = None, rounding: str = "ceil"
+) -> tuple[Tensor, Tensor]:
+    """Codes, and a matrix of scales with any padding. NVFP4 needs `encode_scale`."""
+    codes, scales = _ops.quantize.default(input, format, encode_scale, rounding)
+    return codes, scales
+
+
+def dequantize(
+    codes: Tensor,
+    scales: Tensor,
+    format: str,
+    *,
+    dtype: torch.dtype = torch.bfloat16,
+    decode_scale: Tensor | None = None,
+) -> Tensor:
+    """NVFP4 needs `decode_scale`."""
+    return cast(Tensor, _ops.dequantize.default(codes, scales, format, dtype, decode_scale))
+
+
+def relayout(scales: Tensor, source: str, target: str, m: int, k: int) -> Tensor:
+    """The scales of a matrix [m, k] in another layout. With 3 dimensions, they are a stack."""
+    return cast(Tensor, _ops.relayout.default(scales, source, target, m, k))
+
+
+def pack(codes: Tensor, format: str) -> Tensor:
+    """Codes [N, K] in the layout that the CPU reads fastest. It is for `gemm`, not to store."""
+    return cast(Tensor, _ops.pack.default(codes, format))

@@ -1,0 +1,112 @@
+import plain
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+from blockjit import nn, ops
+from blockjit.compat import flashinfer, sgl_kernel, trtllm, vllm
+
+FP8 = "e4m3:128x128"
+FORMATS = [
+    FP8,
+    "e4m3:1x128:colmajor",
+    "e4m3:row:bf16",
+    "e4m3:tensor",
+    "mxfp8",
+    "mxfp4:swizzled8x4",
+    "nvfp4:swizzled",
+]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_opcheck(format):
+    x, weight = torch.randn(2, 3, 160), torch.randn(130, 160)
+    g = torch.tensor(400.0) if format.startswith("nvfp4") else None
+    a, b = (ops.quantize(each, format, encode_scale=g) for each in (x, weight))
+    # opcheck compares inputs with allclose, which PyTorch lacks for FP8.
+    a, b = ((codes.view(torch.uint8), scales) for codes, scales in (a, b))
+    registered = torch.ops.blockjit
+    for op, arguments in [
+        (registered.quantize, (x, format, g, "ceil")),
+        (registered.dequantize, (*a, format, torch.bfloat16, g)),
+        (registered.gemm, (*a, format, *b, format, False, torch.randn(130), g, torch.float32)),
+        (registered.pack, (b[0], format)),
+        (
+            registered.gemm,
+            (x, None, None, ops.pack(b[0], format), b[1], format, True, None, None, x.dtype),
+        ),
+        (registered.relayout, (b[1], format, format, 130, 160)),
+    ]:
+        assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
+
+
+class EveryCall(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fp8 = nn.Linear.from_float(torch.nn.Linear(256, 128), FP8)
+        self.packed = nn.Linear.from_float(torch.nn.Linear(256, 128), "nvfp4").pack()
+        self.both = nn.Linear(self.fp8.weight, self.fp8.scales, FP8, quantize_input=True)
+        self.trtllm = trtllm.Linear(
+            256, 128, quant_config=trtllm.QuantConfig(trtllm.QuantAlgo.NVFP4)
+        )
+        self.trtllm.weight.random_(256)
+        self.trtllm.weight_scale.random_(0x40)
+
+    def forward(self, x, g):
+        codes, scales = self.fp8.weight.view(plain.E4M3), self.fp8.scales
+        packed = vllm.convert_weight_packed(codes)
+        a8, a4 = ops.quantize(x * 2, "e4m3:1x128"), trtllm.fp4_quantize(x, g, 16)
+        unswizzled = flashinfer.fp4_quantize(x, g, is_sf_swizzled_layout=False)
+        return [
+            self.fp8(x).relu(),
+            self.packed(x),
+            self.both(x),
+            self.trtllm(x),
+            vllm.fp8_scaled_mm_cpu(x, packed, scales, [128, 128], None, x.dtype, True),
+            sgl_kernel.fp8_blockwise_scaled_mm(a8[0], codes.t(), a8[1], scales.t(), x.dtype),
+            trtllm.fp4_gemm(
+                a4[0], self.trtllm.weight, a4[1], self.trtllm.weight_scale, g, False, x.dtype
+            ),
+            trtllm.nvfp4_block_scale_interleave_reverse(a4[1].view(-1, 16)),
+            flashinfer.e2m1_and_ufp8sf_scale_to_float(*unswizzled, g, is_sf_swizzled_layout=False),
+            flashinfer.block_scale_interleave(unswizzled[1]),
+            flashinfer.mxfp4_dequantize(*flashinfer.mxfp4_quantize(x)),
+        ]
+
+
+def test_every_call_compiles_whole_and_once_for_any_batch(device):
+    model, g = EveryCall(), torch.tensor(300.0, device=device)
+    if device == "cuda":
+        model.packed = model.fp8
+    compiled = torch.compile(model.to(device), fullgraph=True)
+    for m in (5, 70, 33):
+        x = torch.randn(m, 256, device=device)
+        torch._dynamo.mark_dynamic(x, 0)
+        with torch.compiler.set_stance("default" if m == 5 else "fail_on_recompile"):
+            for actual, expected in zip(compiled(x, g), model(x, g), strict=True):
+                plain.assert_same(actual, expected)
+
+
+def test_the_shortcut_gives_the_ops_bits_or_declines():
+    b = ops.quantize(torch.randn(40, 64), FP8)
+    whole, bias = torch.randn(4, 6, 128), torch.randn(40).half()
+    dense = whole[..., :64]
+    served = [dense, dense[0], dense[:, 2:3], dense[1:2, ::2], whole[..., ::2], dense.bfloat16()]
+    for x in [*served, dense[:, :4], dense[None], dense[0, 0]]:
+        for codes, is_packed in [(b[0], False), (ops.pack(b[0], FP8), True)]:
+            arguments = (x, None, None, codes, b[1], FP8, is_packed, bias, None, x.dtype)
+            out = ops._shortcut.gemm(*arguments)
+            assert (out is not None) == any(x is each for each in served)
+            if out is not None:
+                plain.assert_same(out, torch.ops.blockjit.gemm(*arguments))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_whatever_observes_ops_sees_a_gemm():
+    layer, x = nn.Linear.from_float(torch.nn.Linear(64, 40), FP8), torch.randn(3, 64)
+    with torch.profiler.profile() as profile:
+        layer(x)
+    assert "blockjit::gemm" in [event.name for event in profile.events()]
+    assert "blockjit.gemm" in make_fx(layer)(x).code
+    assert "blockjit.gemm" in str(torch.export.export(layer, (x,)))
+    plain.assert_same(torch.vmap(layer)(x[:, None])[:, 0], torch.stack([layer(row) for row in x]))
+    assert layer(x.to("meta")).is_meta
