@@ -7,6 +7,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
 #include <map>
 
 #include <blockjit/error.hpp>
@@ -34,14 +35,31 @@ struct Torch {
   nb::object tensor = module.attr("Tensor");
   nb::object parameter = module.attr("nn").attr("Parameter");
   nb::object empty = module.attr("empty");
-  /// Null before PyTorch 2.10.
+  nb::object internals = module.attr("_C");
+  nb::object get_num_threads = module.attr("get_num_threads");
+  nb::object requires_grad = nb::steal(PyUnicode_InternFromString("requires_grad"));
+  /// Each says whether some part of PyTorch must see the op.
+  std::vector<nb::object> observers;
+  /// Null if this PyTorch lacks anything that the shortcut needs, as those before 2.10 do.
   const Exchange* exchange = nullptr;
 
   Torch() {
+    for (const auto& [owner, name] :
+         {std::pair(internals, "_is_torch_function_mode_enabled"),
+          std::pair(internals, "_len_torch_dispatch_stack"), std::pair(internals, "_is_tracing"),
+          std::pair(nb::getattr(module, "autograd"), "_profiler_enabled")}) {
+      if (!nb::hasattr(owner, name)) return;
+      observers.push_back(owner.attr(name));
+    }
     const nb::object capsule = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
     if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
     const auto* found = static_cast<const Exchange*>(nb::borrow<nb::capsule>(capsule).data());
     if (found->major == 1 && found->describe != nullptr) exchange = found;
+  }
+
+  [[nodiscard]] bool is_observed(handle input) const {
+    const auto says_so = [](const nb::object& ask) { return PyObject_IsTrue(ask().ptr()) != 0; };
+    return std::ranges::any_of(observers, says_so) || nb::cast<bool>(input.attr(requires_grad));
   }
 };
 
@@ -50,7 +68,7 @@ class Shortcut {
   nb::object gemm(handle a, handle a_scales, std::optional<std::string_view> a_format, handle b,
                   handle b_scales, std::string_view b_format, bool is_packed, handle bias,
                   handle alpha, handle dtype) try {
-    if (torch_.exchange == nullptr) return nb::none();
+    if (torch_.exchange == nullptr || torch_.is_observed(a)) return nb::none();
     GemmSpec spec{.a = a_format ? format_of(*a_format) : Format(), .b = format_of(b_format)};
     const TensorView input = view(a, spec.a.element());
     const TensorView weights = view(b, is_packed ? e8m0 : spec.b.element());
@@ -125,6 +143,9 @@ class Shortcut {
   }
 
   void run(const GemmSpec& spec, const GemmArgs& args) {
+    // On a new thread, this is what passes PyTorch's thread count on to OpenMP.
+    thread_local const bool has_threads = torch_.get_num_threads().is_valid();
+    static_cast<void>(has_threads);
     Runtime& runtime = shared_runtime();
     GemmKernel kernel;
     {

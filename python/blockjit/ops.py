@@ -8,6 +8,7 @@ from typing import cast
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from . import _core, _library  # noqa: F401
 from ._errors import ArgumentError
@@ -16,18 +17,6 @@ __all__ = ["dequantize", "gemm", "pack", "quantize", "relayout"]
 
 _ops = torch.ops.blockjit
 _shortcut = _core.Shortcut()
-
-
-def _is_observed(input: Tensor) -> bool:
-    """Whether any part of PyTorch must see the op, which rules out the shortcut."""
-    return bool(
-        torch.compiler.is_compiling()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-        or torch.autograd.profiler._is_profiler_enabled
-        or input.requires_grad
-    )
 
 
 def gemm(
@@ -54,10 +43,8 @@ def gemm(
     if dtype is None:
         dtype = values.dtype if scales is None else torch.bfloat16
     arguments = (values, scales, a_format, *b, b_format, is_packed, bias, alpha, dtype)
-    if not _is_observed(values):
-        torch.get_num_threads()  # As the op does.
-        if (out := _shortcut.gemm(*arguments)) is not None:
-            return out
+    if not is_dynamo_compiling() and (out := _shortcut.gemm(*arguments)) is not None:
+        return out
     return cast(Tensor, _ops.gemm.default(*arguments))
 
 
