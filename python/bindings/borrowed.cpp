@@ -82,6 +82,8 @@ Found from_torch(std::string_view name, nb::handle tensor) {
       reject(name, "is on " + device + ", but must be on cpu or cuda");
     found.device = Device::parse(device);
   }
+  if (nb::cast<bool>(tensor.attr("is_neg")()))
+    reject(name, "has the negative bit, so its memory has the other sign. Call resolve_neg()");
   const auto shape = nb::borrow<nb::tuple>(tensor.attr("shape"));
   const auto strides = nb::cast<nb::tuple>(tensor.attr("stride")());
   found.rank = checked_rank(name, shape.size());

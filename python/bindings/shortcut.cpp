@@ -38,6 +38,7 @@ struct Torch {
   nb::object internals = module.attr("_C");
   nb::object get_num_threads = module.attr("get_num_threads");
   nb::object requires_grad = nb::steal(PyUnicode_InternFromString("requires_grad"));
+  nb::object is_neg = tensor.attr("is_neg");
   /// Each says whether some part of PyTorch must see the op.
   std::vector<nb::object> observers;
   /// Null if this PyTorch lacks anything that the shortcut needs, as those before 2.10 do.
@@ -115,6 +116,8 @@ class Shortcut {
       throw Declined();
     }
     if (described.device.device_type != nb::device::cpu::value) throw Declined();
+    // DLPack drops the negative bit, which even a contiguous tensor can have. Bytes never do.
+    if (described.dtype.bits > 8 && nb::cast<bool>(torch_.is_neg(tensor))) throw Declined();
     return view_of(described, type);
   }
 

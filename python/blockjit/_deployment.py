@@ -44,8 +44,15 @@ def _listed(texts: str | Iterable[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
+def weights_format(name: str) -> str:
+    return "e4m3:128x128" if name.lower() == "fp8" else name
+
+
 def cache_counts() -> CacheCounts:
-    """What this process has compiled, and found in its caches, so far."""
+    """What this process has compiled, and found in its caches, so far.
+
+    It leaves out a `prewarm` with a `cache_dir`, whose report has those counts.
+    """
     return CacheCounts(*_core.counts())
 
 
@@ -63,7 +70,9 @@ def model_specs(
     out: str | None = None,
 ) -> list[str]:
     """The kernels of a checkpoint or a config.json, as `blockjit prewarm --model` finds them."""
-    return _core.model_specs(model, tp, a, b, out)
+    if a is not None and a.lower() == "fp8":
+        a = "e4m3:1x128"
+    return _core.model_specs(model, tp, a, b and weights_format(b), out)
 
 
 def prewarm(
@@ -98,7 +107,7 @@ def convert(
     The options are those of `blockjit convert`, and `progress(done, total)` counts bytes. After a
     stop, the same call resumes.
     """
-    format = "e4m3:128x128" if to.lower() == "fp8" else to
+    format = weights_format(to)
     layers, left_out, notes = _core.convert(
         source, destination, format, _listed(skip), block_size, allow_unscaled, threads, progress
     )

@@ -27,6 +27,15 @@ def float_name(name: str, dtype: torch.dtype) -> str:
     return _FLOAT_NAMES[dtype]
 
 
+def as_bytes(name: str, tensor: torch.Tensor, *own: torch.dtype) -> torch.Tensor:
+    """`own` has the one-byte types that these bits may also come as."""
+    if tensor.dtype not in (torch.uint8, torch.int8, *own):
+        raise ArgumentError(
+            f"{name} is {tensor.dtype}, but must be {', '.join(map(str, own))} or bytes"
+        )
+    return tensor if tensor.dtype == torch.uint8 else tensor.view(torch.uint8)
+
+
 def round_up(size: int, multiple: int) -> int:
     return (size + multiple - 1) // multiple * multiple
 
@@ -53,6 +62,16 @@ class Format:
     @property
     def has_global_scale(self) -> bool:
         return self.scale_type == "e4m3"
+
+    @property
+    def code_dtype(self) -> torch.dtype:
+        return torch.float4_e2m1fn_x2 if self.per_byte == 2 else torch.float8_e4m3fn
+
+    @property
+    def scale_dtype(self) -> torch.dtype:
+        """The type that gives the scales their values, where `SCALE_DTYPES` has bytes."""
+        one_byte = {"e4m3": torch.float8_e4m3fn, "e8m0": torch.float8_e8m0fnu}
+        return one_byte.get(self.scale_type, SCALE_DTYPES[self.scale_type])
 
     @property
     def for_inputs(self) -> str:

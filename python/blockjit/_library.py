@@ -2,6 +2,7 @@
 uses, and one that fills them."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,15 @@ from ._formats import Format, float_name, parse
 _library = torch.library.Library("blockjit", "DEF")  # type: ignore[no-untyped-call]
 
 
+def _need_one_device(op: str, arguments: dict[str, object]) -> None:
+    (first, device), *others = (
+        (name, each.device) for name, each in arguments.items() if isinstance(each, Tensor)
+    )
+    for name, other in others:
+        if other != device:
+            raise ArgumentError(f"{op}: {name} is on {other}, but {first} is on {device}")
+
+
 def _register(schema: str, allocate: Callable[..., object], fill: Callable[..., None]) -> None:
     def run(*arguments: object) -> object:
         # On a new thread, this is what passes PyTorch's thread count on to OpenMP.
@@ -24,10 +34,18 @@ def _register(schema: str, allocate: Callable[..., object], fill: Callable[..., 
         fill(out, *arguments)
         return out
 
+    def fake(*arguments: object) -> object:
+        # One meta tensor among real ones also leads here, where nothing fills the outputs.
+        _need_one_device(name, dict(zip(parameters, arguments, strict=True)))
+        return allocate(*arguments)
+
+    parameters = list(inspect.signature(allocate).parameters)
     # `torch.library.custom_op` would add some 20 microseconds to each call.
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
     _library.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-    torch.library.register_fake(f"blockjit::{name}", allocate, lib=_library)
+    # Autograd records nothing, so the outputs are detached.
+    _library.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
+    torch.library.register_fake(f"blockjit::{name}", fake, lib=_library)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,7 +1,7 @@
 """The kernels as PyTorch ops, which make their outputs and run under `torch.compile`.
 
 Formats are text, such as "e4m3:128x128" or "nvfp4:swizzled". FP4 codes are uint8 [..., K/2].
-Leading dimensions are rows of one matrix. There are no gradients.
+Leading dimensions are rows of one matrix. There are no gradients: outputs are detached.
 """
 
 from typing import cast
@@ -19,6 +19,12 @@ _ops = torch.ops.blockjit
 _shortcut = _core.Shortcut()
 
 
+def _scalar(value: Tensor | float | None, like: Tensor) -> Tensor | None:
+    if value is None or isinstance(value, Tensor):
+        return value
+    return like.new_full((), value, dtype=torch.float32)
+
+
 def gemm(
     a: Tensor | tuple[Tensor, Tensor],
     b: tuple[Tensor, Tensor],
@@ -26,7 +32,7 @@ def gemm(
     *,
     a_format: str | None = None,
     bias: Tensor | None = None,
-    alpha: Tensor | None = None,
+    alpha: Tensor | float | None = None,
     dtype: torch.dtype | None = None,
     is_packed: bool = False,
 ) -> Tensor:
@@ -42,6 +48,8 @@ def gemm(
     values, scales = (a, None) if isinstance(a, Tensor) else a
     if dtype is None:
         dtype = values.dtype if scales is None else torch.bfloat16
+    if alpha is not None:
+        alpha = _scalar(alpha, values)
     arguments = (values, scales, a_format, *b, b_format, is_packed, bias, alpha, dtype)
     if not is_dynamo_compiling() and (out := _shortcut.gemm(*arguments)) is not None:
         return out
@@ -49,10 +57,14 @@ def gemm(
 
 
 def quantize(
-    input: Tensor, format: str, *, encode_scale: Tensor | None = None, rounding: str = "ceil"
+    input: Tensor,
+    format: str,
+    *,
+    encode_scale: Tensor | float | None = None,
+    rounding: str = "ceil",
 ) -> tuple[Tensor, Tensor]:
     """Codes, and a matrix of scales with any padding. NVFP4 needs `encode_scale`."""
-    codes, scales = _ops.quantize.default(input, format, encode_scale, rounding)
+    codes, scales = _ops.quantize.default(input, format, _scalar(encode_scale, input), rounding)
     return codes, scales
 
 
@@ -62,10 +74,11 @@ def dequantize(
     format: str,
     *,
     dtype: torch.dtype = torch.bfloat16,
-    decode_scale: Tensor | None = None,
+    decode_scale: Tensor | float | None = None,
 ) -> Tensor:
     """NVFP4 needs `decode_scale`."""
-    return cast(Tensor, _ops.dequantize.default(codes, scales, format, dtype, decode_scale))
+    scale = _scalar(decode_scale, codes)
+    return cast(Tensor, _ops.dequantize.default(codes, scales, format, dtype, scale))
 
 
 def relayout(scales: Tensor, source: str, target: str, m: int, k: int) -> Tensor:

@@ -147,6 +147,26 @@ def test_linear_with_no_quant_config_is_plain():
     layer, theirs, x = trtllm.Linear(8, 4), torch.nn.Linear(8, 4), torch.randn(3, 8)
     layer.load_weights([theirs.state_dict()])
     plain.assert_same(layer(x), theirs(x).detach())
+    for words, change in {
+        "weight is torch.float8_e4m3fn": {"weight": theirs.weight.to(plain.E4M3)},
+        "there is a weight_scale": {"weight_scale": torch.ones(())},
+    }.items():
+        with pytest.raises(blockjit.ArgumentError, match=words):
+            layer.load_weights([theirs.state_dict() | change])
+
+
+def test_linears_output_follows_a_cast():
+    x = torch.randn(3, 32)
+    for dtype, expected in [(torch.bfloat16, torch.float16), (None, x.dtype)]:
+        layer = trtllm.Linear(32, 8, False, dtype, NVFP4)
+        assert layer.to(torch.float16).cpu()(x).dtype == expected
+
+
+def test_linears_load_state_dict_copies_bits():
+    layer = trtllm.Linear(32, 8, quant_config=NVFP4)
+    scales = torch.randint_like(layer.weight_scale, 0x7F)
+    layer.load_state_dict(layer.state_dict() | {"weight_scale": scales.view(plain.E4M3)})
+    plain.assert_same(layer.weight_scale, scales)
 
 
 def test_a_failed_load_changes_nothing():
@@ -157,10 +177,18 @@ def test_a_failed_load_changes_nothing():
         "input_scale is 0.0": {"input_scale": torch.zeros(())},
         r"weight_scale has shape \[200, 3\]": {"weight_scale": stored["weight_scale"][:, :3]},
         "weight is torch.float32": {"weight": stored["weight"].float()},
+        "weight is torch.float8_e4m3fn": {"weight": stored["weight"].view(plain.E4M3)},
+        "weight_scale_2 is nan": {"weight_scale_2": torch.tensor(torch.nan)},
+        "bias is on meta": {"bias": stored["bias"].to("meta")},
     }.items():
         with pytest.raises(blockjit.ArgumentError, match=words):
             layer.load_weights([stored | change])
+    for dtype in (torch.float8_e5m2, torch.float8_e8m0fnu, torch.bool):
+        with pytest.raises(blockjit.ArgumentError, match=f"weight_scale is {dtype}"):
+            layer.load_weights([stored | {"weight_scale": stored["weight_scale"].view(dtype)}])
     assert not layer.weight.any()
+    with pytest.raises(blockjit.ArgumentError, match="the layer is on meta"):
+        layer.to("meta").load_weights([stored])
 
 
 def test_bad_arguments_are_named():
@@ -181,6 +209,7 @@ def test_bad_arguments_are_named():
         "2-D or 3-D": lambda: flashinfer.block_scale_interleave(scales.flatten()),
         "keep its padding": lambda: trtllm.nvfp4_block_scale_interleave_reverse(scales[:32]),
         "b has shape": lambda: trtllm.fp4_gemm(codes, codes[:, :16], scales, scales, 1.0, False),
+        r"input has shape \[32, 64\]": lambda: trtllm.Linear(32, 8, quant_config=NVFP4)(x),
         "in_features is 24": lambda: trtllm.Linear(24, 8, quant_config=NVFP4),
     }.items():
         with pytest.raises(blockjit.ArgumentError, match=words):

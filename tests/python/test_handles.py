@@ -69,6 +69,7 @@ def test_errors_name_the_argument_and_nothing_is_written():
         "b has dtype torch.float8_e5m2": {"b": (codes.view(torch.float8_e5m2), scales)},
         "a has 4 dimensions": {"a": x[None, None]},
         "a is on meta": {"a": x.to("meta")},
+        "a has the negative bit": {"a": torch.complex(x, x).conj().imag},
         "a is a str": {"a": "x"},
         "a is missing": {"a": None},
         "b.scales is missing": {"b": codes},

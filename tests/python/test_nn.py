@@ -50,6 +50,44 @@ def test_a_layer_survives_casts_copies_and_saving(format, error):
         layer.state_dict()
 
 
+@pytest.mark.parametrize(
+    ("format", "code_dtype", "scale_dtype"),
+    [
+        ("e4m3:128x128", plain.E4M3, torch.float32),
+        ("mxfp8", plain.E4M3, torch.float8_e8m0fnu),
+        ("nvfp4", torch.float4_e2m1fn_x2, plain.E4M3),
+    ],
+)
+def test_load_state_dict_copies_bits(format, code_dtype, scale_dtype):
+    layer, other = (nn.Linear.from_float(torch.nn.Linear(64, 8), format) for _ in range(2))
+    as_held, x = layer.state_dict(), torch.randn(3, 64)
+    typed = {"weight": layer.weight.view(code_dtype), "scales": layer.scales.view(scale_dtype)}
+    other.load_state_dict(as_held | typed)
+    plain.assert_same(other(x), layer(x))
+    other.scales = torch.zeros_like(other.scales).view(scale_dtype)
+    other.load_state_dict(as_held)
+    plain.assert_same(other(x), layer(x))
+    for name in typed:
+        for dtype in (torch.float8_e5m2, torch.bfloat16):
+            with pytest.raises(blockjit.ArgumentError, match=f"{name} is {dtype}"):
+                other.load_state_dict(as_held | {name: as_held[name].to(dtype)})
+
+
+def test_an_input_of_the_wrong_width_is_named():
+    layer = nn.Linear.from_float(torch.nn.Linear(64, 8), "mxfp8")
+    for x in (torch.randn(3, 32), torch.randn(())):
+        with pytest.raises(blockjit.ArgumentError, match=r"input has shape .* in_features=64"):
+            layer(x)
+
+
+def test_fp8_is_short_for_blocks_of_128(tmp_path):
+    assert nn.Linear.from_float(torch.nn.Linear(64, 8), "fp8").format == "e4m3:128x128"
+    small_model("llama").config.save_pretrained(tmp_path)
+    assert blockjit.model_specs(tmp_path, a="fp8", b="fp8") == blockjit.model_specs(
+        tmp_path, a="e4m3:1x128", b="e4m3:128x128"
+    )
+
+
 def quantized(folder, kind, to):
     small_model(kind).save_pretrained(folder / "plain", max_shard_size="400kB")
     blockjit.convert(folder / "plain", folder / "model", to)

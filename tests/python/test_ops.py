@@ -1,9 +1,10 @@
+import blockjit
 import plain
 import pytest
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 from blockjit import nn, ops
 from blockjit.compat import flashinfer, sgl_kernel, trtllm, vllm
+from torch.fx.experimental.proxy_tensor import make_fx
 
 FP8 = "e4m3:128x128"
 FORMATS = [
@@ -109,4 +110,51 @@ def test_whatever_observes_ops_sees_a_gemm():
     assert "blockjit.gemm" in make_fx(layer)(x).code
     assert "blockjit.gemm" in str(torch.export.export(layer, (x,)))
     plain.assert_same(torch.vmap(layer)(x[:, None])[:, 0], torch.stack([layer(row) for row in x]))
-    assert layer(x.to("meta")).is_meta
+    assert layer.to("meta")(x.to("meta")).is_meta
+
+
+def test_a_meta_tensor_among_real_ones_is_an_error():
+    x, g = torch.randn(3, 64), torch.ones((), device="meta")
+    codes, scales = ops.quantize(x, FP8)
+    for name, call in {
+        "gemm: b": lambda: ops.gemm(x, (codes.to("meta"), scales), FP8),
+        "gemm: alpha": lambda: ops.gemm(x, (codes, scales), FP8, alpha=g),
+        "quantize: encode_scale": lambda: ops.quantize(x, "nvfp4", encode_scale=g),
+        "dequantize: scales": lambda: ops.dequantize(codes, scales.to("meta"), FP8),
+    }.items():
+        with pytest.raises(blockjit.ArgumentError, match=f"{name} is on meta, but .* is on cpu"):
+            call()
+
+
+def test_the_negative_bit_gives_the_right_sign():
+    b = ops.quantize(torch.randn(40, 64), FP8)
+    x = torch.randn(3, 64, dtype=torch.complex64).conj().imag
+    for each in (x, x.as_strided((3, 64), (64, 1), 0)):
+        assert each.is_neg()
+        plain.assert_near(ops.gemm(each, b, FP8), ops.gemm(each.resolve_neg(), b, FP8))
+    x, bias = x.resolve_neg(), x[0, :40]
+    plain.assert_near(ops.gemm(x, b, FP8, bias=bias), ops.gemm(x, b, FP8) + bias)
+
+
+def test_outputs_are_detached():
+    def outputs(x):
+        b = ops.quantize(x, FP8)
+        return *b, ops.gemm(x, b, FP8)
+
+    x = torch.randn(3, 64, requires_grad=True)
+    for call in (outputs, torch.compile(outputs, fullgraph=True, backend="aot_eager")):
+        assert not any(each.requires_grad for each in call(x))
+    checks = torch.library.opcheck(torch.ops.blockjit.quantize.default, (x, "mxfp4", None, "ceil"))
+    assert set(checks.values()) == {"SUCCESS"}
+
+
+def test_scalars_may_be_floats():
+    def outputs(x, two):
+        b = ops.quantize(x, "nvfp4", encode_scale=two)
+        back = ops.dequantize(*b, "nvfp4", decode_scale=two)
+        return *b, back, ops.gemm(x, b, "nvfp4", alpha=two)
+
+    x = torch.randn(3, 64)
+    for call in (outputs, torch.compile(outputs, fullgraph=True, backend="aot_eager")):
+        for actual, expected in zip(call(x, 2.0), outputs(x, torch.tensor(2.0)), strict=True):
+            plain.assert_same(actual, expected)

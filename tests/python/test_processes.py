@@ -54,11 +54,15 @@ def test_a_child_runs_the_parents_kernels_and_new_ones(run_python, method):
 @pytest.mark.parametrize("first", ["numba", "blockjit"])
 def test_numbas_llvm_and_ours_take_turns(run_python, first):
     script = f"""{CHECK}
-    import ctypes, os, sys
-    flags = sys.getdlopenflags()
-    sys.setdlopenflags(os.RTLD_GLOBAL | os.RTLD_NOW)
-    import {first}
-    sys.setdlopenflags(flags)
+    import ctypes, importlib.resources, os, sys
+    if "{first}" == "blockjit":
+        flags = sys.getdlopenflags()
+        sys.setdlopenflags(os.RTLD_GLOBAL | os.RTLD_NOW)
+        import blockjit
+        sys.setdlopenflags(flags)
+    # llvmlite loads its LLVM through ctypes, which ignores those flags.
+    ctypes.CDLL(importlib.resources.files("llvmlite") / "binding/libllvmlite.so", os.RTLD_GLOBAL)
+    assert hasattr(ctypes.CDLL(None), "LLVMPY_ContextCreate")
     import numba
     for k in (64, 96):
         print(numba.njit(lambda x: 2 * x)(k))

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from .. import ops
 from .._errors import ArgumentError
+from .._formats import as_bytes
 
 Scalar = Tensor | float | None
 
@@ -37,10 +38,13 @@ def quantize(input: Tensor, encode_scale: Scalar, format: str) -> tuple[Tensor, 
     return ops.quantize(input, format, encode_scale=global_scale(encode_scale, format, input))
 
 
-def as_bytes(name: str, tensor: Tensor) -> Tensor:
-    if tensor.element_size() != 1:
-        raise ArgumentError(f"{name} is {tensor.dtype}, but must be uint8 or another one-byte type")
-    return tensor if tensor.dtype == torch.uint8 else tensor.view(torch.uint8)
+def code_bytes(name: str, codes: Tensor) -> Tensor:
+    return as_bytes(name, codes, torch.float4_e2m1fn_x2)
+
+
+def scale_bytes(name: str, scales: Tensor, format: str) -> Tensor:
+    own = torch.float8_e4m3fn if format.startswith("nvfp4") else torch.float8_e8m0fnu
+    return as_bytes(name, scales, own)
 
 
 def relayout(name: str, scales: Tensor, source: str, target: str) -> Tensor:
@@ -48,4 +52,5 @@ def relayout(name: str, scales: Tensor, source: str, target: str) -> Tensor:
     if scales.ndim not in (2, 3):
         raise ArgumentError(f"{name} has shape {list(scales.shape)}, but must be 2-D or 3-D")
     m, k = scales.shape[-2], 16 * scales.shape[-1]
-    return ops.relayout(as_bytes(name, scales), source, target, m, k).view(scales.dtype)
+    bits = as_bytes(name, scales, torch.float8_e4m3fn, torch.float8_e8m0fnu)
+    return ops.relayout(bits, source, target, m, k).view(scales.dtype)

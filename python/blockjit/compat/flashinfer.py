@@ -54,8 +54,8 @@ def e2m1_and_ufp8sf_scale_to_float(
     if ufp8_type not in (0, 1):
         raise ArgumentError(f"ufp8_type is {ufp8_type}, but must be 1 for E4M3 or 0 for E8M0")
     format = _fp4.format_of(sf_vec_size, ufp8_type == 0, is_sf_swizzled_layout)
-    codes = _fp4.as_bytes("e2m1_tensor", e2m1_tensor)
-    scales = _fp4.as_bytes("ufp8_scale_tensor", ufp8_scale_tensor).to(codes.device)
+    codes = _fp4.code_bytes("e2m1_tensor", e2m1_tensor)
+    scales = _fp4.scale_bytes("ufp8_scale_tensor", ufp8_scale_tensor, format).to(codes.device)
     if not is_sf_swizzled_layout and scales.ndim == 1 and codes.ndim >= 1:
         rows, cols = math.prod(codes.shape[:-1]), 2 * codes.shape[-1] // sf_vec_size
         if len(scales) == rows * cols:

@@ -1,7 +1,7 @@
 """In place of TensorRT-LLM's FP4 ops, `torch.ops.trtllm`, and its `Linear`."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from .. import ops
 from .._errors import ArgumentError
 from .._formats import parse
-from .._module import QuantizedModule
+from .._module import QuantizedModule, check_width
 from . import _fp4
 
 __all__ = [
@@ -50,8 +50,8 @@ def fp4_gemm(
     """alpha * mat1 [M, K/2] @ mat2 [N, K/2].T, from swizzled scales. It is float16 by default."""
     format = "mxfp4:swizzled" if sf_use_ue8m0 else _SWIZZLED
     return ops.gemm(
-        (mat1, _fp4.as_bytes("mat1_scale", mat1_scale)),
-        (mat2, _fp4.as_bytes("mat2_scale", mat2_scale)),
+        (mat1, _fp4.scale_bytes("mat1_scale", mat1_scale, format)),
+        (mat2, _fp4.scale_bytes("mat2_scale", mat2_scale, format)),
         format,
         a_format=format,
         alpha=_fp4.scalar(alpha, mat1),
@@ -91,13 +91,36 @@ def _stored(weights: Mapping[str, Tensor], name: str, *shapes: tuple[int, ...]) 
         raise ArgumentError(
             f"load_weights: {name} has shape {list(tensor.shape)}, but must be {list(shapes[0])}"
         )
+    if tensor.is_meta:
+        raise ArgumentError(f"load_weights: {name} is on meta, so it has no values")
     return tensor
+
+
+def _global_scale(weights: Mapping[str, Tensor], name: str, may_be_zero: bool = False) -> Tensor:
+    scale = _stored(weights, name, (), (1,)).to("cpu", torch.float32)
+    value = float(scale)
+    if not (2.0**-118 <= value <= 2.0**118 or (may_be_zero and value == 0)):
+        raise ArgumentError(f"load_weights: {name} is {value}, but must be from 2^-118 to 2^118")
+    return scale
+
+
+def _need_unquantized(weights: Mapping[str, Tensor], dtype: torch.dtype) -> None:
+    if not dtype.is_floating_point or dtype.itemsize == 1:
+        found = f"weight is {dtype}"
+    elif weights.get("weight_scale") is not None:
+        found = "there is a weight_scale"
+    else:
+        return
+    raise ArgumentError(
+        f"load_weights: {found}, but a layer with no quant_algo takes only unquantized weights"
+    )
 
 
 class Linear(QuantizedModule):
     """With `QuantAlgo.NVFP4`, it quantizes its input and runs the FP4 GEMM. Otherwise it is plain.
 
-    The output has `dtype`, or if that is None, the input's.
+    The output has `dtype`, or if that is None, the input's. A cast such as `.half()` changes
+    a `dtype` that is not None.
     """
 
     def __init__(
@@ -132,34 +155,47 @@ class Linear(QuantizedModule):
         """Copies ModelOpt's tensors for one layer. After an error, the layer is as it was."""
         if isinstance(weights, Mapping) or len(weights) != 1:
             raise ArgumentError("load_weights: weights must be a list of one layer's dict")
+        if any(each.is_meta for each in self.parameters()):
+            raise ArgumentError(
+                "load_weights: the layer is on meta, which holds no values. Call to_empty() first"
+            )
         loaded = {"weight": _stored(weights[0], "weight", self.weight.shape)}
         if self.bias is not None:
             loaded["bias"] = _stored(weights[0], "bias", self.bias.shape)
         if self.is_quantized:
-            loaded["weight"] = _fp4.as_bytes("load_weights: weight", loaded["weight"])
+            loaded["weight"] = _fp4.code_bytes("load_weights: weight", loaded["weight"])
             loaded |= self._scales_of(weights[0])
+        else:
+            _need_unquantized(weights[0], loaded["weight"].dtype)
         with torch.no_grad():
             for name, tensor in loaded.items():
                 self.get_parameter(name).copy_(tensor)
 
     def _scales_of(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
         blocks = _stored(weights, "weight_scale", (self.out_features, self.in_features // 16))
+        blocks = _fp4.scale_bytes("load_weights: weight_scale", blocks, "nvfp4")
         swizzled = _fp4.relayout("load_weights: weight_scale", blocks, "nvfp4", _SWIZZLED)
-        of_input, of_weights = (
-            _stored(weights, name, (), (1,)).to("cpu", torch.float32)
-            for name in ("input_scale", "weight_scale_2")
-        )
-        if not 2.0**-118 <= float(of_input) <= 2.0**118:
-            raise ArgumentError(
-                f"load_weights: input_scale is {float(of_input)}, but must be from 2^-118 to 2^118"
-            )
+        of_input = _global_scale(weights, "input_scale")
+        # amax / 2688 is 0 for weights that are all zero.
+        of_weights = _global_scale(weights, "weight_scale_2", may_be_zero=True)
         return {
-            "weight_scale": swizzled.view(torch.uint8).flatten(),
+            "weight_scale": swizzled.flatten(),
             "input_scale": 1 / of_input,
             "alpha": of_input * of_weights,
         }
 
+    def _stored_dtypes(self) -> dict[str, torch.dtype]:
+        if not self.is_quantized:
+            return {}
+        return {"weight": torch.float4_e2m1fn_x2, "weight_scale": torch.float8_e4m3fn}
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> QuantizedModule:
+        if self.dtype is not None:
+            self.dtype = fn(self.weight.new_empty(0, dtype=self.dtype)).dtype
+        return super()._apply(fn, recurse)
+
     def forward(self, input: Tensor) -> Tensor:
+        check_width(input, self.in_features)
         if not self.is_quantized:
             return torch.nn.functional.linear(input, self.weight, self.bias)
         return ops.gemm(

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from .. import ops
+from .._deployment import weights_format
 from .._errors import ArgumentError, Error
 from .._formats import parse
-from .._module import QuantizedModule
+from .._module import QuantizedModule, check_width
 
 Scalar = Tensor | float | None
 
@@ -62,7 +63,7 @@ class Linear(QuantizedModule):
     ) -> None:
         super().__init__()
         parsed = parse(format)
-        own_dtype = torch.float4_e2m1fn_x2 if parsed.per_byte == 2 else torch.float8_e4m3fn
+        own_dtype = parsed.code_dtype
         if codes.ndim != 2 or codes.dtype not in (own_dtype, torch.uint8, torch.int8):
             raise ArgumentError(
                 f"Linear: codes is {codes.dtype} {list(codes.shape)}, but must be a matrix of "
@@ -94,6 +95,7 @@ class Linear(QuantizedModule):
     @classmethod
     def from_float(cls, layer: torch.nn.Linear, format: str) -> "Linear":
         """Quantizes the weights of a PyTorch layer, which is left as it was."""
+        format = weights_format(format)
         weight = layer.weight.detach()
         lowest, highest = weight.aminmax()
         amax = torch.maximum(-lowest, highest).float()
@@ -117,6 +119,7 @@ class Linear(QuantizedModule):
         return self
 
     def forward(self, input: Tensor) -> Tensor:
+        check_width(input, self.in_features)
         a: Tensor | tuple[Tensor, Tensor] = input
         if self.input_format is not None:
             a = ops.quantize(input, self.input_format, encode_scale=self.input_scale)
@@ -136,6 +139,10 @@ class Linear(QuantizedModule):
             f"in_features={self.in_features}, out_features={self.out_features}, "
             f"bias={self.bias is not None}, format={self.format}, is_packed={self.is_packed}"
         )
+
+    def _stored_dtypes(self) -> dict[str, torch.dtype]:
+        format = parse(self.format)
+        return {"weight": format.code_dtype, "scales": format.scale_dtype}
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:  # noqa: ANN401
         if self.is_packed:

@@ -19,14 +19,14 @@ from ._places import Matrix, find_places
 _METHOD = "blockjit"
 
 
-@register_quantization_config(_METHOD)  # type: ignore[untyped-decorator]
+@register_quantization_config(_METHOD)
 class _Config(QuantizationConfigMixin):
     def __init__(self, path: str, quant_method: Any = _METHOD) -> None:  # noqa: ANN401
         self.quant_method = quant_method
         self.path = path
 
 
-@register_quantizer(_METHOD)  # type: ignore[untyped-decorator]
+@register_quantizer(_METHOD)
 class _Quantizer(HfQuantizer):
     quantization_config: _Config
 
