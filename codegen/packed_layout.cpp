@@ -4,39 +4,63 @@
 #include <array>
 #include <cstring>
 
-namespace blockjit {
+#include "codegen/target_table.hpp"
 
-void PackedLayout::pack_strip(const RawMatrix& codes, std::int64_t strip, std::byte* strips) const {
-  auto* const header = reinterpret_cast<std::uint8_t*>(strips + strip * strip_bytes());
-  std::uint8_t* const quads = header + kHeaderBytes;
-  const std::int64_t rows = std::min<std::int64_t>(kStripRows, n - strip * kStripRows);
+namespace blockjit {
+namespace {
+
+constexpr int kNarrowStrip = 8;
+constexpr int kWideStrip = 16;
+
+template <int StripRows>
+void pack_rows(const PackedLayout& layout, const RawMatrix& codes, std::int64_t strip,
+               std::byte* strips) {
+  constexpr int kLaneBytes = PackedLayout::kLaneBytes;
+  constexpr int kQuadBytes = StripRows * kLaneBytes;
+  auto* const header = reinterpret_cast<std::uint8_t*>(strips + strip * layout.strip_bytes());
+  std::uint8_t* const quads = header + PackedLayout::kHeaderBytes;
+  std::uint8_t* const end = header + layout.strip_bytes();
+  const std::int64_t rows = std::min<std::int64_t>(StripRows, layout.n - strip * StripRows);
   const auto* const first =
-      static_cast<const std::uint8_t*>(codes.data) + strip * kStripRows * codes.row_stride;
+      static_cast<const std::uint8_t*>(codes.data) + strip * StripRows * codes.row_stride;
 
   const std::int64_t whole_quads =
-      rows == kStripRows && codes.col_stride == 1 ? row_bytes / kLaneBytes : 0;
+      rows == StripRows && codes.col_stride == 1 ? layout.row_bytes / kLaneBytes : 0;
   const std::int64_t row_stride = codes.row_stride;
   for (std::int64_t quad = 0; quad < whole_quads; ++quad) {
-    for (std::int64_t row = 0; row < kStripRows; ++row) {
+    for (std::int64_t row = 0; row < StripRows; ++row) {
       std::memcpy(quads + quad * kQuadBytes + row * kLaneBytes,
                   first + row * row_stride + quad * kLaneBytes, kLaneBytes);
     }
   }
-  std::fill(quads + whole_quads * kQuadBytes, header + strip_bytes(), 0);
-  for (std::int64_t i = whole_quads * kLaneBytes; i < row_bytes; ++i) {
+  std::fill(quads + whole_quads * kQuadBytes, end, 0);
+  for (std::int64_t i = whole_quads * kLaneBytes; i < layout.row_bytes; ++i) {
     for (std::int64_t row = 0; row < rows; ++row) {
       quads[i / kLaneBytes * kQuadBytes + row * kLaneBytes + i % kLaneBytes] =
           first[row * row_stride + i * codes.col_stride];
     }
   }
 
-  std::array<std::uint8_t, kHeaderBytes> summary{};
-  for (const std::uint8_t* quad = quads; quad != header + strip_bytes(); quad += kQuadBytes) {
+  std::array<std::uint8_t, PackedLayout::kHeaderBytes> summary{};
+  for (const std::uint8_t* quad = quads; quad != end; quad += kQuadBytes) {
     for (int i = 0; i < kQuadBytes; ++i) {
       summary[i] = std::max<std::uint8_t>(summary[i], quad[i] | 0x80);
     }
   }
   std::ranges::copy(summary, header);
+}
+
+}  // namespace
+
+PackedLayout PackedLayout::of(DType element, std::int64_t n, std::int64_t k, Target target) {
+  return {.n = n,
+          .row_bytes = bytes_of(element, k),
+          .strip_rows = has_feature(target, "avx512f") ? kWideStrip : kNarrowStrip};
+}
+
+void PackedLayout::pack_strip(const RawMatrix& codes, std::int64_t strip, std::byte* strips) const {
+  const auto pack = strip_rows == kWideStrip ? pack_rows<kWideStrip> : pack_rows<kNarrowStrip>;
+  pack(*this, codes, strip, strips);
 }
 
 }  // namespace blockjit

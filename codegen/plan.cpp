@@ -32,7 +32,29 @@ void narrow(Plan& plan, const Spec& spec, Target target) {
   std::erase_if(plan.buckets, [](const Bucket& bucket) { return bucket.m.min > bucket.m.max; });
 }
 
+/// The time of a route's last stage, in a unit that is the same for all its splits. This runs in a
+/// call, under the caller's MXCSR, and so uses no floats.
+std::int64_t parallel_time(const Route& route, std::int64_t rows, int threads) {
+  constexpr std::int64_t kPrecision = 1 << 14;
+  const Stage& stage = route.stages.back();
+  // In rows of one task, so that a last block of a few rows counts for what it is.
+  const std::int64_t work = std::max(rows, stage.rows_per_task) * stage.tasks_across;
+  const std::int64_t longest = round_up(ceil_div(work, threads), stage.rows_per_task);
+  return route.cost * longest * kPrecision / work;
+}
+
 }  // namespace
+
+std::size_t Variant::split_for(std::size_t route, std::int64_t m, int threads) const {
+  const auto time = [&](std::size_t index) {
+    return parallel_time(routes[index], std::min(m, rows_per_pass), threads);
+  };
+  std::size_t best = route;
+  for (auto next = routes[route].finer; next && threads > 1; next = routes[*next].finer) {
+    if (time(*next) < time(best)) best = *next;
+  }
+  return best;
+}
 
 std::set<std::size_t> Plan::used_variants() const {
   std::set<std::size_t> used;

@@ -34,6 +34,10 @@ struct Route {
   std::string name;
   std::vector<Stage> stages;
   bool needs_scratch = true;
+  /// Another route that gives the same bits from smaller tasks, and suits more threads.
+  std::optional<std::size_t> finer{};
+  /// Its time on one thread, in percent of that of the coarsest such route.
+  int cost = 100;
 };
 
 /// The output of a generator. It embeds no address.
@@ -74,6 +78,9 @@ struct Variant {
     const std::int64_t rows = round_up(std::min(m, rows_per_pass), scratch_row_multiple);
     return fixed_scratch_bytes + rows * scratch_bytes_per_row;
   }
+
+  /// Of `route` and its finer ones, that which these threads should finish first.
+  [[nodiscard]] std::size_t split_for(std::size_t route, std::int64_t m, int threads) const;
 };
 
 /// The variant that serves a range of M.

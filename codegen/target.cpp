@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
@@ -15,6 +16,14 @@ constexpr int kKibibyte = 1024;
 constexpr std::array kTargets{
     TargetInfo{.name = "generic", .features = ""},
     TargetInfo{.name = "avx2", .features = "avx2 fma f16c"},
+    TargetInfo{.name = "avx512", .features = "avx2 fma f16c avx512f avx512bw avx512vl avx512dq"},
+    TargetInfo{
+        .name = "avx512_bf16",
+        .features =
+            "avx2 fma f16c avx512f avx512bw avx512vl avx512dq avx512vbmi avx512vnni avx512bf16"},
+    TargetInfo{.name = "amx",
+               .features = "avx2 fma f16c avx512f avx512bw avx512vl avx512dq avx512vbmi avx512vnni "
+                           "avx512bf16 amx-tile amx-bf16"},
     // Name, features, SM, nominal SMs, shared memory, NVRTC. `mma.sync` for FP8 compiles for sm_90a
     // and sm_100a too, but into conversions and f16 products.
     TargetInfo{"compute_80", "", 80, 64, 99 * kKibibyte, 12000},
@@ -65,8 +74,10 @@ std::string cuda_version_text(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
+// Every call with packed weights asks this, so it allocates nothing.
 bool has_feature(Target target, std::string_view feature) {
-  return std::ranges::count(words(target_info(target).features), feature) > 0;
+  return std::ranges::any_of(target_info(target).features | std::views::split(' '),
+                             [&](const auto& word) { return std::ranges::equal(word, feature); });
 }
 
 }  // namespace blockjit

@@ -63,8 +63,7 @@ std::size_t Runtime::packed_bytes(const TensorView& codes, Device device) const 
          "pack: the device is {}, but only the CPU packs. A GPU reads weights in place",
          to_string(device));
   }
-  static_cast<void>(target(device));
-  return packed_size(codes);
+  return packed_size(codes, target(device));
 }
 
 std::vector<std::string> Runtime::variants(const Spec& spec, Device device) const {
@@ -77,7 +76,13 @@ std::vector<std::string> Runtime::variants(const Spec& spec, Device device) cons
 
 Target Runtime::target(Device device) const {
   if (device.is_cuda()) return cuda::find_gpu(device).target();
-  return host_target(state_->settings.cpu_target);
+  const Settings& settings = state_->settings;
+  if (settings.emulator != nullptr && settings.cpu_target) return *settings.cpu_target;
+  const HostTarget host = Host::here().choose(settings.cpu_target);
+  if (!host.warning.empty() && !state_->warned_of_target.test_and_set()) {
+    state_->log.write(LogLevel::warn, host.warning);
+  }
+  return host.target;
 }
 
 const std::filesystem::path& Runtime::cache_dir() const { return state_->settings.cache_dir; }

@@ -22,6 +22,7 @@ struct Runtime::State {
   Loader loader;
   /// With its own lock, so that a repeated request never waits for a compile.
   KernelTable kernels;
+  std::atomic_flag warned_of_target;
 };
 
 }  // namespace blockjit

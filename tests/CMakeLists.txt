@@ -53,6 +53,8 @@ endif()
 
 # Sanitizers replace malloc themselves, and add libraries to what is installed.
 if(NOT BLOCKJIT_SANITIZE)
+  add_subdirectory(emulator)
+
   add_executable(blockjit-allocation-test allocation_test.cpp)
   target_link_libraries(blockjit-allocation-test PRIVATE blockjit::blockjit GTest::gtest_main)
   gtest_discover_tests(blockjit-allocation-test DISCOVERY_MODE PRE_TEST)

@@ -30,6 +30,7 @@ class DiskCache : public testing::Test {
  protected:
   DiskCache() {
     options.cache_dir = folder;
+    options.cpu_target = Target("avx2");
     options.log_level = LogLevel::info;
     options.log_sink = [this](LogLevel level, std::string_view text) {
       (level == LogLevel::warn ? warnings : notes).emplace_back(text);

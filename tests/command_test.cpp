@@ -2,10 +2,13 @@
 
 #include <set>
 
+#include "codegen/text.hpp"
 #include "runtime/cache/entry.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/entries.hpp"
+#include "tests/support/gemm_case.hpp"
 #include "tests/support/safetensors_bytes.hpp"
+#include "tests/support/variable.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -29,7 +32,7 @@ TEST_F(Command, BenchSamplesTheRangeAndPrintsItsFields) {
   for (const json& row : rows) {
     sizes.push_back(row.at("m"));
     EXPECT_EQ(row.at("spec"), "gemm m=2..5 " + kLayer);
-    EXPECT_EQ(row.at("target"), "avx2");
+    EXPECT_EQ(row.at("target"), shared_runtime().target().name());
     EXPECT_EQ(row.at("threads"), 1);
     EXPECT_LT(row.at("error"), 1e-5);
     for (const char* field : {"error", "gbps", "roofline"}) EXPECT_GT(row.at(field), 0) << field;
@@ -52,12 +55,26 @@ TEST_F(Command, BenchTimesEveryVariantAndMarksTheChosenOne) {
 
 TEST_F(Command, InspectDisassembles) {
   ASSERT_EQ(run("blockjit inspect 'gemm " + kLayer + "' --target avx2 --asm"), 0) << err;
-  EXPECT_THAT(out, testing::AllOf(HasSubstr("M = 4: "), HasSubstr("multiply_packed:"),
+  EXPECT_THAT(out, testing::AllOf(HasSubstr("M = 4: "), HasSubstr("multiply_packed_4x24:"),
                                   HasSubstr("vfmadd231ps")));
   EXPECT_THAT(out, testing::Not(testing::AnyOf(HasSubstr(" call "), HasSubstr("zmm"))));
 }
 
+TEST_F(Command, AmxLoadsAtMostOneTileForEachMultiply) {
+  for (const std::string formats :
+       {"a=bf16 b=e4m3:128x128", "a=nvfp4 b=nvfp4", "a=mxfp8 b=mxfp4"}) {
+    ASSERT_EQ(run("blockjit inspect 'gemm m=512 n=4096 k=4096 out=bf16 " + formats +
+                  "' --target amx --asm"),
+              0)
+        << err;
+    const std::vector<std::string_view> all = words(out);
+    EXPECT_GT(std::ranges::count(all, "tdpbf16ps"), 0);
+    EXPECT_LE(std::ranges::count(all, "tileloadd"), std::ranges::count(all, "tdpbf16ps"));
+  }
+}
+
 TEST_F(Command, PrewarmedKernelsRunInAnotherProcessWithCompilingOff) {
+  const Variable target("BLOCKJIT_CPU_TARGET", "avx2");
   write_file(folder.path() / "specs",
              "\xEF\xBB\xBF# layers\r\n\r\nGEMM\tm=1 " + kLayer + " # first\r\ngemm m=1 " + kLayer);
   const json cold = run_json("blockjit prewarm --manifest specs --target avx2,avx2 --jobs 2");

@@ -15,7 +15,7 @@ TensorView reshaped(const TensorView& view, Dims shape, Dims strides = {}) {
 class GemmArguments : public testing::Test {
  protected:
   /// The changed call must fail with `text`, before anything is written.
-  void expect_rejected(const char* text, const std::function<void(GemmArgs&)>& change) {
+  void expect_rejected(std::string_view text, const std::function<void(GemmArgs&)>& change) {
     GemmArgs args = call.args();
     change(args);
     EXPECT_TRUE(fails_with(kInvalid, text, [&] { kernel(args); }));
@@ -109,7 +109,8 @@ TEST_F(GemmArguments, OverlapsAreNamed) {
 TEST_F(GemmArguments, ForeignPackedWeightsAreRejected) {
   const Runtime& runtime = shared_runtime();
   const PackedWeights other = runtime.pack(reshaped(b, {256, 576}));
-  expect_rejected("b was packed from [256, 576] for avx2, but this kernel needs [576, 256]",
+  expect_rejected("b was packed from [256, 576] for " + std::string(runtime.target().name()) +
+                      ", but this kernel needs [576, 256]",
                   [&](GemmArgs& g) { g.b = {other, b_scales}; });
   const PackedWeights narrower = runtime.pack({b.data(), e2m1, {576, 256}});
   expect_rejected("e2m1", [&](GemmArgs& g) { g.b = {narrower, b_scales}; });

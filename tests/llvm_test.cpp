@@ -134,6 +134,18 @@ TEST_F(Generic, EveryFamilyRunsOnACpuThatHasOnlySse2) {
   EXPECT_THAT(err, HasSubstr("this CPU cannot run the target avx2"));
 }
 
+TEST_F(Generic, AFolderPrewarmedForNewerCpusIsNeverRunOnAnOldOne) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer's address space is too large for the emulator";
+  if (run("command -v qemu-x86_64") != 0) GTEST_SKIP() << "qemu-user is not installed";
+  const std::string old = R"(qemu-x86_64 -cpu Haswell "$TEST_PROGRAMS/blockjit" )";
+  const std::string spec = " 'gemm m=1 n=512 k=4096 a=bf16 b=mxfp4 out=f32'";
+  ASSERT_EQ(run_json(old + "prewarm --target avx512,avx512_bf16,amx" + spec).at("compiled"), 3);
+  EXPECT_EQ(run("BLOCKJIT_JIT=off " + old + "bench" + spec), 1);
+  EXPECT_THAT(err, HasSubstr("--target avx2"));
+  EXPECT_EQ(run("BLOCKJIT_CPU_TARGET=amx " + old + "bench" + spec), 1);
+  EXPECT_THAT(err, HasSubstr("cannot run the target amx"));
+}
+
 TEST_F(Generic, TheTemplatesCompileForAarch64) {
   if (run("'" BLOCKJIT_LLVM_TOOLS "/llc' --version | grep aarch64") != 0) {
     GTEST_SKIP() << "this LLVM has no llc that can build for AArch64";

@@ -4,6 +4,7 @@
 #include "runtime/settings.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/variable.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -11,22 +12,6 @@ namespace {
 using testing::HasSubstr;
 
 const GemmSpec kSpec{.n = 4096, .k = 256, .a = bf16, .b = fp8_block(128, 128)};
-
-/// Sets an environment variable for a scope.
-class Variable {
- public:
-  Variable(const char* name, const char* value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    ::setenv(name, value, 1);
-  }
-  Variable(const Variable&) = delete;
-  Variable& operator=(const Variable&) = delete;
-  ~Variable() { static_cast<void>(old_ ? ::setenv(name_, old_->c_str(), 1) : ::unsetenv(name_)); }
-
- private:
-  const char* name_;
-  std::optional<std::string> old_;
-};
 
 TEST(Runtime, ARepeatedRequestOrAnotherRangeOfMCompilesNothing) {
   Runtime runtime(isolated_options());
@@ -65,7 +50,7 @@ TEST(Runtime, WhatHasNoKernelIsAnErrorAndNeverAFallback) {
     return fails_with(code, text,
                       [&] { return shared_runtime().compile(parse_gemm(spec), device); });
   };
-  EXPECT_TRUE(refuses(ErrorCode::invalid_spec, "has only: shift-1x32",
+  EXPECT_TRUE(refuses(ErrorCode::invalid_spec, "general-1x16 general-6x16",
                       "gemm n=4 k=32 a=f32 b=mxfp8 out=f32 variant=fast"));
 }
 
@@ -96,9 +81,9 @@ TEST(Runtime, CodeIsNamedForPerfWhenPerfIsRunning) {
   const Variable under_perf("PERF_BUILDID_DIR", "anywhere");
   options.perf_map.reset();
   static_cast<void>(Runtime(options).compile(kSpec));
-  EXPECT_THAT(
-      read_file(map),
-      testing::ContainsRegex("[0-9a-f]+ [0-9a-f]+ blockjit multiply_packed .gemm n=4096 k=256"));
+  EXPECT_THAT(read_file(map),
+              testing::ContainsRegex(
+                  "[0-9a-f]+ [0-9a-f]+ blockjit multiply_packed_[0-9x]+ .gemm n=4096 k=256"));
   static_cast<void>(Runtime(options).compile(DequantizeSpec{.k = 64, .in = mxfp4}));
   EXPECT_THAT(read_file(map), HasSubstr("blockjit dequantize.task [dequantize k=64"));
   std::filesystem::remove(map);

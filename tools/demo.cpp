@@ -38,7 +38,7 @@ void demo() {
   start("cold start", options, spec);
   const GemmKernel kernel = start("warm start", options, spec);
 
-  measure::Roofline roofline(Settings(options).num_threads);
+  measure::Roofline roofline(Settings(options).num_threads, runtime.target());
   measure::LayerWeights weights(runtime, spec);
   fmt::print(
       "\nOn {} threads, with packed weights that come from "

@@ -42,7 +42,9 @@ std::int64_t granule_of(const GemmSpec& spec) {
 
 std::string floats(std::int64_t count) { return fmt::format("[{} x float]", count); }
 
-Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
+Recipe recipe_of(const GemmSpec& spec, Target target, const Shape& shape) {
+  const std::int64_t lanes = has_feature(target, "avx2") ? 8 : 4;
+  const PackedLayout packed = PackedLayout::of(spec, target);
   const std::int64_t granule = granule_of(spec);
   const bool is_one_row = shape.task_rows == 1 && granule >= kUnit;
   // Decoded weights must fit the L1 cache, with a scale each if blocks are odd. One row keeps none.
@@ -62,7 +64,8 @@ Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
   constants.format("b", spec.b, spec.k);
   constants.pointer("out", to_string(spec.out));
   constants.pointer("bias", spec.bias ? to_string(*spec.bias) : "");
-  constants.integer("strip_bytes", PackedLayout::of(spec).strip_bytes());
+  constants.integer("strip_bytes", packed.strip_bytes());
+  constants.integer("strip_rows", packed.strip_rows);
   constants.integer("strip_header_bytes", PackedLayout::kHeaderBytes);
   const bool decodes_quickly = shape.last_m < MRange{}.max;
   constants.pointer("quick_codes", decodes_quickly ? to_string(spec.b.element()) + ".codes" : "");
@@ -106,10 +109,9 @@ Recipe recipe_of(const GemmSpec& spec, std::int64_t lanes, const Shape& shape) {
 }  // namespace
 
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target) {
-  const std::int64_t lanes = has_feature(target, "avx2") ? 8 : 4;
   std::vector<Recipe> all;
   all.reserve(kShapes.size());
-  for (const Shape& shape : kShapes) all.push_back(recipe_of(spec, lanes, shape));
+  for (const Shape& shape : kShapes) all.push_back(recipe_of(spec, target, shape));
   return all;
 }
 

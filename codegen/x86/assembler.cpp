@@ -10,14 +10,20 @@
 namespace blockjit::x86 {
 namespace {
 
-constexpr std::size_t kMaxCodeBytes = std::size_t{128} << 10;
+constexpr std::size_t kMaxCodeBytes = std::size_t{512} << 10;
 constexpr int kPageBytes = 4096;
 constexpr std::uint32_t kDefaultMxcsr = 0x1F80;
 
 }  // namespace
 
-Assembler::Assembler() : CodeGenerator(kMaxCodeBytes, Xbyak::DontSetProtectRWE) {
+Assembler::Assembler(Isa isa) : CodeGenerator(kMaxCodeBytes, Xbyak::DontSetProtectRWE), isa_(isa) {
   setDefaultJmpNEAR(true);
+}
+
+Vector Assembler::vector(int index) const {
+  if (index >= registers()) throw Xbyak::Error(Xbyak::ERR_BAD_SIZE_OF_REGISTER);
+  return Vector(index, is_wide(isa_) ? Operand::ZMM : Operand::YMM,
+                8 * kFloatBytes * lanes_of(isa_));
 }
 
 void Assembler::stage(const std::string& symbol, const Emit& body) {
@@ -66,9 +72,9 @@ void Assembler::stage(const std::string& symbol, const Emit& body) {
 
 Binary Assembler::finish() {
   align(kLineBytes);
-  for (auto& [lanes, label] : constants_) {
+  for (auto& [bytes, label] : constants_) {
     L(label);
-    for (const std::uint32_t lane : lanes) dd(lane);
+    db(bytes.data(), is_wide(isa_) ? bytes.size() : kYmmBytes);
   }
   ready();
   return {.compiler = compiler_name(),
@@ -78,7 +84,7 @@ Binary Assembler::finish() {
 
 RegExp Assembler::stack(int bytes) {
   const auto offset =
-      static_cast<int>(round_up(frame_bytes_, bytes < kVectorBytes ? kPointerBytes : kLineBytes));
+      static_cast<int>(round_up(frame_bytes_, bytes < kYmmBytes ? kPointerBytes : kLineBytes));
   frame_bytes_ = offset + bytes;
   return rsp + offset;
 }
@@ -89,7 +95,11 @@ Argument Assembler::argument(std::size_t offset) {
           .col_stride = field(offset + offsetof(RawMatrix, col_stride))};
 }
 
-Address Assembler::constant(const Lanes& lanes) { return ptr[rip + constants_[lanes]]; }
+Address Assembler::constant(const Bytes& bytes) { return ptr[rip + constants_[bytes]]; }
+
+Address Assembler::constant(const Lanes& lanes) {
+  return constant(std::bit_cast<Bytes>(std::array{lanes, lanes}));
+}
 
 Address Assembler::splat(std::uint32_t lane) {
   Lanes lanes{};
@@ -117,14 +127,38 @@ void Assembler::loop(const Operand& counter, int step, const Operand& limit, con
   jl(top);
 }
 
+void Assembler::zero(const Xmm& vector) {
+  if (vector.isZMM()) {
+    vpxord(vector, vector, vector);
+  } else {
+    vpxor(vector, vector, vector);
+  }
+}
+
+void Assembler::and_bits(const Vector& result, const Vector& first, const Operand& second) {
+  if (result.isZMM()) {
+    vpandd(result, first, second);
+  } else {
+    vpand(result, first, second);
+  }
+}
+
+void Assembler::or_bits(const Vector& result, const Vector& first, const Operand& second) {
+  if (result.isZMM()) {
+    vpord(result, first, second);
+  } else {
+    vpor(result, first, second);
+  }
+}
+
 void Assembler::zero_stack(const RegExp& start, int bytes) {
-  constexpr int kUnrolledBytes = 8 * kVectorBytes;
+  constexpr int kUnrolledBytes = 8 * kYmmBytes;
   zero(ymm0);
   if (bytes > kUnrolledBytes) {
-    count(rax, kVectorBytes, bytes, [&] { vmovups(ptr[start + rax], ymm0); });
+    count(rax, kYmmBytes, bytes, [&] { vmovups(ptr[start + rax], ymm0); });
     return;
   }
-  for (int offset = 0; offset < bytes; offset += kVectorBytes) vmovups(ptr[start + offset], ymm0);
+  for (int offset = 0; offset < bytes; offset += kYmmBytes) vmovups(ptr[start + offset], ymm0);
 }
 
 void Assembler::clamp(const Reg64& value, std::int64_t most) {

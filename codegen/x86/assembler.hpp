@@ -9,6 +9,7 @@
 #include <string>
 
 #include "codegen/plan.hpp"
+#include "codegen/x86/isa.hpp"
 
 namespace blockjit::x86 {
 
@@ -24,6 +25,9 @@ using namespace Xbyak::util;  // NOLINT(google-build-using-namespace)
 
 using Emit = std::function<void()>;
 using Lanes = std::array<std::uint32_t, 8>;
+using Bytes = std::array<std::uint8_t, 64>;
+/// A ymm or a zmm register. xbyak keeps the width in the value, so it survives the copy.
+using Vector = Ymm;
 
 /// Where a tensor of the argument block keeps its pointer and its strides.
 struct Argument {
@@ -38,7 +42,11 @@ struct Argument {
 /// register is free.
 class Assembler : public Xbyak::CodeGenerator {
  public:
-  Assembler();
+  explicit Assembler(Isa isa);
+
+  /// A register of the widest kind.
+  [[nodiscard]] Vector vector(int index) const;
+  [[nodiscard]] int registers() const { return registers_of(isa_); }
 
   /// Emits a `StageFunction`. `body` starts with the task number in rsi. It runs with rounding to
   /// nearest, subnormals honoured and exceptions masked, and the caller's MXCSR is then restored.
@@ -54,8 +62,9 @@ class Assembler : public Xbyak::CodeGenerator {
   static Address field(std::size_t offset) { return x86::qword[x86::rbx + offset]; }
   static Argument argument(std::size_t offset);
 
-  /// A vector in the binary's pool, reached relative to rip.
+  /// A vector in the binary's pool, reached relative to rip. A zmm has `lanes` in each half.
   Address constant(const Lanes& lanes);
+  Address constant(const Bytes& bytes);
   Address splat(std::uint32_t lane);
 
   /// do { body; counter += step; } while (counter < limit). Two in memory clobber rax.
@@ -69,7 +78,11 @@ class Assembler : public Xbyak::CodeGenerator {
     loop(counter, step, limit, body);
   }
 
-  void zero(const Xmm& vector) { vpxor(vector, vector, vector); }
+  // These have other names for a zmm.
+  void zero(const Xmm& vector);
+  void and_bits(const Vector& result, const Vector& first, const Operand& second);
+  void or_bits(const Vector& result, const Vector& first, const Operand& second);
+
   /// Clobbers rax and ymm0.
   void zero_stack(const RegExp& start, int bytes);
   /// value = min(value, most).
@@ -78,8 +91,9 @@ class Assembler : public Xbyak::CodeGenerator {
   void divide_rax(std::int64_t divisor);
 
  private:
+  Isa isa_;
   int frame_bytes_ = 0;
-  std::map<Lanes, Label> constants_;
+  std::map<Bytes, Label> constants_;
   std::vector<Binary::Symbol> symbols_;
 };
 

@@ -12,7 +12,7 @@ inline constexpr Reg64 kIndexEnd = rcx;
 inline constexpr Reg64 kScales = rcx;  ///< Wherever a loop has no need of `kIndexEnd`.
 inline constexpr Reg64 kPrefetch = rdx;
 inline constexpr Reg64 kDecoded = rax;
-/// r8 to r15 belong to the source of the weights.
+/// r8 to r15 belong to the source of the weights, until a geometry that decodes first has done so.
 inline Reg64 strip_register(int strip) { return Reg64(Operand::R8 + strip); }
 
 /// What the parts of the multiply stage share while they work on one block of the output.
@@ -24,7 +24,7 @@ struct BlockFrame {
   Address end;
   RegExp totals;  ///< f32 [block_rows][panels][strips][lanes]
   RegExp scales;  ///< f32 [kChunk / scale_run][block_cols]: the weights' scales for the chunk.
-  RegExp nans;    ///< For FP8, a NaN summary (see `PackedLayout`) for each 8 columns.
+  RegExp nans;    ///< For FP8 as floats, the NaN summaries (see `PackedLayout`): a lane a column.
 
   BlockFrame(Assembler& as, const Geometry& geometry)
       : first_col(as.variable()),

@@ -1,5 +1,7 @@
 #include "codegen/x86/decoder.hpp"
 
+#include <bit>
+
 #include "codegen/x86/elements.hpp"
 
 namespace blockjit::x86 {
@@ -11,19 +13,20 @@ class ShiftDecoder final : public Decoder {
  public:
   using Decoder::Decoder;
 
-  Address pair_selector(int j) override { return as().splat(j == 0 ? 0x00100010 : 0x10001000); }
+  Address selector(int j) override { return as().splat(j == 0 ? 0x00100010 : 0x10001000); }
 
   // One multiply by 16 picks a byte from each word, extends its sign and shifts it.
-  void pair(const Ymm& first, const Ymm& second, const RegExp& quad, const Ymm& selector) override {
-    as().vpmaddubsw(second, selector, ptr[quad]);
+  void two(const Vector& first, const Vector& second, const RegExp& quad,
+           const Vector& control) override {
+    as().vpmaddubsw(second, control, ptr[quad]);
     as().vpslld(first, second, 16);
     apply_mask(second);
     apply_mask(first);
   }
 
   // Loading from an earlier address puts byte j at the top of its lane for free.
-  void single(const Ymm& weights, const RegExp& quad, int j, int /*strip*/) override {
-    as().vmovdqu(weights, ptr[quad + j - 3]);
+  void single(const Vector& weights, const RegExp& quad, int j, int /*strip*/) override {
+    as().vmovups(weights, ptr[quad + j - 3]);
     as().vpsrad(weights, weights, 4);
     apply_mask(weights);
   }
@@ -36,57 +39,74 @@ class ShiftDecoder final : public Decoder {
 /// halves go through the stack, because converting from memory needs no shuffle.
 class HalfDecoder final : public Decoder {
  public:
-  HalfDecoder(Assembler& as, int strips)
-      : Decoder(as), halves_(as.stack(2 * strips * kVectorBytes)) {}
+  HalfDecoder(Assembler& as, const Geometry& geometry)
+      : Decoder(as),
+        bytes_(geometry.vector_bytes()),
+        halves_(as.stack(2 * geometry.strips() * bytes_)) {}
 
-  Address pair_selector(int j) override { return as().constant(bytes_to_word_tops(j)); }
-
-  void pair(const Ymm& first, const Ymm& second, const RegExp& quad, const Ymm& selector) override {
-    store_halves(halves_, first, quad, selector);
-    as().vcvtph2ps(first, ptr[halves_]);
-    as().vcvtph2ps(second, ptr[halves_ + kVectorBytes / 2]);
+  void begin(const std::optional<Vector>& spare) override {
+    Decoder::begin(spare);
+    if (!order().isZMM()) return;
+    constexpr std::array<std::uint64_t, 8> kEvensFirst{0, 2, 4, 6, 1, 3, 5, 7};
+    as().vmovaps(order(), as().constant(std::bit_cast<Bytes>(kEvensFirst)));
   }
 
-  void single(const Ymm& weights, const RegExp& quad, int j, int strip) override {
-    const int slot = (2 * strip + j % 2) * kVectorBytes;
-    if (j < 2) store_halves(halves_ + slot, weights, quad, pair_selector(j));
-    as().vcvtph2ps(weights, ptr[halves_ + slot + j / 2 * kVectorBytes / 2]);
+  Address selector(int j) override { return as().constant(bytes_to_word_tops(j)); }
+
+  void two(const Vector& first, const Vector& second, const RegExp& quad,
+           const Vector& control) override {
+    store_halves(halves_, first, quad, control);
+    as().vcvtph2ps(first, ptr[halves_]);
+    as().vcvtph2ps(second, ptr[halves_ + bytes_ / 2]);
+  }
+
+  void single(const Vector& weights, const RegExp& quad, int j, int strip) override {
+    const int slot = (2 * strip + j % 2) * bytes_;
+    if (j < 2) store_halves(halves_ + slot, weights, quad, selector(j));
+    as().vcvtph2ps(weights, ptr[halves_ + slot + j / 2 * bytes_ / 2]);
   }
 
  private:
   [[nodiscard]] std::uint32_t mask() const override { return 0xBF80BF80; }
 
-  void store_halves(const RegExp& slot, const Ymm& temp, const RegExp& quad,
-                    const Operand& selector) {
-    as().vmovdqu(temp, ptr[quad]);
-    as().vpshufb(temp, temp, selector);
-    as().vpermq(temp, temp, 0xD8);
+  [[nodiscard]] Vector order() const { return as().vector(as().registers() - 1); }
+
+  void store_halves(const RegExp& slot, const Vector& temp, const RegExp& quad,
+                    const Operand& control) {
+    as().vmovups(temp, ptr[quad]);
+    as().vpshufb(temp, temp, control);
+    if (temp.isZMM()) {
+      as().vpermq(temp, order(), temp);
+    } else {
+      as().vpermq(temp, temp, 0xD8);
+    }
     as().vpsraw(temp, temp, 1);
     apply_mask(temp);
-    as().vmovdqa(ptr[slot], temp);
+    as().vmovaps(ptr[slot], temp);
   }
 
+  int bytes_;
   RegExp halves_;
 };
 
 }  // namespace
 
-void Decoder::begin(const std::optional<Ymm>& spare) {
+void Decoder::begin(const std::optional<Vector>& spare) {
   mask_register_ = spare;
-  if (spare) as_.vmovdqa(*spare, as_.splat(mask()));
+  if (spare) as_.vmovaps(*spare, as_.splat(mask()));
 }
 
-void Decoder::apply_mask(const Ymm& vector) {
+void Decoder::apply_mask(const Vector& vector) {
   if (mask_register_) {
-    as_.vpand(vector, vector, *mask_register_);
+    as_.and_bits(vector, vector, *mask_register_);
   } else {
-    as_.vpand(vector, vector, as_.splat(mask()));
+    as_.and_bits(vector, vector, as_.splat(mask()));
   }
 }
 
 std::unique_ptr<Decoder> make_decoder(Assembler& as, const Geometry& geometry) {
   if (geometry.tiling.decode == Decode::shift) return std::make_unique<ShiftDecoder>(as);
-  return std::make_unique<HalfDecoder>(as, geometry.strips());
+  return std::make_unique<HalfDecoder>(as, geometry);
 }
 
 // The exponent bias of the wider type, less E4M3's 7.

@@ -8,7 +8,7 @@
 
 namespace blockjit::x86 {
 
-/// Turns a quad of E4M3 codes into f32. Vector j of a quad is byte j of each of its 8 lanes.
+/// Turns a quad of E4M3 codes into f32. Vector j of a quad is byte j of each of its lanes.
 ///
 /// The results are the weights times 2^-decode_loss(), exactly. A NaN comes out finite, and is
 /// found by the source of the weights instead.
@@ -20,28 +20,29 @@ class Decoder {
   virtual ~Decoder() = default;
 
   /// Starts a tile. The decoder keeps its mask in `spare`, if the tile has a register left.
-  void begin(const std::optional<Ymm>& spare);
+  /// With AVX-512 it may also take the last register.
+  virtual void begin(const std::optional<Vector>& spare);
 
-  /// The constant that `pair` needs in a register.
-  virtual Address pair_selector(int j) = 0;
+  /// The constant that `two` needs in a register.
+  virtual Address selector(int j) = 0;
 
   /// Vectors j and j + 2, for j of 0 or 1. This takes the fewest instructions.
-  virtual void pair(const Ymm& first, const Ymm& second, const RegExp& quad,
-                    const Ymm& selector) = 0;
+  virtual void two(const Vector& first, const Vector& second, const RegExp& quad,
+                   const Vector& control) = 0;
 
   /// Vector j, with no other register. Each strip must ask for j = 0 to 3 in order, and the 3
   /// bytes before the quad must be readable.
-  virtual void single(const Ymm& weights, const RegExp& quad, int j, int strip) = 0;
+  virtual void single(const Vector& weights, const RegExp& quad, int j, int strip) = 0;
 
  protected:
   [[nodiscard]] Assembler& as() const { return as_; }
-  void apply_mask(const Ymm& vector);
+  void apply_mask(const Vector& vector);
 
  private:
   [[nodiscard]] virtual std::uint32_t mask() const = 0;
 
   Assembler& as_;
-  std::optional<Ymm> mask_register_;
+  std::optional<Vector> mask_register_;
 };
 
 std::unique_ptr<Decoder> make_decoder(Assembler& as, const Geometry& geometry);

@@ -40,7 +40,11 @@ void store_bf16(Assembler& as, const Address& destination, const Ymm& value,
   as.vpsrld(value, value, 16);
   as.vextracti128(low_half(odd), value, 1);
   as.vpackusdw(low_half(value), low_half(value), low_half(odd));
-  as.vmovdqu(destination, low_half(value));
+  if (destination.getOpmaskIdx() == 0) {
+    as.vmovdqu(destination, low_half(value));
+  } else {
+    as.vmovdqu16(destination, low_half(value));
+  }
 }
 
 }  // namespace
@@ -91,11 +95,11 @@ void gather(Assembler& as, const Ymm& value, const std::function<RegExp(int lane
   const Xmm high = low_half(temp);
   as.zero(low);
   if (type == f32) as.zero(high);
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int lane = 0; lane < kYmmLanes; ++lane) {
     const Address element = ptr[address(lane)];
     if (type == f32) {
-      const Xmm& half = lane < kLanes / 2 ? low : high;
-      as.vpinsrd(half, half, element, lane % (kLanes / 2));
+      const Xmm& half = lane < kYmmLanes / 2 ? low : high;
+      as.vpinsrd(half, half, element, lane % (kYmmLanes / 2));
     } else if (byte_size(type) == 2) {
       as.vpinsrw(low, low, element, lane);
     } else {
@@ -111,7 +115,7 @@ void gather(Assembler& as, const Ymm& value, const std::function<RegExp(int lane
 
 Lanes bytes_to_word_tops(int j) {
   Lanes control{};
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int lane = 0; lane < kYmmLanes; ++lane) {
     const auto byte = static_cast<std::uint32_t>(j + (lane & 2) + 8 * (lane & 1));
     control[lane] = (byte + 4) << 24 | byte << 8 | 0x00800080;
   }

@@ -11,7 +11,8 @@ namespace blockjit::x86 {
 void widen(Assembler& as, const Ymm& value, const Operand& source, DType type, const Ymm& temp);
 inline constexpr int kWidenedE4m3Exponent = -8;
 
-/// Rounds f32 `value` to `type` and stores the 8 elements. Clobbers `value`.
+/// Rounds f32 `value` to `type` and stores the 8 elements, or those in the address's mask. Clobbers
+/// `value`.
 void store_narrowed(Assembler& as, const Address& destination, const Ymm& value, DType type,
                     const std::array<Ymm, 2>& temps);
 
@@ -29,7 +30,7 @@ Lanes bytes_to_word_tops(int j);
 /// Copies one element through rax.
 void copy_element(Assembler& as, const RegExp& destination, const RegExp& source, DType type);
 
-/// Transposes the 4x4 matrix of 32-bit lanes in each half of `rows`, and returns where its rows
+/// Transposes the 4x4 matrix of 32-bit lanes in each 16 bytes of `rows`, and returns where its rows
 /// now are, which is among `rows` and `temp`.
 std::array<Ymm, 4> transpose_halves(Assembler& as, const std::array<Ymm, 4>& rows, const Ymm& temp);
 

@@ -11,6 +11,7 @@ constexpr Reg64 kRow = r9;
 constexpr Reg64 kTotals = r10;
 constexpr Reg64 kOut = r11;
 constexpr Reg64 kLiveLanes = r12;
+constexpr Xbyak::Opmask kLiveMask = k1;
 constexpr Ymm kAlpha = ymm15;
 constexpr Ymm kBias = ymm14;
 constexpr Ymm kIsNan = ymm13;
@@ -28,7 +29,7 @@ class EpilogueEmitter : StageContext {
       const int offset = row * geometry.row_total_bytes();
       add_lanes(frame.totals + offset);
     }
-    as.count(kCol, kLanes, frame.cols, [&] {
+    as.count(kCol, kYmmLanes, frame.cols, [&] {
       load_column_terms();
       as.lea(kTotals, ptr[frame.totals + kCol * kFloatBytes]);
       as.mov(kOut, rows.first_row);
@@ -51,9 +52,13 @@ class EpilogueEmitter : StageContext {
   // Each of 8 columns has a vector of totals. Leaves one vector, with a lane a column.
   void add_lanes(const RegExp& totals) {
     for (int pair = 0; pair < 4; ++pair) {
-      const int offset = 2 * pair * kVectorBytes;
-      as.vmovaps(Ymm(pair), ptr[totals + offset]);
-      as.vhaddps(Ymm(pair), Ymm(pair), ptr[totals + offset + kVectorBytes]);
+      const std::array columns{Ymm(pair), ymm4};
+      for (const int i : {0, 1}) {
+        const int offset = (2 * pair + i) * geometry.vector_bytes();
+        as.vmovaps(columns[i], ptr[totals + offset]);
+        if (geometry.wide()) as.vaddps(columns[i], columns[i], ptr[totals + offset + kYmmBytes]);
+      }
+      as.vhaddps(columns[0], columns[0], columns[1]);
     }
     as.vhaddps(ymm0, ymm0, ymm1);
     as.vhaddps(ymm2, ymm2, ymm3);
@@ -66,12 +71,18 @@ class EpilogueEmitter : StageContext {
   void load_column_terms() {
     as.mov(kLiveLanes, frame.cols);
     as.sub(kLiveLanes, kCol);
-    as.clamp(kLiveLanes, kLanes);
+    as.clamp(kLiveLanes, kYmmLanes);
+    if (geometry.wide()) {
+      as.xor_(eax, eax);
+      as.bts(rax, kLiveLanes);
+      as.dec(eax);
+      as.kmovb(kLiveMask, eax);
+    }
     load_vector(kAlpha, offsetof(GemmBlock, alpha), f32);
     if (spec_.bias) load_vector(kBias, offsetof(GemmBlock, bias), *spec_.bias);
 
-    if (geometry.fp4()) {
-      as.zero(kIsNan);  // E2M1 has none.
+    if (!geometry.fp8_as_floats()) {
+      as.zero(kIsNan);  // E2M1 has none, and pairs carry their own.
       return;
     }
     as.vpcmpeqb(ymm0, ymm0, ymm0);
@@ -94,7 +105,7 @@ class EpilogueEmitter : StageContext {
 
   void finish(const Ymm& value) {
     as.vorps(value, kIsNan, ptr[kTotals]);
-    if (const int loss = prepare_loss(spec_); loss != 0) {
+    if (const int loss = prepare_loss(geometry); loss != 0) {
       as.vmulps(value, value, as.splat(power_of_two(loss)));
     }
     as.vmulps(value, value, kAlpha);
@@ -105,11 +116,14 @@ class EpilogueEmitter : StageContext {
     const int size = byte_size(spec_.out);
     Label scattered;
     Label stored;
-    as.cmp(kLiveLanes, kLanes);
-    as.jne(scattered);
+    if (!geometry.wide()) {
+      as.cmp(kLiveLanes, kYmmLanes);
+      as.jne(scattered);
+    }
     as.cmp(out_.col_stride, size);
     as.jne(scattered);
-    store_narrowed(as, ptr[kOut], value, spec_.out, {ymm1, ymm2});
+    store_narrowed(as, geometry.wide() ? ptr[kOut] | kLiveMask : ptr[kOut], value, spec_.out,
+                   {ymm1, ymm2});
     as.jmp(stored);
 
     as.L(scattered);

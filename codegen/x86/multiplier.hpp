@@ -7,9 +7,11 @@
 
 namespace blockjit::x86 {
 
+class LookupDecoder;
+
 /// How a register tile multiplies one *step*, which is a pass of the innermost loop. It owns the
-/// vector registers: the sums come first, and the rest are *spare*. The first three of those keep
-/// nothing from one step to the next.
+/// vector registers: the sums come first, then any totals, and the rest are *spare*. The first
+/// three of those keep nothing from one step to the next.
 class Multiplier : protected StageContext {
  public:
   Multiplier(const Multiplier&) = delete;
@@ -23,36 +25,52 @@ class Multiplier : protected StageContext {
     return k * geometry.panel_cols() * geometry.activation_bytes();
   }
 
-  [[nodiscard]] Ymm sum(int row, int strip, int set = 0) const {
-    return Ymm((set * rows() + row) * strips() + strip);
+  [[nodiscard]] Vector sum(int row, int strip, int set = 0) const {
+    return as.vector((set * rows() + row) * strips() + strip);
   }
-  [[nodiscard]] Ymm spare(int index) const { return Ymm(sets_ * rows() * strips() + index); }
+  /// See `Geometry::holds_totals`.
+  [[nodiscard]] Vector held_total(int row, int strip) const {
+    return as.vector(geometry.sums() + row * strips() + strip);
+  }
+  [[nodiscard]] Vector spare(int index) const {
+    return as.vector(geometry.sums() + (geometry.holds_totals() ? rows() * strips() : 0) + index);
+  }
+
+  /// Around all that a task multiplies.
+  virtual void begin_task() {}
+  virtual void end_task() {}
 
   /// Loads the constants of `multiply_codes` and `decode`.
   virtual void begin_decoding() = 0;
   /// Decodes and multiplies. If the geometry keeps decoded weights, they go to `kDecoded`.
-  virtual void multiply_codes() = 0;
-  /// Decodes to `kDecoded` alone, for a geometry that decodes first.
+  virtual void multiply_codes() {}
+  /// Decodes `decode_step()` of K to `kDecoded` alone, for a geometry that decodes first.
   virtual void decode() {}
+  [[nodiscard]] virtual int decode_step() const { return step_; }
+  virtual void end_decoding() {}
   virtual void multiply_decoded() = 0;
 
   virtual void begin_span() = 0;
-  /// Leaves the span's sums in the first set, as f32. See `Geometry::scales_integer_rows`.
   virtual void end_span() = 0;
+  /// After that, a register that holds a finished sum as f32, and may be clobbered. See
+  /// `Geometry::scales_integer_rows`.
+  virtual Vector take_sum(int row, int strip) { return sum(row, strip); }
 
  protected:
-  /// Each output has `sets` separate sums, where one could not hide the latency of adding.
-  Multiplier(const StageContext& context, const WeightSource& source, int step, int sets)
-      : StageContext(context), source_(source), step_(step), sets_(sets) {}
+  Multiplier(const StageContext& context, const WeightSource& source, int step)
+      : StageContext(context), source_(source), step_(step) {}
 
   [[nodiscard]] int rows() const { return geometry.tiling.rows; }
   [[nodiscard]] int strips() const { return geometry.strips(); }
-  [[nodiscard]] int sets() const { return sets_; }
+  [[nodiscard]] int sets() const { return geometry.sets(); }
   [[nodiscard]] RegExp quad(int strip, int index) const { return source_.quad(strip, index); }
+
+  /// `decode`, for AVX-512.
+  void decode_with(LookupDecoder& decoder);
 
   /// A strip's decoded vector, counted from the start of the step.
   [[nodiscard]] Address decoded(int vector, int strip) const {
-    const int offset = (vector * strips() + strip) * kVectorBytes;
+    const int offset = (vector * strips() + strip) * geometry.vector_bytes();
     return ptr[kDecoded + offset];
   }
   /// A row's activations, counted from the start of the step.
@@ -64,13 +82,17 @@ class Multiplier : protected StageContext {
  private:
   const WeightSource& source_;
   int step_;
-  int sets_;
 };
 
 std::unique_ptr<Multiplier> make_fp8_multiplier(const StageContext& context,
                                                 const WeightSource& source);
 std::unique_ptr<Multiplier> make_fp4_multiplier(const StageContext& context,
                                                 const WeightSource& source);
+/// For AVX-512's pairs, and its FP4 as floats.
+std::unique_ptr<Multiplier> make_lookup_multiplier(const StageContext& context,
+                                                   const WeightSource& source);
+std::unique_ptr<Multiplier> make_tile_multiplier(const StageContext& context,
+                                                 const WeightSource& source);
 std::unique_ptr<Multiplier> make_integer_multiplier(const StageContext& context,
                                                     const WeightSource& source);
 

@@ -1,4 +1,5 @@
 #include "codegen/x86/decoder.hpp"
+#include "codegen/x86/lookup_decoder.hpp"
 #include "codegen/x86/multiplier.hpp"
 #include "codegen/x86/nibble_decoder.hpp"
 
@@ -8,11 +9,23 @@ namespace {
 /// A span up to this long is one step, with no loop of its own.
 constexpr int kLongestUnrolledSpan = 32;
 
-/// What multiplying in f32 is, whatever the weights were.
+/// For FP4 it is a block. For FP8 it reads at least a cache line from each strip, unless the span
+/// is too short for that.
+int step_of(const Geometry& geometry) {
+  if (geometry.fp4()) return static_cast<int>(geometry.spec.b.block_cols());
+  if (geometry.lanes_along_k()) {
+    return std::gcd(std::gcd(geometry.span(), geometry.padded_row_bytes()), kLineBytes);
+  }
+  if (geometry.span() <= kLongestUnrolledSpan) return geometry.span();
+  return kLineBytes / kYmmLanes;
+}
+
+/// What summing in f32 registers is, whatever the weights were. A *vector* of weights has one f32
+/// or one pair of bf16 in each lane.
 class FloatMultiplier : public Multiplier {
  public:
   void begin_span() override {
-    for (int index = 0; index < spare(0).getIdx(); ++index) as.zero(Ymm(index));
+    for (int index = 0; index < geometry.sums(); ++index) as.zero(as.vector(index));
   }
 
   void end_span() override {
@@ -24,29 +37,40 @@ class FloatMultiplier : public Multiplier {
   }
 
   void multiply_decoded() override {
-    for (int k = 0; k < step(); ++k) {
-      for (int strip = 0; strip < strips(); ++strip) as.vmovaps(spare(strip), decoded(k, strip));
-      multiply_rows(k);
+    for (int vector = 0; vector < vectors(); ++vector) {
+      for (int strip = 0; strip < strips(); ++strip)
+        as.vmovaps(spare(strip), decoded(vector, strip));
+      multiply_rows(vector);
     }
   }
 
  protected:
   using Multiplier::Multiplier;
 
-  // The weights for one k are in the first spare registers. Passes each row over them.
-  void multiply_rows(int k) {
-    const Ymm activation = spare(strips());
+  /// Of each strip, in a step.
+  [[nodiscard]] int vectors() const {
+    return step() * geometry.activation_bytes() /
+           (geometry.lanes_along_k() ? geometry.vector_bytes() : kFloatBytes);
+  }
+
+  // Each strip's vector is in the spare registers from `first` on. Passes each row over them.
+  void multiply_rows(int vector, int first = 0, int set = 0) {
+    const Vector activation = spare(first + strips());
     for (int row = 0; row < rows(); ++row) {
-      load_activation(activation, row, k);
+      load_activation(activation, row, vector);
       for (int strip = 0; strip < strips(); ++strip) {
-        as.vfmadd231ps(sum(row, strip), spare(strip), activation);
+        if (geometry.pairs()) {
+          as.vdpbf16ps(sum(row, strip, set), spare(first + strip), activation);
+        } else {
+          as.vfmadd231ps(sum(row, strip, set), spare(first + strip), activation);
+        }
       }
     }
   }
 
-  void load_activation(const Ymm& value, int row, int vector) {
+  void load_activation(const Vector& value, int row, int vector) {
     if (geometry.lanes_along_k()) {
-      as.vmovaps(value, activations(row, vector * kVectorBytes));
+      as.vmovaps(value, activations(row, vector * geometry.vector_bytes()));
     } else {
       as.vbroadcastss(value, activations(row, vector * kFloatBytes));
     }
@@ -56,20 +80,19 @@ class FloatMultiplier : public Multiplier {
 class Fp8Multiplier final : public FloatMultiplier {
  public:
   Fp8Multiplier(const StageContext& context, const WeightSource& source)
-      : FloatMultiplier(context, source, step_of(context.geometry), sets_of(context.geometry)),
+      : FloatMultiplier(context, source, step_of(context.geometry)),
         decoder_(make_decoder(as, geometry)) {}
 
   void begin_decoding() override {
-    const int working = uses_pairs() ? 3 + 2 * rows() : strips() + 1;
-    const bool has_spare = spare(0).getIdx() + working < kVectorRegisters;
+    const int working = decodes_two() ? 3 + 2 * rows() : std::max(3, strips() + 1);
+    const bool has_spare = spare(0).getIdx() + working < as.registers();
     decoder_->begin(has_spare ? std::optional(spare(working)) : std::nullopt);
   }
 
   void multiply_codes() override {
-    const int quads = step() / (geometry.lanes_along_k() ? kVectorBytes : kQuadVectors);
-    for (int index = 0; index < quads; ++index) {
-      if (uses_pairs()) {
-        for (const int j : {0, 1}) multiply_pairs(index, j);
+    for (int index = 0; index < vectors() / kQuadVectors; ++index) {
+      if (decodes_two()) {
+        for (const int j : {0, 1}) multiply_two(index, j);
       } else {
         for (int j = 0; j < kQuadVectors; ++j) multiply_singles(index, j);
       }
@@ -79,35 +102,22 @@ class Fp8Multiplier final : public FloatMultiplier {
  private:
   static constexpr int kQuadVectors = PackedLayout::kLaneBytes;
 
-  // A step reads at least a cache line from each strip, unless the span is too short for that.
-  static int step_of(const Geometry& geometry) {
-    if (geometry.lanes_along_k()) {
-      return std::gcd(std::gcd(geometry.span(), geometry.padded_row_bytes()), kLineBytes);
-    }
-    if (geometry.span() <= kLongestUnrolledSpan) return geometry.span();
-    return kLineBytes / PackedLayout::kStripRows;
-  }
-
-  static int sets_of(const Geometry& geometry) {
-    return geometry.tiling.rows * geometry.strips() <= kLanes / 2 ? 2 : 1;
-  }
-
-  // With more rows, the activations of a pair no longer fit beside the sums.
-  [[nodiscard]] bool uses_pairs() const { return rows() <= 2; }
+  // With more rows, the activations for two vectors no longer fit beside the sums.
+  [[nodiscard]] bool decodes_two() const { return rows() <= 2; }
 
   // Holds the activations for vectors j and j + 2 of a quad, and passes each strip over them.
-  void multiply_pairs(int index, int j) {
+  void multiply_two(int index, int j) {
     const std::array weights{spare(0), spare(1)};
-    const Ymm selector = spare(2);
+    const Vector selector = spare(2);
     const auto activation = [&](int row, int half) { return spare(3 + 2 * row + half); };
-    as.vmovdqa(selector, decoder_->pair_selector(j));
+    as.vmovaps(selector, decoder_->selector(j));
     for (int row = 0; row < rows(); ++row) {
       for (const int half : {0, 1}) {
         load_activation(activation(row, half), row, index * kQuadVectors + j + 2 * half);
       }
     }
     for (int strip = 0; strip < strips(); ++strip) {
-      decoder_->pair(weights[0], weights[1], quad(strip, index), selector);
+      decoder_->two(weights[0], weights[1], quad(strip, index), selector);
       for (const int half : {1, 0}) {
         for (int row = 0; row < rows(); ++row) {
           as.vfmadd231ps(sum(row, strip, half % sets()), weights[half], activation(row, half));
@@ -128,12 +138,11 @@ class Fp8Multiplier final : public FloatMultiplier {
   std::unique_ptr<Decoder> decoder_;
 };
 
-/// A step is one block of the weights.
+/// For AVX2.
 class Fp4Multiplier final : public FloatMultiplier {
  public:
   Fp4Multiplier(const StageContext& context, const WeightSource& source)
-      : FloatMultiplier(context, source, static_cast<int>(context.geometry.spec.b.block_cols()), 1),
-        decoder_(as, Nibbles::twice) {}
+      : FloatMultiplier(context, source, step_of(context.geometry)), decoder_(as, Nibbles::twice) {}
 
   void begin_decoding() override {
     decoder_.begin(geometry.decodes_first() ? kFirstConstant : bytes(strips()).getIdx());
@@ -155,11 +164,12 @@ class Fp4Multiplier final : public FloatMultiplier {
 
   // No sums are live yet, so this has every register.
   void decode() override {
-    const Ymm decoded_bytes = ymm0;
-    const Ymm weights = ymm1;
-    const Ymm scales = ymm2;
+    const Vector decoded_bytes = ymm0;
+    const Vector weights = ymm1;
+    const Vector scales = ymm2;
     for (int strip = 0; strip < strips(); ++strip) {
-      if (geometry.folds_scales()) as.vmovaps(scales, ptr[kScales + strip * kVectorBytes]);
+      if (geometry.folds_scales())
+        as.vmovaps(scales, ptr[kScales + strip * geometry.vector_bytes()]);
       each_half([&](int index, int half) {
         decoder_.to_bytes(decoded_bytes, quad(strip, index), half);
         for (int j = 0; j < PackedLayout::kLaneBytes; ++j) {
@@ -184,12 +194,47 @@ class Fp4Multiplier final : public FloatMultiplier {
   static int k_of(int index, int half, int j) { return index * kQuadNibbles + 2 * j + half; }
 
   // They follow the weights and the activation.
-  [[nodiscard]] Ymm bytes(int strip) const { return spare(strips() + 1 + strip); }
+  [[nodiscard]] Vector bytes(int strip) const { return spare(strips() + 1 + strip); }
 
   NibbleDecoder decoder_;
 };
 
+class LookupMultiplier final : public FloatMultiplier {
+ public:
+  LookupMultiplier(const StageContext& context, const WeightSource& source)
+      : FloatMultiplier(context, source, step_of(context.geometry)),
+        decoder_(make_lookup_decoder(as, geometry)) {}
+
+  void begin_decoding() override { decoder_->begin(); }
+
+  // The spare registers hold each strip's first vector, an activation, and the same for the second.
+  void multiply_codes() override {
+    const int second = strips() + 1;
+    const int in_quad = decoder_->vectors();
+    for (int vector = 0; vector < vectors(); vector += 2) {
+      for (int strip = 0; strip < strips(); ++strip) {
+        const std::array weights{spare(strip), spare(second + strip)};
+        decoder_->two(weights, quad(strip, vector / in_quad), vector % in_quad, spare(strips()));
+        for (int i = 0; i < 2 && geometry.keeps_decoded(); ++i)
+          as.vmovaps(decoded(vector + i, strip), weights[i]);
+      }
+      multiply_rows(vector);
+      multiply_rows(vector + 1, second, sets() - 1);
+    }
+  }
+
+  void decode() override { decode_with(*decoder_); }
+
+ private:
+  std::unique_ptr<LookupDecoder> decoder_;
+};
+
 }  // namespace
+
+std::unique_ptr<Multiplier> make_lookup_multiplier(const StageContext& context,
+                                                   const WeightSource& source) {
+  return std::make_unique<LookupMultiplier>(context, source);
+}
 
 std::unique_ptr<Multiplier> make_fp8_multiplier(const StageContext& context,
                                                 const WeightSource& source) {

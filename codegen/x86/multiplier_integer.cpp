@@ -9,11 +9,11 @@ namespace {
 /// correction takes out again. A step is a whole span.
 ///
 /// A vector is one half of a quad: 4 weights of each column, which leave two 16-bit sums in its
-/// lane.
+/// lane, or with VNNI one of 32 bits.
 class IntegerMultiplier final : public Multiplier {
  public:
   IntegerMultiplier(const StageContext& context, const WeightSource& source)
-      : Multiplier(context, source, context.geometry.span(), 1),
+      : Multiplier(context, source, context.geometry.span()),
         decoder_(as, Nibbles::twice_with_offset) {}
 
   void begin_decoding() override {
@@ -30,8 +30,8 @@ class IntegerMultiplier final : public Multiplier {
   void decode() override {
     for (int vector = 0; vector < vectors(); ++vector) {
       for (int strip = 0; strip < strips(); ++strip) {
-        decode_to(ymm0, vector, strip);
-        as.vmovdqa(decoded(vector, strip), ymm0);
+        decode_to(as.vector(0), vector, strip);
+        as.vmovaps(decoded(vector, strip), as.vector(0));
       }
     }
   }
@@ -39,27 +39,29 @@ class IntegerMultiplier final : public Multiplier {
   void multiply_decoded() override {
     for (int vector = 0; vector < vectors(); ++vector) {
       for (int strip = 0; strip < strips(); ++strip) {
-        as.vmovdqa(spare(strip), decoded(vector, strip));
+        as.vmovaps(spare(strip), decoded(vector, strip));
       }
       multiply_rows(vector);
     }
   }
 
-  // The first products are written straight to the sums.
-  void begin_span() override {}
+  // Without VNNI, the first products are written straight to the sums.
+  void begin_span() override {
+    for (int index = 0; has_vnni() && index < geometry.sums(); ++index) as.zero(as.vector(index));
+  }
 
   void end_span() override {
-    const Ymm correction = spare(0);
-    const Ymm ones = spare(1);
-    const Ymm row_scale = spare(2);
+    const Vector correction = spare(0);
+    const Vector ones = spare(1);
+    const Vector row_scale = spare(2);
     const bool scales = geometry.scales_integer_rows();
-    as.vmovdqa(ones, as.splat(0x00010001));
+    if (!has_vnni()) as.vmovaps(ones, as.splat(0x00010001));
     for (int row = 0; row < rows(); ++row) {
       as.vpbroadcastd(correction, activations(row, geometry.correction_offset()));
       if (scales) as.vbroadcastss(row_scale, activations(row, geometry.row_scale_offset()));
       for (int strip = 0; strip < strips(); ++strip) {
-        const Ymm sums = sum(row, strip);
-        as.vpmaddwd(sums, sums, ones);
+        const Vector sums = sum(row, strip);
+        if (!has_vnni()) as.vpmaddwd(sums, sums, ones);
         if (!scales) as.vpaddd(sums, sums, correction);
         as.vcvtdq2ps(sums, sums);
         if (scales) as.vfmadd213ps(sums, row_scale, correction);
@@ -68,18 +70,23 @@ class IntegerMultiplier final : public Multiplier {
   }
 
  private:
+  [[nodiscard]] bool has_vnni() const { return geometry.isa >= Isa::avx512_bf16; }
   [[nodiscard]] int vectors() const { return step() / PackedLayout::kLaneBytes; }
 
-  void decode_to(const Ymm& weights, int vector, int strip) {
+  void decode_to(const Vector& weights, int vector, int strip) {
     decoder_.to_bytes(weights, quad(strip, vector / 2), vector % 2);
   }
 
   void multiply_rows(int vector) {
-    const Ymm activation = spare(strips());
-    const Ymm products = spare(strips() + 1);
+    const Vector activation = spare(strips());
+    const Vector products = spare(strips() + 1);
     for (int row = 0; row < rows(); ++row) {
       as.vpbroadcastd(activation, activations(row, vector * PackedLayout::kLaneBytes));
       for (int strip = 0; strip < strips(); ++strip) {
+        if (has_vnni()) {
+          as.vpdpbusd(sum(row, strip), spare(strip), activation);
+          continue;
+        }
         as.vpmaddubsw(vector == 0 ? sum(row, strip) : products, spare(strip), activation);
         if (vector != 0) as.vpaddw(sum(row, strip), sum(row, strip), products);
       }

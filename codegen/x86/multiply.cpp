@@ -38,7 +38,9 @@ class MultiplyEmitter : StageContext {
     as.mov(cols_end, rdx);
 
     const RowBlock rows(as, geometry);
+    tiles_.begin_task();
     as.loop(frame.first_col, geometry.block_cols(), cols_end, [&] { block(rows); });
+    tiles_.end_task();
   }
 
  private:

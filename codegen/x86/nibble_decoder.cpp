@@ -8,7 +8,7 @@ namespace {
 /// Moves byte j of each lane to its top, and clears the others.
 Lanes pick_byte(int j) {
   Lanes control{};
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int lane = 0; lane < kYmmLanes; ++lane) {
     control[lane] = static_cast<std::uint32_t>(4 * (lane % 4) + j) << 24 | 0x00808080;
   }
   return control;
@@ -20,7 +20,7 @@ Address nibble_table(Assembler& as, Nibbles nibbles) {
   constexpr std::array kTwice{0, 1, 2, 3, 4, 6, 8, 12};
   const int offset = nibbles == Nibbles::twice_with_offset ? kNibbleOffset : 0;
   Lanes table{};
-  for (int byte = 0; byte < kVectorBytes; ++byte) {
+  for (int byte = 0; byte < kYmmBytes; ++byte) {
     const int value = offset + ((byte & 8) == 0 ? kTwice[byte % 8] : -kTwice[byte % 8]);
     table[byte / 4] |= static_cast<std::uint32_t>(value & 0xFF) << (8 * (byte % 4));
   }
@@ -31,26 +31,26 @@ void NibbleDecoder::begin(int first) {
   first_ = first;
   const int needed = nibbles_ == Nibbles::twice ? kConstants : kPickByte1;
   for (int constant = 0; constant < needed; ++constant) {
-    if (const auto held = in_register(constant)) as_.vmovdqa(*held, in_memory(constant));
+    if (const auto held = in_register(constant)) as_.vmovaps(*held, in_memory(constant));
   }
 }
 
-void NibbleDecoder::to_bytes(const Ymm& bytes, const RegExp& quad, int half) {
+void NibbleDecoder::to_bytes(const Vector& bytes, const RegExp& quad, int half) {
   if (const auto mask = in_register(kLowNibbles); mask && half == 0) {
-    as_.vpand(bytes, *mask, ptr[quad]);
+    as_.and_bits(bytes, *mask, ptr[quad]);
   } else {
-    as_.vmovdqu(bytes, ptr[quad]);
+    as_.vmovups(bytes, ptr[quad]);
     if (half == 1) as_.vpsrlw(bytes, bytes, 4);
-    with(kLowNibbles, [&](const Operand& low) { as_.vpand(bytes, bytes, low); });
+    with(kLowNibbles, [&](const Operand& low) { as_.and_bits(bytes, bytes, low); });
   }
-  as_.vpshufb(bytes, Ymm(first_ + kTable), bytes);
+  as_.vpshufb(bytes, as_.vector(first_ + kTable), bytes);
 }
 
-void NibbleDecoder::to_floats(const Ymm& floats, const Ymm& bytes, int j) {
+void NibbleDecoder::to_floats(const Vector& floats, const Vector& bytes, int j) {
   if (j == 0) {
     as_.vpslld(floats, bytes, 24);
   } else if (j == 3) {
-    with(kTopByte, [&](const Operand& mask) { as_.vpand(floats, bytes, mask); });
+    with(kTopByte, [&](const Operand& mask) { as_.and_bits(floats, bytes, mask); });
   } else {
     with(j == 1 ? kPickByte1 : kPickByte2,
          [&](const Operand& control) { as_.vpshufb(floats, bytes, control); });
@@ -65,9 +65,9 @@ Address NibbleDecoder::in_memory(int constant) const {
   return as_.constant(pick_byte(constant == kPickByte1 ? 1 : 2));
 }
 
-std::optional<Ymm> NibbleDecoder::in_register(int constant) const {
-  if (first_ + constant >= kVectorRegisters) return std::nullopt;
-  return Ymm(first_ + constant);
+std::optional<Vector> NibbleDecoder::in_register(int constant) const {
+  if (first_ + constant >= as_.registers()) return std::nullopt;
+  return as_.vector(first_ + constant);
 }
 
 void NibbleDecoder::with(Constant constant, const std::function<void(const Operand&)>& use) const {

@@ -29,16 +29,16 @@ class NibbleDecoder {
   void begin(int first);
 
   /// Half 0 is each lane's even codes, and half 1 its odd ones.
-  void to_bytes(const Ymm& bytes, const RegExp& quad, int half);
+  void to_bytes(const Vector& bytes, const RegExp& quad, int half);
 
   /// Byte j of each lane, by way of the top of the lane, where it keeps its sign.
-  void to_floats(const Ymm& floats, const Ymm& bytes, int j);
+  void to_floats(const Vector& floats, const Vector& bytes, int j);
 
  private:
   enum Constant { kTable, kLowNibbles, kPickByte1, kPickByte2, kTopByte, kConstants };
 
   [[nodiscard]] Address in_memory(int constant) const;
-  [[nodiscard]] std::optional<Ymm> in_register(int constant) const;
+  [[nodiscard]] std::optional<Vector> in_register(int constant) const;
   void with(Constant constant, const std::function<void(const Operand&)>& use) const;
 
   Assembler& as_;

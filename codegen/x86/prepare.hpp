@@ -11,8 +11,8 @@ void emit_prepare(Assembler& as, const Geometry& geometry);
 
 /// The power of two that the records lack, for the epilogue to put back. The largest E4M3
 /// activation cannot take all of the decoder's 2^120 without overflowing.
-inline int prepare_loss(const GemmSpec& spec) {
-  return spec.a.scaled() && spec.b.element() == e4m3 ? 1 : 0;
+inline int prepare_loss(const Geometry& geometry) {
+  return geometry.spec.a.scaled() && geometry.fp8_as_floats() ? 1 : 0;
 }
 
 }  // namespace blockjit::x86

@@ -8,9 +8,12 @@ constexpr Reg64 kTotals = rbx;
 
 std::unique_ptr<Multiplier> make_multiplier(const StageContext& context,
                                             const WeightSource& source) {
-  if (context.geometry.integers()) return make_integer_multiplier(context, source);
-  if (context.geometry.fp4()) return make_fp4_multiplier(context, source);
-  return make_fp8_multiplier(context, source);
+  const Geometry& geometry = context.geometry;
+  if (geometry.tiles()) return make_tile_multiplier(context, source);
+  if (geometry.integers()) return make_integer_multiplier(context, source);
+  if (geometry.fp8_as_floats()) return make_fp8_multiplier(context, source);
+  if (geometry.wide()) return make_lookup_multiplier(context, source);
+  return make_fp4_multiplier(context, source);
 }
 
 }  // namespace
@@ -60,26 +63,29 @@ void TileEmitter::decode_chunk() {
   as.lea(kScales, ptr[at_panel(frame.scales, kFloatBytes, rax)]);
   as.lea(kDecoded, ptr[decoded_]);
   as.mov(kIndex, frame.start);
-  as.loop(kIndex, step_bytes_, frame.end, [&] {
-    start_step();
+  const int step = multiplier_->decode_step();
+  as.loop(kIndex, geometry.code_bytes(step), frame.end, [&] {
+    start_step(step);
     multiplier_->decode();
-    end_step();
+    as.add(kDecoded, multiplier_->decoded_bytes(step));
     if (geometry.folds_scales()) as.add(kScales, geometry.scale_entry_bytes());
   });
+  multiplier_->end_decoding();
 }
 
 void TileEmitter::decoding_tile() {
   multiplier_->begin_decoding();
   along_k([&] {
-    start_step();
+    start_step(multiplier_->step());
     multiplier_->multiply_codes();
   });
 }
 
-// Each step prefetches its share of the next tile's records.
+// Each step prefetches its share of the next tile's records. AMX would need more prefetches than
+// it has cycles for.
 void TileEmitter::decoded_tile() {
   const int tile_bytes = geometry.tiling.rows * geometry.record_bytes();
-  const int share = tile_bytes * multiplier_->step() / kChunk;
+  const int share = geometry.tiles() ? 0 : tile_bytes * multiplier_->step() / kChunk;
   as.mov(kPrefetch, tile_records_);
   along_k([&] {
     for (int line = 0; line + kLineBytes / 2 <= share; line += kLineBytes) {
@@ -104,6 +110,7 @@ void TileEmitter::along_k(const Emit& step) {
   as.mov(kIndex, frame.start);
   if (geometry.keeps_decoded()) as.lea(kDecoded, ptr[decoded_]);
 
+  each_held_total([&](const Vector& held, const Address& stored) { as.vmovaps(held, stored); });
   Label next;
   as.L(next);
   span(step);
@@ -112,6 +119,18 @@ void TileEmitter::along_k(const Emit& step) {
   as.add(kScales, geometry.scale_entry_bytes());
   as.cmp(kIndex, frame.end);
   as.jl(next);
+  each_held_total([&](const Vector& held, const Address& stored) { as.vmovaps(stored, held); });
+}
+
+Address TileEmitter::total(int row, int strip) const {
+  return ptr[kTotals + row * geometry.row_total_bytes() + strip * geometry.vector_bytes()];
+}
+
+void TileEmitter::each_held_total(const std::function<void(const Vector&, const Address&)>& move) {
+  for (int row = 0; geometry.holds_totals() && row < geometry.tiling.rows; ++row) {
+    for (int strip = 0; strip < geometry.strips(); ++strip)
+      move(multiplier_->held_total(row, strip), total(row, strip));
+  }
 }
 
 // Moves `kIndex` and `kDecoded` on, and keeps `kActivations` and `kScales`.
@@ -139,34 +158,49 @@ void TileEmitter::span(const Emit& step) {
   add_scaled_sums();
 }
 
-void TileEmitter::start_step() {
-  source_.step(step_bytes_, {multiplier_->spare(0), multiplier_->spare(1)});
+void TileEmitter::start_step(int k) {
+  source_.step(geometry.code_bytes(k), {multiplier_->spare(0), multiplier_->spare(1)});
 }
 
 void TileEmitter::end_step() {
   if (geometry.keeps_decoded()) as.add(kDecoded, multiplier_->decoded_bytes(multiplier_->step()));
 }
 
+// total += sums * first_factor * factor, less the factors that there are not.
+void TileEmitter::add_to_total(int row, int strip, const std::optional<Vector>& factor,
+                               const Operand* first_factor) {
+  const Vector sums = multiplier_->take_sum(row, strip);
+  if (first_factor != nullptr) as.vmulps(sums, sums, *first_factor);
+  if (geometry.holds_totals()) {
+    const Vector held = multiplier_->held_total(row, strip);
+    if (factor) {
+      as.vfmadd231ps(held, sums, *factor);
+    } else {
+      as.vaddps(held, held, sums);
+    }
+    return;
+  }
+  if (factor) {
+    as.vfmadd213ps(sums, *factor, total(row, strip));
+  } else {
+    as.vaddps(sums, sums, total(row, strip));
+  }
+  as.vmovaps(total(row, strip), sums);
+}
+
 // totals += sums * weight scale * activation scale, less the scales that there are not.
 void TileEmitter::add_scaled_sums() {
-  const Ymm row_scale = multiplier_->spare(0);
-  const Ymm held_scale = multiplier_->spare(1);
-  const Ymm both_scales = multiplier_->spare(2);
-  const auto add_to_total = [&](int row, int strip, const std::optional<Ymm>& factor) {
-    const Ymm sums = multiplier_->sum(row, strip);
-    const Address total = ptr[kTotals + row * geometry.row_total_bytes() + strip * kVectorBytes];
-    if (factor) {
-      as.vfmadd213ps(sums, *factor, total);
-    } else {
-      as.vaddps(sums, sums, total);
-    }
-    as.vmovaps(total, sums);
-  };
-
+  const Vector row_scale = multiplier_->spare(0);
+  const Vector held_scale = multiplier_->spare(1);
+  const Vector both_scales = multiplier_->spare(2);
   if (!geometry.has_row_scales() || geometry.scales_integer_rows()) {
     const auto factor = geometry.folds_scales() ? std::nullopt : std::optional(held_scale);
     for (int strip = 0; strip < geometry.strips(); ++strip) {
-      if (factor) as.vmovaps(*factor, ptr[kScales + strip * kVectorBytes]);
+      if (geometry.lanes_along_k()) {
+        as.vbroadcastss(held_scale, ptr[kScales + strip * kFloatBytes]);
+      } else if (factor) {
+        as.vmovaps(*factor, ptr[kScales + strip * geometry.vector_bytes()]);
+      }
       for (int row = 0; row < geometry.tiling.rows; ++row) add_to_total(row, strip, factor);
     }
     return;
@@ -181,7 +215,8 @@ void TileEmitter::add_scaled_sums() {
       }
       const bool one_col = geometry.lanes_along_k();
       const bool new_scale = strip == 0 || !one_col || !geometry.vectors_share_a_scale();
-      const Address stored = ptr[kScales + strip * (one_col ? kFloatBytes : kVectorBytes)];
+      const Address stored =
+          ptr[kScales + strip * (one_col ? kFloatBytes : geometry.vector_bytes())];
       if (one_col && new_scale) as.vbroadcastss(held_scale, stored);
       const Operand& col_scale = one_col ? static_cast<const Operand&>(held_scale) : stored;
       if (geometry.spec.a.scaled()) {
@@ -190,8 +225,7 @@ void TileEmitter::add_scaled_sums() {
         add_to_total(row, strip, both_scales);
       } else {
         // The row's scale is our own and at least 1, so in this order nothing overflows early.
-        as.vmulps(multiplier_->sum(row, strip), multiplier_->sum(row, strip), col_scale);
-        add_to_total(row, strip, row_scale);
+        add_to_total(row, strip, row_scale, &col_scale);
       }
     }
   }

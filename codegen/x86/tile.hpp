@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "codegen/x86/block_frame.hpp"
 #include "codegen/x86/multiplier.hpp"
@@ -17,6 +18,9 @@ class TileEmitter : StageContext {
  public:
   TileEmitter(const StageContext& context, WeightSource& source);
 
+  void begin_task() { multiplier_->begin_task(); }
+  void end_task() { multiplier_->end_task(); }
+
   /// `records` holds the address of the chunk's first record, and `bytes` the size of them all.
   void emit(const Address& records, const Address& bytes);
 
@@ -29,8 +33,12 @@ class TileEmitter : StageContext {
   void along_k(const Emit& step);
   void span(const Emit& step);
   void add_scaled_sums();
+  void add_to_total(int row, int strip, const std::optional<Vector>& factor,
+                    const Operand* first_factor = nullptr);
+  [[nodiscard]] Address total(int row, int strip) const;
+  void each_held_total(const std::function<void(const Vector&, const Address&)>& move);
 
-  void start_step();
+  void start_step(int k);
   void end_step();
 
   WeightSource& source_;

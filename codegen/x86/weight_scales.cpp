@@ -18,7 +18,7 @@ WeightScales::WeightScales(const StageContext& context)
       format_(geometry.spec.b),
       grid_(format_, 1, geometry.spec.k),
       address_(as, format_, geometry.spec.k, offsetof(GemmBlock, b_scales)),
-      cols_per_scale_(geometry.vectors_share_a_scale() ? kLanes : 1),
+      cols_per_scale_(geometry.vectors_share_a_scale() ? kYmmLanes : 1),
       first_scales_(as.stack(geometry.block_cols() / cols_per_scale_ * kPointerBytes)),
       ahead_(as.variable()) {}
 
@@ -68,7 +68,7 @@ void WeightScales::load_one_by_one() {
   as.loop(k, geometry.scale_run(), k_end, [&] {
     as.mov(rax, k);
     address_.col_offset();
-    for (int col = 0; col < geometry.block_cols(); col += kLanes) {
+    for (int col = 0; col < geometry.block_cols(); col += kYmmLanes) {
       if (cols_per_scale_ == 1) {
         gather(as, ymm0, [&](int lane) { return scale_of(col + lane); }, type, ymm1);
       } else {
@@ -98,7 +98,7 @@ void WeightScales::load_groups(const Label& otherwise) {
   chunk_k_to(offset, frame.start);
   address_.col_offset();
   const int groups = kChunk / group_k;
-  as.count(col, kLanes, geometry.block_cols(), [&] {
+  as.count(col, kYmmLanes, geometry.block_cols(), [&] {
     gather_groups(groups, first_scales_ + col * kPointerBytes, offset);
     for (int group = 0; group < groups; ++group) {
       const int entry = group * group_k / geometry.scale_run() * geometry.scale_entry_bytes();
@@ -121,7 +121,7 @@ void WeightScales::gather_groups(int groups, const RegExp& rows, const Reg64& of
   if (groups == 2 && !grid_.swizzled()) {
     // Lanes 0, 1, 4 and 5 go to one register and the rest to another, with both their groups.
     const std::array pairs{ymm0, group_register(1)};
-    for (int lane = 0; lane < kLanes; ++lane) {
+    for (int lane = 0; lane < kYmmLanes; ++lane) {
       const Ymm& into = pairs[lane / 2 % 2];
       const int place = lane % 2 + lane / 4 * 2;
       as.vpbroadcastq(place == 0 ? into : ymm1, ptr[row(lane)]);
@@ -134,7 +134,7 @@ void WeightScales::gather_groups(int groups, const RegExp& rows, const Reg64& of
   const auto apart = static_cast<int>(kGroup * std::max<std::int64_t>(grid_.tile_rows, 1));
   for (int group = 0; group < groups; ++group) {
     const Ymm into = group_register(group);
-    for (int lane = 0; lane < kLanes; ++lane) {
+    for (int lane = 0; lane < kYmmLanes; ++lane) {
       as.vpbroadcastd(lane == 0 ? into : ymm1, ptr[row(lane) + group * apart]);
       if (lane != 0) as.vpblendd(into, into, ymm1, 1 << lane);
     }
@@ -161,7 +161,7 @@ void WeightScales::widen_e8m0_group(const Ymm& group, const RegExp& entries) {
 // By way of f16, which makes the subnormals normal. The bytes have no sign.
 void WeightScales::widen_e4m3_group(const Ymm& group, const RegExp& entries) {
   const Ymm scales = ymm1;
-  const RegExp halves = as.stack(kVectorBytes);
+  const RegExp halves = as.stack(kYmmBytes);
   as.vpcmpeqb(scales, group, as.splat(0x7F7F7F7F));
   as.vpor(group, group, scales);  // 0xFF fills the exponent of an f16.
   for (const int j : {0, 1}) {
@@ -170,7 +170,7 @@ void WeightScales::widen_e4m3_group(const Ymm& group, const RegExp& entries) {
     as.vpsrlw(scales, scales, 1);
     as.vmovdqa(ptr[halves], scales);
     for (const int half : {0, 1}) {
-      as.vcvtph2ps(scales, ptr[halves + half * kVectorBytes / 2]);
+      as.vcvtph2ps(scales, ptr[halves + half * kYmmBytes / 2]);
       as.vmulps(scales, scales, as.splat(power_of_two(-kWidenedE4m3Exponent)));
       store_block(entries, j + 2 * half, scales);
     }

@@ -3,30 +3,38 @@
 namespace blockjit::x86 {
 namespace {
 
-// Lines that are wanted soon go to L1. A tile of one or two rows, which consumes weights as fast
+// Lines that are wanted soon go to L1. A tile of few rows, which consumes weights as fast
 // as memory gives them, and row-major weights, whose rows can share cache sets, do better with a
 // long lead into L2.
 bool prefetches_to_l1(const Geometry& geometry) {
-  return geometry.placement == Placement::packed && geometry.tiling.rows > 2;
+  return geometry.placement == Placement::packed &&
+         geometry.tiling.rows > (geometry.wide() ? 4 : 2);
 }
+
+/// An address can scale its index by 8, but not by 16.
+constexpr Reg64 kTwiceIndex = r15;
 
 }  // namespace
 
-RegExp WeightSource::quad(int strip, int index) const {
-  const int offset = index * kVectorBytes;
-  return strip_register(strip) + kIndex * PackedLayout::kStripRows + offset;
+RegExp WeightSource::in_strip(int index) const {
+  const int offset = index * geometry.vector_bytes();
+  return (geometry.wide() ? kTwiceIndex : kIndex) * kYmmLanes + offset;
+}
+
+void WeightSource::follow_index() const {
+  if (geometry.wide()) as.lea(kTwiceIndex, ptr[kIndex + kIndex]);
 }
 
 void WeightSource::load_strip_registers(const RegExp& pointers, int bytes_per_col) const {
   const RegExp panel = at_panel(pointers, bytes_per_col, rax);
   for (int strip = 0; strip < geometry.strips(); ++strip) {
-    const int entry = strip * kPointerBytes;
+    const int entry = strip * geometry.strip_cols() * bytes_per_col;
     as.mov(strip_register(strip), ptr[panel + entry]);
   }
 }
 
 int WeightSource::lead() const {
-  const int to_l2 = geometry.lanes_along_k() ? 1536 : 384;
+  const int to_l2 = geometry.lanes_along_k() ? 1536 : 3072 / geometry.lanes();
   return std::min(geometry.padded_row_bytes(), prefetches_to_l1(geometry) ? 128 : to_l2);
 }
 

@@ -6,8 +6,9 @@
 
 namespace blockjit::x86 {
 
-/// Brings quads of codes to a register tile from one placement of the weights, and for FP8 fills
-/// the block's NaN summaries. It reads nothing outside the weights; columns past N get any codes.
+/// Brings quads of codes to a register tile from one placement of the weights, and for FP8 as
+/// floats fills the block's NaN summaries. It reads nothing outside the weights; columns past N get
+/// any codes.
 class WeightSource : protected StageContext {
  public:
   explicit WeightSource(const StageContext& context) : StageContext(context) {}
@@ -20,13 +21,17 @@ class WeightSource : protected StageContext {
   virtual void begin_chunk() = 0;
 
   /// The address of a strip's quad, counted from `kIndex`.
-  [[nodiscard]] virtual RegExp quad(int strip, int index) const;
-  /// Runs once in each pass of the innermost loop, which covers `step` bytes of each row.
-  virtual void step(int step, const std::array<Ymm, 2>& temps) = 0;
+  [[nodiscard]] virtual RegExp quad(int strip, int index) const = 0;
+  /// Starts each pass of the innermost loop, which covers `step` bytes of each row.
+  virtual void step(int step, const std::array<Vector, 2>& temps) = 0;
 
   virtual void end_block() {}
 
  protected:
+  /// A quad's place in a strip, counted from where `kIndex` was at the last `follow_index`.
+  [[nodiscard]] RegExp in_strip(int index) const;
+  void follow_index() const;
+
   /// Points the strip registers at the current panel's entries in a table for the block.
   void load_strip_registers(const RegExp& pointers, int bytes_per_col) const;
 

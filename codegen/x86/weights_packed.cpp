@@ -10,9 +10,9 @@ class PackedSource final : public WeightSource {
       : WeightSource(context), first_quads_(as.stack(geometry.block_cols())) {}
 
   void begin_block() override {
-    as.count(rsi, kLanes, geometry.block_cols(), [&] {
+    as.count(rsi, geometry.lanes(), geometry.block_cols(), [&] {
       clamped_column(rax, rsi);
-      as.divide_rax(PackedLayout::kStripRows);
+      as.divide_rax(geometry.lanes());
       as.imul(rax, rax, strip_bytes());
       as.add(rax, Assembler::argument(offsetof(GemmBlock, b)).data);
       as.add(rax, PackedLayout::kHeaderBytes);
@@ -22,21 +22,26 @@ class PackedSource final : public WeightSource {
   }
 
   void begin_chunk() override {
-    load_strip_registers(first_quads_, kPointerBytes / kLanes);
-    const std::int64_t lead_bytes = std::int64_t{lead()} * PackedLayout::kStripRows;
+    load_strip_registers(first_quads_, 1);
+    const std::int64_t lead_bytes = std::int64_t{lead()} * geometry.lanes();
     const std::int64_t to_next_block =
-        std::int64_t{geometry.block_cols() / kLanes - 1} * strip_bytes() +
+        std::int64_t{geometry.block_cols() / geometry.lanes() - 1} * strip_bytes() +
         PackedLayout::kHeaderBytes;
     as.mov(kPrefetch, lead_bytes);
     as.mov(rax, lead_bytes + to_next_block);
     compare_lead_with_end();
     as.cmovge(kPrefetch, rax);
-    as.mov(rax, frame.start);
-    as.lea(kPrefetch, ptr[kPrefetch + rax * PackedLayout::kStripRows]);
+    as.imul(rax, frame.start, geometry.lanes());
+    as.add(kPrefetch, rax);
   }
 
-  void step(int step, const std::array<Ymm, 2>& /*temps*/) override {
-    const int bytes = step * PackedLayout::kStripRows;
+  [[nodiscard]] RegExp quad(int strip, int index) const override {
+    return strip_register(strip) + in_strip(index);
+  }
+
+  void step(int step, const std::array<Vector, 2>& /*temps*/) override {
+    follow_index();
+    const int bytes = step * geometry.lanes();
     for (int strip = 0; strip < geometry.strips(); ++strip) {
       for (int line = 0; line < bytes; line += kLineBytes) {
         prefetch(strip_register(strip) + kPrefetch + line);
@@ -46,11 +51,11 @@ class PackedSource final : public WeightSource {
   }
 
   void end_block() override {
-    if (geometry.fp4()) return;
-    as.count(rsi, kLanes, geometry.block_cols(), [&] {
+    if (!geometry.fp8_as_floats()) return;
+    as.count(rsi, geometry.lanes(), geometry.block_cols(), [&] {
       as.mov(rax, ptr[first_quads_ + rsi]);
-      as.vmovdqu(ymm0, ptr[rax - PackedLayout::kHeaderBytes]);
-      as.vmovdqu(ptr[frame.nans + rsi * kFloatBytes], ymm0);
+      as.vmovups(as.vector(0), ptr[rax - PackedLayout::kHeaderBytes]);
+      as.vmovups(ptr[frame.nans + rsi * kFloatBytes], as.vector(0));
     });
   }
 
@@ -59,7 +64,7 @@ class PackedSource final : public WeightSource {
     return static_cast<int>(geometry.packed().strip_bytes());
   }
 
-  RegExp first_quads_;  ///< A pointer for each strip of the block.
+  RegExp first_quads_;  ///< A pointer for each strip of the block, at its first column's byte.
 };
 
 }  // namespace

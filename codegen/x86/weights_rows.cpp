@@ -3,7 +3,7 @@
 namespace blockjit::x86 {
 namespace {
 
-/// Reads a block's 8 row-major rows where they lie. A quad is 32 consecutive codes of one row.
+/// Reads a block's 8 row-major rows where they lie. A quad is a vector of codes of one row.
 ///
 /// NaNs are rare, so the rows share one running check, and are searched one by one only if it
 /// fires. The largest unsigned byte finds 0xFF, and the largest signed byte 0x7F.
@@ -11,13 +11,13 @@ class RowSource final : public WeightSource {
  public:
   explicit RowSource(const StageContext& context)
       : WeightSource(context),
-        rows_(as.stack(kLanes * kPointerBytes)),
-        largest_(as.stack(2 * kVectorBytes)),
+        rows_(as.stack(kYmmLanes * kPointerBytes)),
+        largest_(as.stack(2 * geometry.vector_bytes())),
         to_next_block_(as.variable()) {}
 
   void begin_block() override {
     const Argument b = Assembler::argument(offsetof(GemmBlock, b));
-    for (int col = 0; col < kLanes; ++col) {
+    for (int col = 0; col < kYmmLanes; ++col) {
       const Reg64 row = strip_register(col);
       const int entry = col * kPointerBytes;
       clamped_column(row, RegExp(col));
@@ -25,10 +25,10 @@ class RowSource final : public WeightSource {
       as.add(row, b.data);
       as.mov(ptr[rows_ + entry], row);
     }
-    as.imul(rax, b.row_stride, kLanes);
+    as.imul(rax, b.row_stride, kYmmLanes);
     as.sub(rax, geometry.padded_row_bytes());
     as.mov(to_next_block_, rax);
-    as.zero_stack(largest_, 2 * kVectorBytes);
+    as.zero_stack(largest_, 2 * geometry.vector_bytes());
   }
 
   void begin_chunk() override {
@@ -40,41 +40,50 @@ class RowSource final : public WeightSource {
   }
 
   [[nodiscard]] RegExp quad(int strip, int index) const override {
-    const int offset = index * kVectorBytes;
+    const int offset = index * geometry.vector_bytes();
     return strip_register(strip) + kIndex + offset;
   }
 
-  void step(int step, const std::array<Ymm, 2>& temps) override {
-    const auto& [as_unsigned, as_signed] = temps;
-    as.vmovdqa(as_unsigned, ptr[largest_]);
-    as.vmovdqa(as_signed, ptr[largest_ + kVectorBytes]);
+  void step(int step, const std::array<Vector, 2>& temps) override {
     for (int strip = 0; strip < geometry.strips(); ++strip) {
       prefetch(strip_register(strip) + kPrefetch + lead());
-      for (int index = 0; index < step / kVectorBytes; ++index) {
+    }
+    as.add(kPrefetch, step);
+    if (!geometry.fp8_as_floats()) return;
+
+    const auto& [as_unsigned, as_signed] = temps;
+    as.vmovaps(as_unsigned, ptr[largest_]);
+    as.vmovaps(as_signed, ptr[largest_ + geometry.vector_bytes()]);
+    for (int strip = 0; strip < geometry.strips(); ++strip) {
+      for (int index = 0; index < step / geometry.vector_bytes(); ++index) {
         as.vpmaxub(as_unsigned, as_unsigned, ptr[quad(strip, index)]);
         as.vpmaxsb(as_signed, as_signed, ptr[quad(strip, index)]);
       }
     }
-    as.vmovdqa(ptr[largest_], as_unsigned);
-    as.vmovdqa(ptr[largest_ + kVectorBytes], as_signed);
-    as.add(kPrefetch, step);
+    as.vmovaps(ptr[largest_], as_unsigned);
+    as.vmovaps(ptr[largest_ + geometry.vector_bytes()], as_signed);
   }
 
   void end_block() override {
+    if (!geometry.fp8_as_floats()) return;
     Label done;
     const Ymm top_bits = ymm1;
     const Ymm summary = ymm2;
-    as.zero_stack(frame.nans, kVectorBytes);
+    as.zero_stack(frame.nans, kYmmBytes);
     as.vmovdqa(top_bits, as.splat(0x80808080));
-    as.vpor(summary, top_bits, ptr[largest_ + kVectorBytes]);
-    as.vpmaxub(summary, summary, ptr[largest_]);
+    as.zero(summary);
+    for (int part = 0; part < geometry.vector_bytes(); part += kYmmBytes) {
+      as.vpor(ymm0, top_bits, ptr[largest_ + geometry.vector_bytes() + part]);
+      as.vpmaxub(summary, summary, ymm0);
+      as.vpmaxub(summary, summary, ptr[largest_ + part]);
+    }
     nan_bytes_to_eax(summary);
     as.test(eax, eax);
     as.jz(done);
-    as.count(rdi, 1, kLanes, [&] {
+    as.count(rdi, 1, kYmmLanes, [&] {
       as.mov(strip_register(0), ptr[rows_ + rdi * kPointerBytes]);
       as.zero(summary);
-      as.count(kIndex, kVectorBytes, geometry.row_bytes(), [&] {
+      as.count(kIndex, kYmmBytes, geometry.row_bytes(), [&] {
         as.vpor(ymm0, top_bits, ptr[quad(0, 0)]);
         as.vpmaxub(summary, summary, ymm0);
       });

@@ -4,19 +4,25 @@
 namespace blockjit::x86 {
 namespace {
 
-constexpr Reg64 kRows = r12;  // The strip's first row.
+constexpr Reg64 kStrips = r8;
+constexpr Reg64 kRows = r9;  // The strip's first row.
 constexpr Reg64 kRowsLeft = rdx;
-constexpr Reg64 kLaterRows = r13;
-constexpr Reg64 kThreeStrides = r14;
-constexpr Reg64 kStride = r15;
-constexpr Ymm kSummary = ymm15;
-constexpr Ymm kTopBits = ymm14;
+constexpr Reg64 kThreeStrides = r10;
+constexpr Reg64 kStride = r11;
+/// Each reaches four rows.
+constexpr std::array kRowGroups{rdi, r12, r13, r14};
 
 // While a tile multiplies, the same registers steer its prefetches.
-constexpr Reg64 kAdvance = r12;
-constexpr Reg64 kAdvanceFlip = r14;
-constexpr Reg64 kStripStride = r13;
-constexpr Reg64 kThreeStripStrides = r15;
+constexpr Reg64 kAdvance = r9;
+constexpr Reg64 kAdvanceFlip = r10;
+constexpr Reg64 kStripStride = r12;
+constexpr Reg64 kThreeStripStrides = r11;
+
+/// Of each row, in one transposition.
+constexpr int kSquareBytes = 32;
+
+using LoadRow = std::function<void(const Vector& codes, int row)>;
+using Xbyak::Zmm;
 
 /// base + index * stride, for an index up to 3.
 RegExp nth(const Reg64& base, int index, const Reg64& stride, const Reg64& three_strides) {
@@ -30,7 +36,7 @@ class TransposingSource final : public WeightSource {
   explicit TransposingSource(const StageContext& context)
       : WeightSource(context),
         b_(Assembler::argument(offsetof(GemmBlock, b))),
-        strip_bytes_(geometry.code_bytes(kChunk) * PackedLayout::kStripRows),
+        strip_bytes_(geometry.code_bytes(kChunk) * geometry.lanes()),
         strips_(as.stack(geometry.strips() * strip_bytes_)),
         first_row_(as.variable()) {}
 
@@ -39,12 +45,9 @@ class TransposingSource final : public WeightSource {
   void begin_chunk() override {
     as.mov(kStride, b_.row_stride);
     as.lea(kThreeStrides, ptr[kStride + kStride * 2]);
-    as.vmovdqa(kTopBits, as.splat(0x80808080));
-    as.imul(rax, frame.start, -PackedLayout::kStripRows);
-    for (int strip = 0; strip < geometry.strips(); ++strip) {
-      const int offset = strip * strip_bytes_;
-      as.lea(strip_register(strip), ptr[strips_ + rax + offset]);
-    }
+    as.vmovaps(top_bits_, as.splat(0x80808080));
+    as.imul(rax, frame.start, -geometry.lanes());
+    as.lea(kStrips, ptr[strips_ + rax]);
     as.mov(kRows, frame.first_col);
     as.add(kRows, frame.panel_col);
     as.imul(kRows, kStride);
@@ -55,18 +58,25 @@ class TransposingSource final : public WeightSource {
     Label done;
     for (int strip = 0; strip < geometry.strips(); ++strip) {
       pack_strip(strip);
-      as.lea(kRows, ptr[kRows + kStride * kLanes]);
-      as.sub(kRowsLeft, kLanes);
+      as.imul(rax, kStride, geometry.lanes());
+      as.add(kRows, rax);
+      as.sub(kRowsLeft, geometry.lanes());
       as.jle(done);
     }
     as.L(done);
     aim_prefetches();
   }
 
-  // The prefetches walk down the 8 rows of every strip, a line at a time. They are spread over the
+  [[nodiscard]] RegExp quad(int strip, int index) const override {
+    const int offset = strip * strip_bytes_;
+    return kStrips + in_strip(index) + offset;
+  }
+
+  // The prefetches walk down the rows of every strip, a line at a time. They are spread over the
   // loop so that memory stays busy.
-  void step(int step, const std::array<Ymm, 2>& /*temps*/) override {
-    for (int line = 0; line < step * PackedLayout::kStripRows / kLineBytes; ++line) {
+  void step(int step, const std::array<Vector, 2>& /*temps*/) override {
+    follow_index();
+    for (int line = 0; line < step * geometry.lanes() / kLineBytes; ++line) {
       for (int strip = 0; strip < geometry.strips(); ++strip) {
         prefetch(nth(kPrefetch, strip, kStripStride, kThreeStripStrides) + lead());
       }
@@ -94,77 +104,129 @@ class TransposingSource final : public WeightSource {
     } else {
       as.mov(kAdvance, kStride);
     }
-    as.imul(kStripStride, kStride, kLanes);
+    as.imul(kStripStride, kStride, geometry.lanes());
     as.lea(kThreeStripStrides, ptr[kStripStride + kStripStride * 2]);
   }
 
   void pack_strip(int strip) {
+    Label edge;
     Label by_bytes;
     Label packed;
-    const int summary_offset = strip * kVectorBytes;
-    as.vmovdqa(kSummary, ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset]);
+    const int summary_offset = strip * geometry.vector_bytes();
+    as.vmovaps(summary_, ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset]);
     as.mov(kIndex, frame.start);
-    as.cmp(kRowsLeft, kLanes);
-    as.jl(by_bytes);
     as.cmp(b_.col_stride, 1);
     as.jne(by_bytes);
+    as.cmp(kRowsLeft, geometry.lanes());
+    as.jl(edge);
     as.mov(kIndexEnd, frame.end);
-    if (geometry.row_bytes() != geometry.padded_row_bytes()) {
-      as.clamp(kIndexEnd, geometry.padded_row_bytes() - kVectorBytes);
+    if (tail_bytes() != 0) {
+      as.clamp(kIndexEnd, geometry.row_bytes() - tail_bytes());
       as.cmp(kIndex, kIndexEnd);
-      as.jge(by_bytes);
+      as.jge(edge);
     }
-    pack_vectors(strip);
+    pack_squares(
+        strip, [&](const Ymm& codes, int row) { as.vmovups(codes, row_address(row)); },
+        [&](const Vector& codes, int row) {
+          as.vinserti64x4(Zmm(codes.getIdx()), Zmm(codes.getIdx()), row_address(row), 1);
+        });
     as.cmp(kIndex, frame.end);
     as.jge(packed);
+    as.L(edge);
+    if (geometry.wide() && (tail_bytes() != 0 || geometry.spec.n % geometry.lanes() != 0)) {
+      pack_masked(strip);
+      as.jmp(packed);
+    }
     as.L(by_bytes);
     pack_bytes(strip);
 
     as.L(packed);
-    as.vmovdqa(ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset], kSummary);
+    as.vmovaps(ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset], summary_);
   }
 
-  // Transposes 8 rows of 32 bytes at a time.
-  void pack_vectors(int strip) {
-    const Reg64 rows = rdi;
-    as.lea(rows, ptr[kRows + kIndex]);
-    as.lea(kLaterRows, ptr[rows + kStride * 4]);
-    as.loop(kIndex, kVectorBytes, kIndexEnd, [&] {
-      for (int row = 0; row < 4; ++row) {
-        as.vmovdqu(Ymm(row), ptr[nth(rows, row, kStride, kThreeStrides)]);
-        as.vmovdqu(Ymm(4 + row), ptr[nth(kLaterRows, row, kStride, kThreeStrides)]);
+  [[nodiscard]] int tail_bytes() const { return geometry.row_bytes() % kSquareBytes; }
+
+  static Address row_address(int row) {
+    return ptr[nth(kRowGroups.at(row / 4), row % 4, kStride, kThreeStrides)];
+  }
+
+  // Transposes up to `kIndexEnd`. A zmm takes a second row, 4 further on, in its upper half.
+  void pack_squares(int strip, const LoadRow& load, const LoadRow& load_upper) {
+    const int groups = geometry.lanes() / 4;
+    as.lea(kRowGroups[0], ptr[kRows + kIndex]);
+    for (int group = 1; group < groups; ++group) {
+      as.lea(kRowGroups.at(group), ptr[kRowGroups.at(group - 1) + kStride * 4]);
+    }
+    const auto four_from = [&](int first) {
+      return std::array{as.vector(first), as.vector(first + 1), as.vector(first + 2),
+                        as.vector(first + 3)};
+    };
+    as.loop(kIndex, kSquareBytes, kIndexEnd, [&] {
+      follow_index();
+      for (int index = 0; index < 8; ++index) {
+        const int row = index / 4 * geometry.lanes() / 2 + index % 4;
+        load(Ymm(index), row);
+        if (geometry.wide()) load_upper(as.vector(index), row + 4);
       }
-      const auto first = transpose_halves(as, {ymm0, ymm1, ymm2, ymm3}, ymm8);
-      const auto later = transpose_halves(as, {ymm4, ymm5, ymm6, ymm7}, ymm9);
-      const Ymm codes = ymm10;
-      for (int index = 0; index < 2 * 4; ++index) {
-        if (index < 4) {
-          as.vinserti128(codes, first[index], Xmm(later[index].getIdx()), 1);
-        } else {
-          as.vperm2i128(codes, first[index - 4], later[index - 4], 0x31);
-        }
-        as.vmovdqa(ptr[quad(strip, index)], codes);
+      const auto first = transpose_halves(as, four_from(0), as.vector(8));
+      const auto later = transpose_halves(as, four_from(4), as.vector(9));
+      const Vector codes = as.vector(10);
+      for (int index = 0; index < 8; ++index) {
+        join_halves(codes, first[index % 4], later[index % 4], index / 4);
+        as.vmovaps(ptr[quad(strip, index)], codes);
         summarize(codes);
       }
-      as.add(rows, kVectorBytes);
-      as.add(kLaterRows, kVectorBytes);
+      for (int group = 0; group < groups; ++group) as.add(kRowGroups.at(group), kSquareBytes);
     });
   }
 
-  // The rest of the chunk, a quad at a time: at the edges, and for any stride along K.
+  // Takes the first or the second 16 bytes of every 32.
+  void join_halves(const Vector& codes, const Vector& first, const Vector& later, int half) {
+    if (geometry.wide()) {
+      as.vshufi32x4(codes, first, later, half == 0 ? 0x88 : 0xDD);
+    } else if (half == 0) {
+      as.vinserti128(codes, first, Xmm(later.getIdx()), 1);
+    } else {
+      as.vperm2i128(codes, first, later, 0x31);
+    }
+  }
+
+  // AVX-512's edges. A masked load reads nothing past K, and nothing at all of a row past N.
+  void pack_masked(int strip) {
+    const Address no_bytes = as.splat(0);
+    const Address tail = as.splat((std::uint32_t{1} << tail_bytes()) - 1);
+    const auto load = [&](const Ymm& codes, int row) {
+      as.mov(eax, -1);
+      as.cmp(kIndex, geometry.row_bytes() - kSquareBytes);
+      as.cmovg(eax, tail);
+      as.cmp(kRowsLeft, row);
+      as.cmovle(eax, no_bytes);
+      as.kmovd(k1, eax);
+      as.vmovdqu8(codes | k1 | as.T_z, row_address(row));
+    };
+    as.mov(kIndexEnd, frame.end);
+    pack_squares(strip, load, [&](const Vector& codes, int row) {
+      load(ymm10, row);
+      as.vinserti64x4(Zmm(codes.getIdx()), Zmm(codes.getIdx()), ymm10, 1);
+    });
+  }
+
+  // The rest of the chunk, a quad at a time: for any stride along K, and at AVX2's edges.
   void pack_bytes(int strip) {
     const Reg64 source = rdi;
-    const Reg64 target = kLaterRows;
+    const Reg64 target = kRowGroups[1];
     const Reg64 lane = rcx;
+    const Vector codes = as.vector(0);
     const Address lanes = as.variable();
     as.mov(rax, kRowsLeft);
-    as.clamp(rax, kLanes);
+    as.clamp(rax, geometry.lanes());
     as.mov(lanes, rax);
     as.loop(kIndex, PackedLayout::kLaneBytes, frame.end, [&] {
       Label copied;
+      follow_index();
       as.lea(target, ptr[quad(strip, 0)]);
-      as.zero(ymm0);
-      as.vmovdqa(ptr[target], ymm0);
+      as.zero(codes);
+      as.vmovaps(ptr[target], codes);
       for (int j = 0; j < PackedLayout::kLaneBytes; ++j) {
         as.lea(source, ptr[kIndex + j]);
         as.cmp(source, static_cast<std::uint32_t>(geometry.row_bytes()));
@@ -177,21 +239,23 @@ class TransposingSource final : public WeightSource {
         });
       }
       as.L(copied);
-      as.vmovdqa(ymm0, ptr[target]);
-      summarize(ymm0);
+      as.vmovaps(codes, ptr[target]);
+      summarize(codes);
     });
   }
 
-  void summarize(const Ymm& codes) {
-    if (geometry.fp4()) return;
-    as.vpor(codes, codes, kTopBits);
-    as.vpmaxub(kSummary, kSummary, codes);
+  void summarize(const Vector& codes) {
+    if (!geometry.fp8_as_floats()) return;
+    as.or_bits(codes, codes, top_bits_);
+    as.vpmaxub(summary_, summary_, codes);
   }
 
   Argument b_;
   int strip_bytes_;
   RegExp strips_;
   Address first_row_;
+  Vector summary_ = as.vector(15);
+  Vector top_bits_ = as.vector(14);
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ COPY . /src
 WORKDIR /src
 RUN ./run build && cmake --install build --prefix /opt/blockjit --strip
 ARG MODEL=examples/deploy/config.json
-ARG TARGETS=avx2,sm_90a
+ARG TARGETS=avx2,avx512,avx512_bf16,amx,sm_90a
 ARG TP=1
 RUN build/bin/blockjit prewarm --model "$MODEL" --tp "$TP" --target "$TARGETS" --cache-dir /kernels
 

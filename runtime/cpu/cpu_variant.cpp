@@ -20,8 +20,8 @@ LoadedCode load(const Variant& variant, const Binary& binary) {
 
 }  // namespace
 
-CpuVariant::CpuVariant(const Variant& variant, const Binary& binary)
-    : LoadedVariant(variant), code_(load(variant, binary)) {
+CpuVariant::CpuVariant(const Variant& variant, const Binary& binary, Executor* emulator)
+    : LoadedVariant(variant), code_(load(variant, binary)), emulator_(emulator) {
   for (const Route& route : variant.routes) {
     std::vector<StageFunction>& functions = functions_.emplace_back();
     for (const Stage& stage : route.stages) {
@@ -32,11 +32,14 @@ CpuVariant::CpuVariant(const Variant& variant, const Binary& binary)
 }
 
 void CpuVariant::run(const Launch& launch) const {
-  each_stage(launch, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
+  Launch split = launch;
+  split.route = variant().split_for(launch.route, launch.m, launch.executor->threads());
+  each_stage(split, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
     const bool parallel =
         tasks > 1 && launch.block.rows >= ceil_div(stage.parallel_from_rows, launch.matrices);
-    (parallel ? *launch.executor : Executor::this_thread())
-        .parallel_for(tasks, {functions_[launch.route][index], &launch.block});
+    Executor& native = parallel ? *launch.executor : Executor::this_thread();
+    (emulator_ != nullptr ? *emulator_ : native)
+        .parallel_for(tasks, {functions_[split.route][index], &launch.block});
   });
 }
 

@@ -1,3 +1,5 @@
+#include <thread>
+
 #include <blockjit/executor.hpp>
 
 namespace blockjit {
@@ -8,9 +10,15 @@ class SerialExecutor final : public Executor {
   void parallel_for(std::int64_t count, Task task) override {
     for (std::int64_t index = 0; index < count; ++index) task(index);
   }
+  [[nodiscard]] int threads() const override { return 1; }
 };
 
 }  // namespace
+
+int Executor::threads() const {
+  static const auto kThreads = static_cast<int>(std::thread::hardware_concurrency());
+  return kThreads;
+}
 
 Executor& Executor::this_thread() {
   static SerialExecutor serial;

@@ -1,6 +1,13 @@
 #include "runtime/cpu/host.hpp"
 
+#include <fmt/ranges.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/TargetParser/Host.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <fstream>
+#include <system_error>
 
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
@@ -9,13 +16,19 @@
 namespace blockjit {
 namespace {
 
-// The compiler's runtime asks CPUID once, and checks that the system saves the registers.
-bool host_has(std::string_view feature) {
-  __builtin_cpu_init();
-  if (feature == "avx2") return __builtin_cpu_supports("avx2");
-  if (feature == "fma") return __builtin_cpu_supports("fma");
-  if (feature == "f16c") return __builtin_cpu_supports("f16c");
-  return false;
+// LLVM asks CPUID, and checks in XCR0 that the system saves the registers.
+bool cpu_has(std::string_view feature) {
+  static const llvm::StringMap<bool>& features =
+      *new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
+  return features.lookup(feature);
+}
+
+int request_tile_data() {
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, since Linux 5.16.
+  constexpr int kTileData = 18;
+  static const int kError =
+      ::syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0 ? 0 : errno;
+  return kError;
 }
 
 std::string cpuinfo(const std::string& key) {
@@ -29,19 +42,42 @@ std::string cpuinfo(const std::string& key) {
 
 }  // namespace
 
-bool host_runs(Target target) {
-  return !is_cuda(target) && std::ranges::all_of(words(target_info(target).features), host_has);
+// Never destroyed, as a runtime may be used from `atexit`.
+const Host& Host::here() {
+  static const Host& host = *new Host{.has = cpu_has, .request_tiles = request_tile_data};
+  return host;
 }
 
-Target host_target(const std::optional<Target>& wanted) {
+bool Host::has_features_of(Target target) const {
+  return !is_cuda(target) && std::ranges::all_of(words(target_info(target).features), has);
+}
+
+HostTarget Host::choose(const std::optional<Target>& wanted) const {
   if (wanted && is_cuda(*wanted)) {
     fail(ErrorCode::invalid_argument, "the CPU target is {}, which is a GPU's", wanted->name());
   }
-  const std::vector<Target> candidates = wanted ? std::vector{*wanted} : Target::all();
-  const auto best = std::find_if(candidates.rbegin(), candidates.rend(), host_runs);
-  if (best != candidates.rend()) return *best;
-  fail(ErrorCode::unsupported, "this CPU cannot run the target {}, which needs: {}",
-       candidates.front().name(), target_info(candidates.front()).features);
+  if (wanted && !has_features_of(*wanted)) {
+    std::vector<std::string_view> missing = words(target_info(*wanted).features);
+    std::erase_if(missing, has);
+    fail(ErrorCode::unsupported,
+         "this CPU cannot run the target {}, as it or its operating system lacks: {}",
+         wanted->name(), fmt::join(missing, " "));
+  }
+  std::vector<Target> targets = Target::all();
+  std::erase_if(targets, [&](Target target) { return !has_features_of(target); });
+  const Target best = wanted.value_or(targets.back());
+  const int refusal = has_feature(best, "amx-tile") ? request_tiles() : 0;
+  if (refusal == 0) return {.target = best};
+  const Target next = *(std::ranges::find(targets, best) - 1);
+  return {.target = next,
+          .warning = fmt::format(
+              "the system refused AMX's tiles ({}), so the CPU target is {}. They need Linux 5.16, "
+              "and room for them on every alternate signal stack",
+              std::system_category().message(refusal), next.name())};
+}
+
+bool host_runs(Target target) {
+  return Host::here().has_features_of(target) && host_target(target) == target;
 }
 
 std::string host_name() {

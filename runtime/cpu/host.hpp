@@ -1,7 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include <blockjit/target.hpp>
 
@@ -9,11 +11,34 @@
 
 namespace blockjit {
 
-/// Whether this CPU has every feature of a target, with the operating system's support.
+struct HostTarget {
+  Target target;
+  std::string warning{};  ///< Why it is not a better one that the CPU has.
+};
+
+/// What a CPU and its operating system allow.
+struct Host {
+  /// Whether the CPU has a feature, and the system saves its registers.
+  std::function<bool(std::string_view feature)> has;
+  /// Asks the system to let this process use AMX's tiles, and returns 0 or the errno. That makes
+  /// signal frames larger, so it is asked only when `amx` is about to be used.
+  std::function<int()> request_tiles;
+
+  static const Host& here();
+
+  [[nodiscard]] bool has_features_of(Target target) const;
+
+  /// `wanted`, or else the best target that runs. Throws `unsupported` if the CPU lacks it. Where
+  /// the system refuses the tiles, `amx` gives way to the next best.
+  [[nodiscard]] HostTarget choose(const std::optional<Target>& wanted) const;
+};
+
+/// Whether code for a target runs in this process.
 bool host_runs(Target target);
 
-/// `wanted`, or else the best target that this CPU runs. Throws `unsupported` if it does not run.
-Target host_target(const std::optional<Target>& wanted);
+inline Target host_target(const std::optional<Target>& wanted) {
+  return Host::here().choose(wanted).target;
+}
 
 Vendor host_vendor();
 

@@ -12,7 +12,7 @@ class OpenMpExecutor final : public Executor {
   explicit OpenMpExecutor(std::optional<int> threads) : threads_(threads) {}
 
   /// 1 inside a parallel region, and in a forked child, where libgomp would hang.
-  [[nodiscard]] int threads() const;
+  [[nodiscard]] int threads() const override;
 
   void parallel_for(std::int64_t count, Task task) override;
 

@@ -46,20 +46,20 @@ ViewCheck checked(const TensorView& codes) {
   return check;
 }
 
-PackedLayout layout_of(const TensorView& codes) {
-  return {.n = codes.shape()[0], .row_bytes = bytes_of(codes.dtype(), codes.shape()[1])};
+PackedLayout layout_of(const TensorView& codes, Target target) {
+  return PackedLayout::of(codes.dtype(), codes.shape()[0], codes.shape()[1], target);
 }
 
 }  // namespace
 
-std::size_t packed_size(const TensorView& codes) {
+std::size_t packed_size(const TensorView& codes, Target target) {
   checked(codes);
-  return sizeof(Header) + static_cast<std::size_t>(layout_of(codes).bytes());
+  return sizeof(Header) + static_cast<std::size_t>(layout_of(codes, target).bytes());
 }
 
 std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& codes, Target target,
                                Executor& executor) {
-  const std::size_t size = packed_size(codes);
+  const std::size_t size = packed_size(codes, target);
   if (memory.size() < size) {
     fail(kCode, "pack: memory has {} bytes, but codes of shape {} need {}", memory.size(),
          to_string(codes.shape()), size);
@@ -72,7 +72,7 @@ std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& co
   const ViewCheck source = checked(codes);
   if (source.extent().overlaps(extent)) fail(kCode, "pack: memory overlaps codes");
 
-  const PackedLayout layout = layout_of(codes);
+  const PackedLayout layout = layout_of(codes, target);
   const Header header(target, codes.dtype(), codes.shape());
   std::memcpy(memory.data(), &header, sizeof header);
   const RawMatrix matrix = source.raw();
@@ -85,7 +85,7 @@ std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& co
 const std::byte* packed_strips(std::span<const std::byte> packed, Target target,
                                const GemmSpec& spec) {
   if (packed.empty()) fail(kCode, "gemm: b is an empty PackedWeights; get one from pack");
-  const PackedLayout layout = PackedLayout::of(spec);
+  const PackedLayout layout = PackedLayout::of(spec, target);
   const Header wanted(target, spec.b.element(), {spec.n, spec.k});
   Header found;
   if (packed.size() >= sizeof found) std::memcpy(&found, packed.data(), sizeof found);

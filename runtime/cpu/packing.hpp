@@ -13,7 +13,7 @@ namespace blockjit {
 // Packed bytes are a header, which names the target, dtype and shape, and then a `PackedLayout`.
 
 /// Checks `codes`, and returns the size of their packed form.
-std::size_t packed_size(const TensorView& codes);
+std::size_t packed_size(const TensorView& codes, Target target);
 
 /// Checks `memory`, fills the start of it, and returns that part.
 std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& codes, Target target,

@@ -1,7 +1,5 @@
 #include "runtime/measure/roofline.hpp"
 
-#include <immintrin.h>
-
 #include <algorithm>
 
 #include "runtime/cpu/host.hpp"
@@ -15,14 +13,9 @@ constexpr std::size_t kStreams = 4;
 constexpr std::size_t kStreamBytes = std::size_t{256} << 10;
 constexpr std::size_t kReadTaskBytes = kStreams * kStreamBytes;
 
-constexpr int kChains = 12;
-constexpr int kFmaPasses = 20'000;
 constexpr int kFmaTasksPerThread = 64;
 
-using Narrow = float __attribute__((vector_size(16)));
-using Wide = float __attribute__((vector_size(32)));
-
-// The empty asm statements keep the compiler from dropping or merging the work.
+// The empty asm statement keeps the compiler from dropping the work.
 [[gnu::always_inline]] inline void read_streams(const std::byte* start) {
   using Words = std::uint64_t __attribute__((vector_size(32), may_alias));
   Words seen{};
@@ -37,32 +30,6 @@ using Wide = float __attribute__((vector_size(32)));
 }
 
 [[gnu::target("avx2")]] void read_streams_wide(const std::byte* start) { read_streams(start); }
-
-[[gnu::target("avx2,fma")]] void multiply_add_wide() {
-  Wide factor = Wide{} + 0.7F;
-  asm volatile("" : "+x"(factor));
-  Wide sums[kChains] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops the alignment.
-  for (int pass = 0; pass < kFmaPasses; ++pass) {
-#pragma GCC unroll 12
-    for (Wide& sum : sums) {
-      sum = _mm256_fmadd_ps(factor, factor, sum);
-      asm volatile("" : "+x"(sum));
-    }
-  }
-}
-
-void multiply_add_narrow() {
-  Narrow factor = Narrow{} + 0.7F;
-  Narrow sums[kChains] = {};  // NOLINT(modernize-avoid-c-arrays)
-  for (int pass = 0; pass < kFmaPasses; ++pass) {
-#pragma GCC unroll 12
-    for (Narrow& sum : sums) {
-      asm volatile("" : "+x"(factor));
-      sum += factor * factor;
-      asm volatile("" : "+x"(sum));
-    }
-  }
-}
 
 }  // namespace
 
@@ -82,27 +49,24 @@ double Comparison::share_of_roofline(std::size_t contender, const Cost& cost) co
   return median_ratio(least, seconds.at(contender));
 }
 
-Roofline::Roofline(std::optional<int> threads) : executor_(threads), memory_(rotation_bytes()) {
+Roofline::Roofline(std::optional<int> threads, Target target)
+    : executor_(threads), memory_(rotation_bytes()), peak_(multiply_peak(target)) {
   std::ranges::fill(memory_.bytes(), std::byte{1});
 }
 
 Comparison Roofline::compare(std::vector<Work> contenders, const Rounds& rounds) {
   const auto read_tasks = static_cast<std::int64_t>(memory_.bytes().size() / kReadTaskBytes);
   const std::int64_t fma_tasks = std::int64_t{kFmaTasksPerThread} * threads();
-  const bool is_wide = host_runs(Target("avx2"));
-  const auto read = is_wide ? read_streams_wide : read_streams;
-  const auto multiply_add = is_wide ? multiply_add_wide : multiply_add_narrow;
-  const double task_flops = 2.0 * (is_wide ? 8 : 4) * kChains * kFmaPasses;
+  const auto read = host_runs(Target("avx2")) ? read_streams_wide : read_streams;
   contenders.emplace_back([&] {
     for_each_index(executor_, read_tasks,
                    [&](std::int64_t task) { read(&memory_.bytes()[task * kReadTaskBytes]); });
   });
-  contenders.emplace_back([&] {
-    for_each_index(executor_, fma_tasks, [&](std::int64_t /*task*/) { multiply_add(); });
-  });
+  contenders.emplace_back(
+      [&] { for_each_index(executor_, fma_tasks, [&](std::int64_t /*task*/) { peak_.run(); }); });
 
   Comparison result{.seconds = interleave(contenders, rounds)};
-  result.flops_per_second = result.take_rates(task_flops * static_cast<double>(fma_tasks));
+  result.flops_per_second = result.take_rates(peak_.flops * static_cast<double>(fma_tasks));
   result.bytes_per_second = result.take_rates(static_cast<double>(read_tasks * kReadTaskBytes));
   return result;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/cpu/openmp_executor.hpp"
+#include "runtime/measure/multiply_peak.hpp"
 #include "runtime/measure/timing.hpp"
 #include "runtime/posix.hpp"
 
@@ -29,11 +30,10 @@ struct Comparison {
   [[nodiscard]] double share_of_roofline(std::size_t contender, const Cost& cost) const;
 };
 
-/// The machine's two ceilings: reading memory, and f32 multiply-adds. Both use AVX2, or SSE2 on a
-/// machine that lacks it.
+/// The machine's two ceilings: reading memory, and a target's `multiply_peak`.
 class Roofline {
  public:
-  explicit Roofline(std::optional<int> threads);
+  Roofline(std::optional<int> threads, Target target);
 
   /// Interleaves the contenders with measurements of both ceilings, on the same threads.
   Comparison compare(std::vector<Work> contenders, const Rounds& rounds);
@@ -43,6 +43,7 @@ class Roofline {
  private:
   OpenMpExecutor executor_;
   Mapping memory_;
+  MultiplyLoop peak_;
 };
 
 }  // namespace blockjit::measure

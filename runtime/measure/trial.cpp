@@ -90,7 +90,7 @@ Comparison Trial::compare(const std::vector<Contender>& contenders, const Rounds
   }
   std::vector<Work> calls = calls_of(contenders);
   if (gemm_) {
-    if (!cpu_ceiling_) cpu_ceiling_.emplace(threads_);
+    if (!cpu_ceiling_) cpu_ceiling_.emplace(threads_, runtime_.target());
     return cpu_ceiling_->compare(calls, rounds);
   }
   MemcpyProblem copy(casts_.front().bytes(), threads_);

@@ -132,13 +132,12 @@ in_place:
 unpack:
   %strips = extractvalue %Matrix %stored, 0
   %chunk = load i64, ptr @chunk
-  %first_strip = lshr i64 %first_row, 3
-  %last_strip = lshr i64 %last_row, 3
-  %next_strip = add i64 %first_strip, 1
-  %second_strip = call i64 @llvm.umin(i64 %next_strip, i64 %last_strip)
+  %last_eight = and i64 %last_row, -8
+  %next_eight = add i64 %first_row, 8
+  %second_row = call i64 @llvm.umin(i64 %next_eight, i64 %last_eight)
   %second_codes = getelementptr [8 x i8], ptr %codes, i64 %chunk
-  call void @unpack_strip(ptr %type, ptr %strips, i64 %first_strip, i64 %col, ptr %codes)
-  call void @unpack_strip(ptr %type, ptr %strips, i64 %second_strip, i64 %col, ptr %second_codes)
+  call void @unpack_rows(ptr %type, ptr %strips, i64 %first_row, i64 %col, ptr %codes)
+  call void @unpack_rows(ptr %type, ptr %strips, i64 %second_row, i64 %col, ptr %second_codes)
   %rows_before = mul i64 %first_row, %chunk
   %bytes_before = call i64 @bytes(ptr %type, i64 %col)
   %before = add i64 %rows_before, %bytes_before

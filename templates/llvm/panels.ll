@@ -191,15 +191,19 @@ done:
   ret void
 }
 
-; Packed weights (codegen/packed_layout.hpp) hold 4 bytes of each of 8 rows together. This turns
-; the chunk at `col` of one strip back into rows, @chunk bytes apart.
-define internal void @unpack_strip(ptr %type, ptr %strips, i64 %strip, i64 %col, ptr %rows) {
+; Packed weights (codegen/packed_layout.hpp) hold 4 bytes of each row of a strip together. This turns
+; the chunk at `col` of 8 rows back into rows, @chunk bytes apart.
+define internal void @unpack_rows(ptr %type, ptr %strips, i64 %first_row, i64 %col, ptr %rows) {
 entry:
+  %strip_rows = load i64, ptr @strip_rows
   %strip_bytes = load i64, ptr @strip_bytes
   %header_bytes = load i64, ptr @strip_header_bytes
+  %strip = udiv i64 %first_row, %strip_rows
+  %lane = urem i64 %first_row, %strip_rows
   %strip_offset = mul i64 %strip, %strip_bytes
   %quads_offset = add i64 %strip_offset, %header_bytes
-  %quads = getelementptr i8, ptr %strips, i64 %quads_offset
+  %whole_quads = getelementptr i8, ptr %strips, i64 %quads_offset
+  %quads = getelementptr i32, ptr %whole_quads, i64 %lane
   %length = call i64 @chunk_length(i64 %col)
   %count = call i64 @bytes(ptr %type, i64 %length)
   %first = call i64 @bytes(ptr %type, i64 %col)
@@ -207,11 +211,13 @@ entry:
 square:
   %at = phi i64 [ 0, %entry ], [ %next, %square ]
   %byte = add i64 %first, %at
-  %from = getelementptr [8 x i8], ptr %quads, i64 %byte
+  %offset = mul i64 %byte, %strip_rows
+  %from = getelementptr i8, ptr %quads, i64 %offset
   %to = getelementptr i8, ptr %rows, i64 %at
   %ahead = getelementptr i8, ptr %from, i64 4096
-  %further = getelementptr i8, ptr %ahead, i64 64
-  call void @llvm.prefetch(ptr %ahead, i32 0, i32 2, i32 1)
+  %own_lines = getelementptr [12 x i8], ptr %ahead, i64 %lane
+  %further = getelementptr i8, ptr %own_lines, i64 64
+  call void @llvm.prefetch(ptr %own_lines, i32 0, i32 2, i32 1)
   call void @llvm.prefetch(ptr %further, i32 0, i32 2, i32 1)
   call void @transpose_quads(ptr %from, ptr %to)
   %next = add nuw i64 %at, 16
@@ -223,9 +229,10 @@ done:
 
 ; Four quads become 16 bytes of each row. Rows r and r + 4 move together, as halves of a vector.
 define internal void @transpose_quads(ptr %quads, ptr %rows) {
-  %second = getelementptr <8 x i32>, ptr %quads, i64 1
-  %third = getelementptr <8 x i32>, ptr %quads, i64 2
-  %fourth = getelementptr <8 x i32>, ptr %quads, i64 3
+  %lanes = load i64, ptr @strip_rows
+  %second = getelementptr i32, ptr %quads, i64 %lanes
+  %third = getelementptr i32, ptr %second, i64 %lanes
+  %fourth = getelementptr i32, ptr %third, i64 %lanes
   %a = load <8 x i32>, ptr %quads, align 1
   %b = load <8 x i32>, ptr %second, align 1
   %c = load <8 x i32>, ptr %third, align 1

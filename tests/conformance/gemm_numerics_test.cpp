@@ -10,9 +10,28 @@
 namespace blockjit::test {
 namespace {
 
+/// An emulator is slow, so there a quick run takes two: the planner's for a large M, and each of
+/// the others in turn.
+std::vector<GemmKernel> variants_to_try(const GemmSpec& spec) {
+  if (!is_emulated() || full_run()) return every_variant(spec);
+  static std::size_t turn = 0;
+  const Place& place = places().back();
+  GemmSpec large = spec;
+  large.m = 512;
+  const std::vector<std::string> names = place.variants(spec);
+  std::vector<GemmKernel> kernels;
+  for (const std::string& name :
+       {place.compile(large).variant(512), names[turn++ % names.size()]}) {
+    GemmSpec pinned = spec;
+    pinned.variant = name;
+    kernels.push_back(place.compile(pinned));
+  }
+  return kernels;
+}
+
 template <typename Check>
 void on_every_path(GemmCase& call, const Check& check) {
-  for (const GemmKernel& kernel : every_variant(call.spec)) {
+  for (const GemmKernel& kernel : variants_to_try(call.spec)) {
     for (const Weights weights : kBothWeights) {
       SCOPED_TRACE(to_string(kernel.spec()) + " on " + std::string(kernel.target().name()) +
                    (weights == Weights::packed ? " packed" : " in place"));
@@ -74,13 +93,15 @@ TEST(GemmNumerics, OneHotActivationsReturnEveryCodeTimesItsScale) {
 }
 
 TEST(GemmNumerics, EveryFiniteCodeIsExactAtEveryPosition) {
-  GemmCase call(parse_gemm("gemm n=254 k=64 a=f32 b=e4m3:tensor out=f32"), 64);
-  make_one_hot(call.a.values);
-  call.b.values.fill([](std::int64_t row, std::int64_t col) {
-    const auto code = static_cast<std::uint32_t>((row + col) % 254);
-    return code < 0x7F ? code : code + 1;
-  });
-  expect_exact(call);
+  for (const DType a : {f32, bf16}) {
+    GemmCase call({.n = 254, .k = 64, .a = a, .b = fp8_tensor, .out = f32}, 64);
+    make_one_hot(call.a.values);
+    call.b.values.fill([](std::int64_t row, std::int64_t col) {
+      const auto code = static_cast<std::uint32_t>((row + col) % 254);
+      return code < 0x7F ? code : code + 1;
+    });
+    expect_exact(call);
+  }
 }
 
 TEST(GemmNumerics, OneHotActivationsReturnFp4AndOddBlocksExactly) {
@@ -97,7 +118,7 @@ TEST(GemmNumerics, OneHotActivationsReturnFp4AndOddBlocksExactly) {
 // size keeps the results normal.
 TEST(GemmNumerics, EveryFp4CodeIsExactUnderEveryScaleByte) {
   for (const auto& [format, first_byte] : {std::pair{nvfp4, 0}, {mxfp4, 0}, {mxfp4, 128}}) {
-    for (const Format& a : {Format(bf16), fp8_block(1, 128), format}) {
+    for (const Format& a : {Format(bf16), Format(f32), fp8_block(1, 128), format}) {
       GemmCase call({.n = 128, .k = 160, .a = a, .b = format, .out = f32}, 160);
       const double size = first_byte == 0 ? 16 : 0.0625;
       make_one_hot(call.a.values, a.scaled() ? 1 : size);
@@ -124,6 +145,15 @@ TEST(GemmNumerics, EveryPairOfFp4CodesIsExactInAFullBlock) {
   }
 }
 
+TEST(GemmNumerics, F16AndF32ActivationsKeepEveryBit) {
+  for (const char* formats : {"a=f32 b=mxfp8", "a=f16 b=mxfp8", "a=f32 b=mxfp4", "a=f16 b=nvfp4"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=64 k=64 out=f32 ") + formats), 40);
+    make_one_hot(call.b.values);
+    set_every_scale(call.b, 1);
+    expect_exact(call);
+  }
+}
+
 TEST(GemmNumerics, EveryActivationCodeIsExact) {
   GemmCase call(parse_gemm("gemm n=64 k=64 a=mxfp8 b=mxfp8 out=f32"), 256);
   place_every_code(call.a.values);
@@ -132,7 +162,9 @@ TEST(GemmNumerics, EveryActivationCodeIsExact) {
 }
 
 TEST(GemmNumerics, EveryScaleByteWorksWhileTheProductOfScalesIsNormal) {
-  for (std::uint32_t turn = 0; turn < 512; ++turn) {
+  // A step of 51 takes both ends, and 255.
+  for (std::uint32_t turn = 0; turn < 512;
+       turn += is_emulated() && !full_run() && turn != 255 ? 51 : 1) {
     const Format format = turn < 256 ? mxfp8 : mxfp4;
     const std::uint32_t byte = turn % 256;
     GemmCase call({.n = 9, .k = 64, .a = format, .b = format, .out = f32}, 1);
@@ -206,7 +238,8 @@ TEST(GemmNumerics, AHugeActivationAndAHugeScaleDoNotOverflowEarly) {
 
 TEST(GemmNumerics, ANanReachesItsRowOrColumnAndNoOther) {
   for (const char* rest :
-       {"k=288 a=bf16 out=bf16", "k=300 a=f32 out=f16", "k=288 a=e4m3:1x128 out=f32"}) {
+       {"k=288 a=bf16 out=bf16", "k=300 a=f32 out=f16", "k=288 a=e4m3:1x128 out=f32",
+        "k=320 a=bf16 out=f32", "k=320 a=f16 out=f32"}) {
     GemmCase call(parse_gemm(std::string("gemm n=51 b=e4m3:1x128 ") + rest), 7);
     const std::int64_t last = call.spec.k - 1;
     call.a.values.set(2, 130, NAN);

@@ -19,13 +19,14 @@ GemmSpec any_spec(Format (*any_format)()) {
 
 void check_one_case(GemmSpec spec, const Place& place) {
   if (between(0, 3) != 0) spec.variant = one_of(place.variants(spec));
-  const std::int64_t m = between(0, 40) == 0 ? between(500, 1100) : extent(140);
+  const std::int64_t m = between(0, 40) == 0 && !is_emulated() ? between(500, 1100) : extent(140);
   CaseOptions options{.alpha = static_cast<Alpha>(between(0, 2)),
                       .a = any_spacing(),
                       .b = any_spacing(),
                       .out = any_spacing(),
                       .seed = static_cast<std::uint64_t>(between(0, 1 << 30))};
-  ThreadExecutor threads(static_cast<int>(between(2, 7)));
+  ThreadExecutor threads(
+      static_cast<int>(one_of<std::int64_t>({between(2, 7), between(2, 7), between(8, 40)})));
   if (place.device.is_cuda()) spec.m = m;  // Its other variants are slow to compile.
   name_case(spec, m);
 
@@ -52,9 +53,9 @@ void check_one_case(GemmSpec spec, const Place& place) {
 TEST(GemmProperties, AnyCallIsRightRepeatableAndInBounds) {
   const auto fast_formats = [] {
     const auto nested = [] { return any_fp8({32, 64, 96, 128, 128, 256, Format::kWhole}); };
-    check_one_case(any_spec(nested), places().back());
+    check_one_case(any_spec(nested), one_of(fast_places()));
   };
-  EXPECT_TRUE(holds(fast_formats));
+  EXPECT_TRUE(holds(fast_formats, 750));
 }
 
 TEST(GemmProperties, SoIsAnyCallWithFp4Weights) {
@@ -62,9 +63,9 @@ TEST(GemmProperties, SoIsAnyCallWithFp4Weights) {
     const auto any_fp4 = [] { return one_of<Format>({nvfp4, mxfp4}).with_layout(any_layout()); };
     GemmSpec spec = any_spec(any_fp4);
     if (between(0, 3) == 0) spec.a = any_fp8({32, 128, Format::kWhole});
-    check_one_case(spec, places().back());
+    check_one_case(spec, one_of(fast_places()));
   };
-  EXPECT_TRUE(holds(fp4_weights));
+  EXPECT_TRUE(holds(fp4_weights, 750));
 }
 
 TEST(GemmProperties, SoIsAnyPairOfFormatsOnAnyTarget) {

@@ -11,11 +11,14 @@ constexpr const char* kTooLarge = "a real layer is too large for the simulator";
 using Shape = std::pair<std::int64_t, std::int64_t>;
 
 void expect_right(GemmCase& call) {
-  const GemmKernel kernel = places().back().compile(call.spec);
-  for (const Weights weights : kBothWeights) {
-    if (weights == Weights::packed && !can_pack(kernel)) continue;
-    call.run(kernel, weights, nullptr);
-    EXPECT_TRUE(call.is_right(full_run() ? 256 : 131));
+  const bool is_slow = call.m * call.spec.n * call.spec.k > std::int64_t{1} << 32 && !full_run();
+  for (const Place& place : is_slow ? std::vector{places().back()} : fast_places()) {
+    const GemmKernel kernel = place.compile(call.spec);
+    for (const Weights weights : kBothWeights) {
+      if (weights == Weights::packed && !can_pack(kernel)) continue;
+      call.run(kernel, weights, nullptr);
+      EXPECT_TRUE(call.is_right(full_run() ? 256 : 131)) << kernel.target().name();
+    }
   }
 }
 

@@ -174,7 +174,7 @@ TEST_F(Prewarm, ABadLineIsNamedWithTheNearestWordBeforeAnyCompiling) {
            {"dequantise k=1", "dequantize"},
            {kGemm + " bais=f32", "bias"},
            {kGemm + " bias=fp16", "f16"},
-           {kGemm + " variant=half-1x23", "half-1x32"},
+           {kGemm + " variant=general-1x61", "general-1x16"},
            {"quantize k=64 in=f32 out=nvpf4", "nvfp4"},
            {"quantize k=64 in=f32 out=e4m3:tensr", "tensor"},
            {"quantize k=64 in=f32 out=mxfp4:swizled", "swizzled"},

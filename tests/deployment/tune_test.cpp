@@ -5,6 +5,7 @@
 #include "runtime/cache/tuning_store.hpp"
 #include "runtime/measure/timing.hpp"
 #include "tests/deployment/fixture.hpp"
+#include "tests/support/variable.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -23,7 +24,9 @@ class Tuning : public Deployment {
     store_winner(CacheFolder(cache), kSpec, Target("avx2"), winner);
   }
 
-  static std::string usual(std::int64_t m) { return shared_runtime().compile(kSpec).variant(m); }
+  static std::string usual(std::int64_t m) {
+    return runtime_for(Target("avx2")).compile(kSpec).variant(m);
+  }
 
   [[nodiscard]] std::vector<fs::path> results() const {
     std::vector<fs::path> paths;
@@ -32,6 +35,8 @@ class Tuning : public Deployment {
     }
     return paths;
   }
+
+  Variable target{"BLOCKJIT_CPU_TARGET", "avx2"};  ///< Variants have other names on other targets.
 };
 
 TEST(Speedup, IsAGainOnlyBeyondTheNoise) {
@@ -196,7 +201,7 @@ TEST_F(Tuning, BenchmarkTellsTheTunedVariantFromThePlanners) {
   spec.m = 9;
   store({here(), {9, 16}, kWinner});
   const std::vector<Measurement> rows = Runtime(options()).benchmark(spec, {.variants = true});
-  EXPECT_EQ(rows.size(), shared_runtime().variants(spec).size());
+  EXPECT_EQ(rows.size(), Runtime(options()).variants(spec).size());
   for (const Measurement& row : rows) {
     EXPECT_EQ(row.chosen, row.variant == kWinner);
     EXPECT_EQ(row.planned, row.variant == usual(9));

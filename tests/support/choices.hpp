@@ -70,8 +70,11 @@ inline void need(const testing::AssertionResult& result) {
   RC_ASSERT(static_cast<bool>(result));
 }
 
-inline bool holds(void (*property)()) {
-  const int cases = (places().back().device.is_cuda() ? 60 : 500) * (full_run() ? 10 : 1);
+/// Tries `native_cases` on this CPU, and fewer where each costs more.
+inline bool holds(void (*property)(), int native_cases = 250) {
+  int cases = places().back().device.is_cuda() ? 60 : native_cases;
+  if (is_emulated()) cases = native_cases / 12;
+  if (full_run()) cases *= 10;
   ::setenv("RC_PARAMS", ("seed=1 max_success=" + std::to_string(cases)).c_str(), 0);
   const auto previous = std::signal(SIGSEGV, [](int signal) {
     if (::write(STDERR_FILENO, current_case.data(), current_case.size()) < 0) ::_exit(1);

@@ -58,6 +58,12 @@ Runtime& runtime_for(Target target) {
 
 Runtime& shared_runtime() { return runtime_for(host_target({})); }
 
+std::vector<Place> fast_places() {
+  std::vector<Place> fast = places();
+  if (fast.size() > 1 && !fast.front().device.is_cuda()) fast.erase(fast.begin());
+  return fast;
+}
+
 bool can_pack(const GemmKernel& kernel) { return !kernel.device().is_cuda(); }
 
 double sum_tolerance() { return places().back().device.is_cuda() && !is_simulated() ? 1e-3 : 1e-5; }

@@ -68,6 +68,7 @@ class ThreadExecutor final : public Executor {
     });
   }
 
+  [[nodiscard]] int threads() const override { return threads_; }
   [[nodiscard]] int calls() const { return calls_; }
 
  private:

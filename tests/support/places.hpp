@@ -5,8 +5,9 @@
 
 #include <blockjit/blockjit.hpp>
 
-/// Where the conformance tests run. blockjit-tests defines these for the CPU's targets, and
-/// blockjit-gpu-tests for the GPUs, so both run the same cases.
+/// Where the conformance tests run. blockjit-tests defines these for the CPU's targets,
+/// blockjit-emulated-tests for one under Bochs, and blockjit-gpu-tests for the GPUs, so all run the
+/// same cases.
 namespace blockjit::test {
 
 struct Place {
@@ -25,8 +26,12 @@ struct Place {
 /// The best comes last.
 const std::vector<Place>& places();
 
+/// All but the `generic` CPU target, unless that is the only one.
+std::vector<Place> fast_places();
+
 /// Whether they are far too slow for a real layer.
 bool is_simulated();
+inline bool is_emulated() { return is_simulated() && !places().back().device.is_cuda(); }
 
 // These take views of the host's memory, and return when the outputs are there.
 void invoke(const GemmKernel& kernel, const GemmArgs& args);

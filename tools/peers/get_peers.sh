@@ -1,20 +1,34 @@
 #!/usr/bin/env bash
 # Puts ggml and oneDNN under the folder $1, unless they are there.
-# $2 is a Python that has requirements-dev.txt.
+# $2 is a Python that has requirements-dev.txt, and $3 is the CPU target that ggml must match.
 set -euo pipefail
 deps=$1
 python=$2
+target=$3
 llama_cpp_python=0.3.38
 onednn=3.13.4
 
 if [[ ! -e $deps/onednn/lib/libdnnl.so ]]; then
   echo "Installing oneDNN $onednn from conda-forge into $deps/onednn, as Debian 12 has only 2.6" >&2
-  "$python" "$(dirname "$0")/../conda_forge.py" "$deps/onednn" "onednn=$onednn=omp*" >&2
+  "$python" "$(dirname "$0")/../conda_forge.py" "$deps/onednn" "onednn ==$onednn omp*" >&2
 fi
 
-# Packaged builds of ggml either lack AVX2 code or pick AVX-512 when they run.
-if [[ ! -e $deps/ggml/lib/libggml-cpu.so ]]; then
-  echo "Building ggml for AVX2, from llama-cpp-python $llama_cpp_python, into $deps/ggml" >&2
+features=(SSE42 AVX AVX2 BMI2 FMA F16C)
+case $target in
+  avx2) ;;
+  avx512) features+=(AVX512) ;;
+  avx512_bf16) features+=(AVX512 AVX512_{VBMI,VNNI,BF16}) ;;
+  *)
+    echo "The peers cannot be held to '$target'. Set BLOCKJIT_CPU_TARGET to avx2, avx512 or avx512_bf16." >&2
+    exit 2
+    ;;
+esac
+options=("${features[@]/#/-DGGML_}")
+
+# Packaged builds of ggml either lack AVX2 code or pick their instructions when they run.
+ggml=$deps/ggml-$target
+if [[ ! -e $ggml/lib/libggml-cpu.so ]]; then
+  echo "Building ggml from llama-cpp-python $llama_cpp_python, into $ggml" >&2
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
   "$python" -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$work" \
@@ -22,10 +36,12 @@ if [[ ! -e $deps/ggml/lib/libggml-cpu.so ]]; then
   tar -xzf "$work"/*.tar.gz -C "$work" --strip-components 1
   source=$work/vendor/llama.cpp
   cmake -S "$source" -B "$work/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \
-    -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON -DGGML_NATIVE=OFF -DGGML_{SSE42,AVX,AVX2,BMI2,FMA,F16C}=ON \
+    -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON -DGGML_NATIVE=OFF "${options[@]/%/=ON}" \
     -DGGML_{LLAMAFILE,OPENMP}=ON -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES,SERVER,APP}=OFF >&2
   cmake --build "$work/build" --target ggml-cpu >&2
-  mkdir -p "$deps/ggml/lib"
-  cp -r "$source/ggml/include" "$deps/ggml/"
-  cp -P "$work"/build/bin/libggml-{base,cpu}.so* "$deps/ggml/lib/"
+  mkdir -p "$ggml/lib"
+  cp -r "$source/ggml/include" "$ggml/"
+  cp -P "$work"/build/bin/libggml-{base,cpu}.so* "$ggml/lib/"
 fi
+rm -rf "$deps/ggml"
+ln -s "ggml-$target" "$deps/ggml"

@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "codegen/target_table.hpp"
 #include "runtime/measure/rotation.hpp"
 #include "runtime/reference/elements.hpp"
 #include "tools/peers/peer.hpp"
@@ -142,20 +143,28 @@ class GgmlPeer final : public Peer {
 
 }  // namespace
 
-std::string start_ggml() {
+std::string start_ggml(Target target) {
   ggml_cpu_init();
   const auto log = [](ggml_log_level level, const char* text, void* /*user*/) {
     if (level >= GGML_LOG_LEVEL_WARN) std::fputs(text, stderr);
   };
   ggml_log_set(log, nullptr);
-  const bool has_avx2 =
-      ggml_cpu_has_avx2() != 0 && ggml_cpu_has_fma() != 0 && ggml_cpu_has_f16c() != 0;
-  const bool has_more = ggml_cpu_has_avx512() != 0 || ggml_cpu_has_avx_vnni() != 0;
-  if (!has_avx2 || has_more || ggml_cpu_has_llamafile() == 0) {
-    throw std::runtime_error(
-        "ggml must be built for AVX2, FMA and F16C alone, with GGML_LLAMAFILE");
+  for (const auto& [feature, built] : {std::pair{"avx2", ggml_cpu_has_avx2()},
+                                       {"fma", ggml_cpu_has_fma()},
+                                       {"f16c", ggml_cpu_has_f16c()},
+                                       {"avxvnni", ggml_cpu_has_avx_vnni()},
+                                       {"avx512f", ggml_cpu_has_avx512()},
+                                       {"avx512vbmi", ggml_cpu_has_avx512_vbmi()},
+                                       {"avx512vnni", ggml_cpu_has_avx512_vnni()},
+                                       {"avx512bf16", ggml_cpu_has_avx512_bf16()},
+                                       {"amx-tile", ggml_cpu_has_amx_int8()}}) {
+    if ((built != 0) == has_feature(target, feature)) continue;
+    throw std::runtime_error(fmt::format("ggml must be built {} {}, to match {}",
+                                         built != 0 ? "without" : "with", feature, target.name()));
   }
-  return fmt::format("ggml {} (AVX2, llamafile GEMM on)", ggml_version());
+  if (ggml_cpu_has_llamafile() == 0)
+    throw std::runtime_error("ggml must be built with GGML_LLAMAFILE");
+  return fmt::format("ggml {} (llamafile GEMM on)", ggml_version());
 }
 
 std::unique_ptr<Peer> make_ggml_q8_0(const Matrix& weights, int threads) {

@@ -60,16 +60,20 @@ Layer::Layer(Runtime& runtime, const GemmSpec& spec, int threads)
   if (spec.b.element() == e2m1) {
     quantizer_ = runtime.compile(QuantizeSpec{.k = spec.k, .in = spec.a.element(), .out = spec.b});
   }
+  const bool with_onednn = spec.b.element() == e4m3 || runtime.target() != Target("avx2");
+  if (with_onednn) dequantized_ = std::make_shared<OwnedMatrix>(spec.b, plain);
   if (spec.b == nvfp4) {
     peers_.push_back(make_ggml_nvfp4(plain, threads));
   } else if (spec.b == mxfp4) {
     peers_.push_back(make_ggml_mxfp4(plain, threads));
     peers_.push_back(make_ggml_mxfp4_repacked(plain, threads));
   } else {
-    dequantized_ = std::make_shared<OwnedMatrix>(spec.b, plain);
     peers_.push_back(make_ggml_q8_0(dequantized_->matrix, threads));
     peers_.push_back(make_ggml_bf16(dequantized_->matrix, threads));
-    peers_.push_back(make_onednn_f32(dequantized_->matrix));
+  }
+  for (const DType type : {f32, bf16, e4m3}) {
+    if (auto peer = with_onednn ? make_onednn(dequantized_->matrix, type) : nullptr)
+      peers_.push_back(std::move(peer));
   }
 }
 

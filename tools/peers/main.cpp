@@ -40,11 +40,11 @@ void compare_lookups(Runtime& runtime) {
 
 void run(const Options& options) {
   omp_set_num_threads(options.threads);
-  Runtime runtime(
-      {.cache_dir = "", .jit = true, .cpu_target = Target("avx2"), .num_threads = options.threads});
-  measure::Roofline roofline(options.threads);
-  fmt::print("{}, {} threads. {}. {}.\n", host_name(), options.threads, start_ggml(),
-             start_onednn());
+  Runtime runtime({.cache_dir = "", .jit = true, .num_threads = options.threads});
+  const Target target = runtime.target();
+  measure::Roofline roofline(options.threads, target);
+  fmt::print("{}, {} threads, all on {}. {}. {}.\n", host_name(), options.threads, target.name(),
+             start_ggml(target), start_onednn(target));
 
   for (const std::string& name : options.formats) {
     const Format format = formats().at(name);
@@ -76,7 +76,9 @@ std::array<std::int64_t, 2> parse_shape(const std::string& text) {
 
 int run(int argc, char** argv) {
   Options options;
-  CLI::App app("Times blockjit's GEMMs beside ggml and oneDNN, all on AVX2");
+  CLI::App app(
+      "Times blockjit's GEMMs beside ggml and oneDNN, all on the instructions of "
+      "BLOCKJIT_CPU_TARGET");
   std::vector<std::string> shapes;
   app.add_option("--format", options.formats, "Weights' formats F,F")
       ->delimiter(',')

@@ -6,6 +6,7 @@
 #include <string>
 
 #include <blockjit/operand.hpp>
+#include <blockjit/target.hpp>
 
 #include "runtime/measure/timing.hpp"
 
@@ -33,8 +34,9 @@ class Peer {
   virtual measure::Work bind(const Matrix& a, const Matrix& out) = 0;
 };
 
-/// Each `start_` function holds its library to AVX2, or throws, and describes it.
-std::string start_ggml();
+/// Each `start_` function holds its library to a target's instructions, or throws, and describes
+/// it.
+std::string start_ggml(Target target);
 std::unique_ptr<Peer> make_ggml_q8_0(const Matrix& weights, int threads);
 std::unique_ptr<Peer> make_ggml_bf16(const Matrix& weights, int threads);
 /// These get our very codes and scales, which must be dense and row-major.
@@ -43,8 +45,10 @@ std::unique_ptr<Peer> make_ggml_mxfp4(const Operand& weights, int threads);
 /// In the interleaved layout that llama.cpp converts MXFP4 to when it loads a model.
 std::unique_ptr<Peer> make_ggml_mxfp4_repacked(const Operand& weights, int threads);
 
-std::string start_onednn();
-std::unique_ptr<Peer> make_onednn_f32(const Matrix& weights);
+std::string start_onednn(Target target);
+/// With weights in `type`: f32, or else bf16 or E4M3 with bf16 activations. Null if oneDNN has only
+/// its reference code for that, or nothing.
+std::unique_ptr<Peer> make_onednn(const Matrix& weights, DType type);
 /// A hit in oneDNN's primitive cache, from a primitive descriptor that is already made.
 measure::Work onednn_cache_hit(std::int64_t m, std::int64_t n, std::int64_t k);
 

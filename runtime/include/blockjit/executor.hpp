@@ -32,6 +32,10 @@ class BLOCKJIT_API Executor {
   /// when all have finished. It is fastest if each thread takes runs of consecutive indices.
   virtual void parallel_for(std::int64_t count, Task task) = 0;
 
+  /// How many tasks `parallel_for` runs at once. A call cuts its work finer for more, and gives the
+  /// same bits whatever this says. By default it is the machine's number of hardware threads.
+  [[nodiscard]] virtual int threads() const;
+
   /// Runs everything on the calling thread. Any number of threads may use it at once.
   static Executor& this_thread();
 };

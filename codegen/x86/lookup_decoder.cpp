@@ -1,0 +1,123 @@
+#include "codegen/x86/lookup_decoder.hpp"
+
+#include <bit>
+#include <cmath>
+
+namespace blockjit::x86 {
+namespace {
+
+using Words = std::array<std::uint16_t, 32>;
+
+float e2m1_value(int code) {
+  constexpr std::array kMagnitudes{0.0F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F, 6.0F};
+  return (code & 8) == 0 ? kMagnitudes.at(code & 7) : -kMagnitudes.at(code & 7);
+}
+
+float e4m3_magnitude(int code) {
+  if (code == 0x7F) return NAN;
+  const int exponent = code >> 3;
+  const int significand = (code & 7) + (exponent == 0 ? 0 : 8);
+  return std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - 10);
+}
+
+/// For a value that bf16 holds exactly.
+std::uint16_t bf16_bits(float value) { return std::bit_cast<std::uint32_t>(value) >> 16; }
+
+/// Looks up the two bytes of a magnitude's bf16 apart, each in a table of two registers.
+class Fp8PairDecoder final : public LookupDecoder {
+ public:
+  Fp8PairDecoder(Assembler& as, bool along_k) : LookupDecoder(as), along_k_(along_k) {}
+
+  [[nodiscard]] int vectors() const override { return 2; }
+
+  void begin() override {
+    for (int index = kLowBytes; index < kSigns; ++index) {
+      Bytes bytes{};
+      for (int i = 0; i < std::ssize(bytes); ++i) {
+        bytes[i] = bf16_bits(e4m3_magnitude(index % 2 * 64 + i)) >> (index < kHighBytes ? 0 : 8);
+      }
+      as().vmovaps(table(index), as().constant(bytes));
+    }
+    as().vmovaps(table(kSigns), as().splat(0x80808080));
+    if (along_k_) return;
+    constexpr Lanes kEvenWordsFirst{0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A,
+                                    0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A};
+    as().vmovaps(table(kOrder), as().constant(kEvenWordsFirst));
+  }
+
+  void two(const std::array<Vector, 2>& weights, const RegExp& quad, int /*first*/,
+           const Vector& temp) override {
+    constexpr int kFirstOrSecondAndThird = 0xF8;
+    const Vector& low = temp;
+    const Vector& high = weights[1];
+    as().vmovups(low, ptr[quad]);
+    if (!along_k_) as().vpshufb(low, low, table(kOrder));
+    as().vmovaps(high, low);
+    as().vpermi2b(high, table(kHighBytes), table(kHighBytes + 1));
+    as().vpternlogd(high, low, table(kSigns), kFirstOrSecondAndThird);
+    as().vpermi2b(low, table(kLowBytes), table(kLowBytes + 1));
+    as().vpunpcklbw(weights[0], low, high);
+    as().vpunpckhbw(weights[1], low, high);
+  }
+
+ private:
+  enum Table { kLowBytes = 0, kHighBytes = 2, kSigns = 4, kOrder = 5 };
+
+  bool along_k_;
+};
+
+/// `vpermw` reads 5 bits of each word, so the table stands twice and needs no mask.
+class Fp4PairDecoder final : public LookupDecoder {
+ public:
+  using LookupDecoder::LookupDecoder;
+
+  [[nodiscard]] int vectors() const override { return 4; }
+
+  void begin() override {
+    Words words{};
+    for (int i = 0; i < std::ssize(words); ++i) words[i] = bf16_bits(e2m1_value(i));
+    as().vmovaps(table(0), as().constant(std::bit_cast<Bytes>(words)));
+  }
+
+  void two(const std::array<Vector, 2>& weights, const RegExp& quad, int first,
+           const Vector& /*temp*/) override {
+    as().vmovups(weights[0], ptr[quad]);
+    as().vpsrlw(weights[1], weights[0], 4 * first + 4);
+    if (first != 0) as().vpsrlw(weights[0], weights[0], 4 * first);
+    for (const Vector& codes : weights) as().vpermw(codes, codes, table(0));
+  }
+};
+
+/// `vpermps` reads 4 bits of each lane.
+class Fp4FloatDecoder final : public LookupDecoder {
+ public:
+  using LookupDecoder::LookupDecoder;
+
+  [[nodiscard]] int vectors() const override { return 8; }
+
+  void begin() override { as().vmovaps(table(0), as().constant(e2m1_floats())); }
+
+  void two(const std::array<Vector, 2>& weights, const RegExp& quad, int first,
+           const Vector& /*temp*/) override {
+    as().vmovups(weights[0], ptr[quad]);
+    as().vpsrld(weights[1], weights[0], 4 * first + 4);
+    if (first != 0) as().vpsrld(weights[0], weights[0], 4 * first);
+    for (const Vector& codes : weights) as().vpermps(codes, codes, table(0));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<LookupDecoder> make_lookup_decoder(Assembler& as, const Geometry& geometry) {
+  if (!geometry.fp4()) return std::make_unique<Fp8PairDecoder>(as, geometry.lanes_along_k());
+  if (geometry.pairs()) return std::make_unique<Fp4PairDecoder>(as);
+  return std::make_unique<Fp4FloatDecoder>(as);
+}
+
+Bytes e2m1_floats() {
+  std::array<float, 16> values{};
+  for (int code = 0; code < std::ssize(values); ++code) values[code] = e2m1_value(code);
+  return std::bit_cast<Bytes>(values);
+}
+
+}  // namespace blockjit::x86

@@ -1,0 +1,43 @@
+#include "codegen/x86/multiplier.hpp"
+
+#include "codegen/x86/lookup_decoder.hpp"
+
+namespace blockjit::x86 {
+namespace {
+
+// Each product fits bf16, so the low half of its f32 is zero and nothing is rounded.
+void scale_pairs(Assembler& as, const Vector& pairs, const Vector& scales, const Vector& first) {
+  as.vpslld(first, pairs, 16);
+  as.and_bits(pairs, pairs, as.splat(0xFFFF0000));
+  as.vmulps(first, first, scales);
+  as.vmulps(pairs, pairs, scales);
+  as.vpsrld(first, first, 16);
+  as.or_bits(pairs, pairs, first);
+}
+
+}  // namespace
+
+// No sums are live yet, so this has every register but the decoder's.
+void Multiplier::decode_with(LookupDecoder& decoder) {
+  const std::array weights{as.vector(0), as.vector(1)};
+  const Vector scales = as.vector(2);
+  const Vector temp = as.vector(3);
+  const int vectors = decode_step() * geometry.activation_bytes() / kFloatBytes;
+  for (int strip = 0; strip < strips(); ++strip) {
+    if (geometry.folds_scales()) as.vmovaps(scales, ptr[kScales + strip * geometry.vector_bytes()]);
+    for (int vector = 0; vector < vectors; vector += 2) {
+      decoder.two(weights, quad(strip, vector / decoder.vectors()), vector % decoder.vectors(),
+                  temp);
+      for (const int i : {0, 1}) {
+        if (geometry.folds_scales() && geometry.pairs()) {
+          scale_pairs(as, weights[i], scales, temp);
+        } else if (geometry.folds_scales()) {
+          as.vmulps(weights[i], weights[i], scales);
+        }
+        as.vmovaps(decoded(vector + i, strip), weights[i]);
+      }
+    }
+  }
+}
+
+}  // namespace blockjit::x86

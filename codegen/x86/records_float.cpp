@@ -1,0 +1,102 @@
+#include "codegen/x86/decoder.hpp"
+#include "codegen/x86/elements.hpp"
+#include "codegen/x86/nibble_decoder.hpp"
+#include "codegen/x86/prepare.hpp"
+#include "codegen/x86/records.hpp"
+
+namespace blockjit::x86 {
+namespace {
+
+constexpr Ymm kFactor = ymm15;
+
+/// Floats below 2^8 can take a factor of 2^120.
+constexpr int kLargestExponent = 7;
+
+class FloatWriter final : public SpanWriter {
+ public:
+  using SpanWriter::SpanWriter;
+
+  void write() override {
+    find_source();
+    if (geometry.spec.a.scaled()) {
+      load_scale();
+      as.vmovaps(kFactor, as.splat(power_of_two(gain() - kWidenedE4m3Exponent)));
+    } else if (geometry.has_row_scales()) {
+      choose_scale();
+    } else {
+      as.vmovaps(kFactor, as.splat(power_of_two(gain())));
+    }
+    write_values();
+    if (geometry.has_row_scales()) write_scale();
+  }
+
+ private:
+  // Floats get a scale too: the least power of two, from 1 up, that keeps the span finite once
+  // it carries the decoder's factor. Magnitudes are compared as integers, so NaN is the largest.
+  void choose_scale() {
+    const Ymm largest = ymm0;
+    const Ymm value = ymm1;
+    as.vmovaps(largest, as.splat(power_of_two(kLargestExponent)));
+    for (int k = 0; k < span(); k += kYmmLanes) {
+      load(value, k);
+      as.vpand(value, value, as.splat(0x7F800000));
+      as.vpmaxsd(largest, largest, value);
+    }
+    as.vperm2i128(value, largest, largest, 1);
+    as.vpmaxsd(largest, largest, value);
+    for (const int order : {0x4E, 0xB1}) {
+      as.vpshufd(value, largest, order);
+      as.vpmaxsd(largest, largest, value);
+    }
+    const Ymm excess = largest;
+    as.vpsubd(excess, largest, as.splat(power_of_two(kLargestExponent)));
+    as.vpaddd(kScale, excess, as.splat(power_of_two(0)));
+    as.vmovaps(kFactor, as.splat(power_of_two(gain())));
+    as.vpsubd(kFactor, kFactor, excess);
+  }
+
+  void write_values() {
+    const int vectors = std::min(4, span() / kYmmLanes);
+    for (int k = 0; k < span(); k += vectors * kYmmLanes) {
+      std::array<Ymm, 4> values{ymm0, ymm1, ymm2, ymm3};
+      for (int i = 0; i < vectors; ++i) {
+        load(values[i], k + i * kYmmLanes);
+        as.vmulps(values[i], values[i], kFactor);
+      }
+      if (geometry.lanes_along_k()) values = in_quad_order(values);
+      for (int i = 0; i < vectors; ++i) {
+        const int offset = place_of(k, i) * kFloatBytes;
+        as.vmovaps(ptr[kRecord + offset], values[i]);
+      }
+    }
+  }
+
+  // Along K, a zmm's quad has two runs of 32 values, and each gives half of every vector.
+  [[nodiscard]] int place_of(int k, int vector) const {
+    if (!geometry.lanes_along_k()) return k + vector * kYmmLanes;
+    const int in_quad = k % geometry.vector_bytes();
+    return k - in_quad + in_quad / 4 + vector * geometry.lanes();
+  }
+
+  // Vector j of the result holds every fourth value from j on, as a decoded quad does.
+  std::array<Ymm, 4> in_quad_order(const std::array<Ymm, 4>& values) {
+    const std::array<Ymm, 4> rows{ymm4, ymm5, ymm6, ymm7};
+    for (int i = 0; i < 4; ++i) {
+      as.vperm2f128(rows[i], values[i / 2], values[2 + i / 2], i % 2 == 0 ? 0x20 : 0x31);
+    }
+    return transpose_halves(as, rows, kTemp);
+  }
+
+  [[nodiscard]] int gain() const {
+    if (geometry.fp4()) return geometry.wide() ? 0 : -kNibbleFloatExponent;
+    return decode_loss(geometry.tiling.decode) - prepare_loss(geometry);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<SpanWriter> make_float_writer(Assembler& as, const Geometry& geometry) {
+  return std::make_unique<FloatWriter>(as, geometry);
+}
+
+}  // namespace blockjit::x86

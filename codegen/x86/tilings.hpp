@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/x86/geometry.hpp"
+
+namespace blockjit::x86 {
+
+/// Every tiling that can run a spec.
+std::vector<Tiling> candidate_tilings(const GemmSpec& spec, Isa isa);
+
+/// Those that suit a vendor, in order of M. Each serves up to its `block_rows`, and the last all
+/// the rest.
+std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Vendor vendor);
+
+/// A way to cut a variant's work into tasks.
+struct Grain {
+  Tiling tiling;
+  int cost = 100;  ///< See `Route`.
+};
+
+/// The tiling itself, and then ever smaller blocks that sum in the same order.
+std::vector<Grain> grains_of(const Tiling& tiling);
+
+}  // namespace blockjit::x86

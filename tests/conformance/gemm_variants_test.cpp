@@ -1,0 +1,58 @@
+// Every function of every variant, at a size that has an edge each way.
+
+#include "tests/support/gemm_case.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace blockjit::test {
+namespace {
+
+/// Claims many threads, so that a call splits its work for them, but uses one.
+class Crowd final : public Executor {
+ public:
+  explicit Crowd(int threads) : threads_(threads) {}
+  void parallel_for(std::int64_t count, Task task) override {
+    this_thread().parallel_for(count, task);
+  }
+  [[nodiscard]] int threads() const override { return threads_; }
+
+ private:
+  int threads_;
+};
+
+class EveryVariant : public testing::TestWithParam<const char*> {};
+
+TEST_P(EveryVariant, GivesTheSameRightBitsHoweverItsWorkIsSplit) {
+  if (places().back().device.is_cuda()) GTEST_SKIP() << "a GPU's work has one split";
+  const GemmSpec spec = parse_gemm(std::string("gemm n=71 ") + GetParam());
+  for (const GemmKernel& kernel : every_variant(spec)) {
+    // One more row than a register tile, which the variant's name starts with.
+    const std::string& name = kernel.variant(1);
+    const int block_rows = std::stoi(name.substr(name.find('-') + 1));
+    GemmCase call(spec, std::min(block_rows, 32) + 1, {.alpha = Alpha::per_column});
+    for (const Weights weights : kBothWeights) {
+      SCOPED_TRACE(name + " on " + std::string(kernel.target().name()));
+      call.run(kernel, weights);
+      ASSERT_TRUE(call.is_right());
+      const auto bits = call.output_bits();
+      for (const int threads : {3, 128}) {
+        Crowd crowd(threads);
+        call.run(kernel, weights, &crowd);
+        ASSERT_EQ(call.output_bits(), bits) << threads << " threads";
+      }
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Formats, EveryVariant,
+                         testing::Values("k=192 a=bf16 b=e4m3:128x128 out=bf16 bias=f32",
+                                         "k=173 a=f32 b=e4m3:1x32:bf16 out=f32",
+                                         "k=192 a=f16 b=e4m3:row out=f16 bias=f16",
+                                         "k=160 a=mxfp8:swizzled b=mxfp8:swizzled8x4 out=f32",
+                                         "k=144 a=bf16 b=nvfp4:swizzled out=f32",
+                                         "k=160 a=f16 b=mxfp4 out=f32",
+                                         "k=160 a=e4m3:1x128:colmajor b=mxfp4 out=f32",
+                                         "k=144 a=nvfp4:swizzled b=nvfp4 out=f32",
+                                         "k=160 a=mxfp4 b=mxfp4:swizzled out=bf16"));
+
+}  // namespace
+}  // namespace blockjit::test

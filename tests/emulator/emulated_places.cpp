@@ -1,0 +1,38 @@
+// The target in BLOCKJIT_CPU_TARGET as a place, under Bochs, and the main function of its tests.
+// The default is amx.
+
+#include "runtime/runtime_state.hpp"
+#include "tests/emulator/guest.hpp"
+#include "tests/support/gemm_case.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace blockjit::test {
+
+const std::vector<Place>& places() {
+  static const Target target = Settings(RuntimeOptions{}).cpu_target.value_or(Target("amx"));
+  static Guest guest(target);
+  static const std::vector<Place> all = [] {
+    Runtime& runtime = runtime_for(target);
+    Runtime::State::of(runtime).settings.emulator = &guest;
+    return std::vector<Place>{{&runtime, Device::cpu()}};
+  }();
+  return all;
+}
+
+bool is_simulated() { return true; }
+
+}  // namespace blockjit::test
+
+int main(int argc, char** argv) {
+  testing::InitGoogleMock(&argc, argv);
+  // These are far too large for a quick run. They still run natively on each target that the host
+  // has.
+  if (!blockjit::test::full_run()) {
+    std::string filter = GTEST_FLAG_GET(filter);
+    filter += filter.find('-') == std::string::npos ? '-' : ':';
+    GTEST_FLAG_SET(filter, filter +
+                               "*F16AndBf16*:*BypassesTheCache*:*OutputsRound*:*TinyRagged*:*"
+                               "Fp4ShapesAreRightInEvery*:Layers/*:Linear.*");
+  }
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <blockjit/executor.hpp>
+#include <blockjit/target.hpp>
+
+#include "tests/emulator/bochs.hpp"
+
+namespace blockjit::test {
+
+/// Runs stages on an emulated CPU, where they lie. The guest gets this process's pages at their own
+/// addresses as it touches them, so it runs the very code that was loaded, and guard pages hold.
+/// What it changed is copied back at the end.
+class Guest final : public Executor {
+ public:
+  /// On the oldest CPU that has the target.
+  explicit Guest(Target target);
+
+  /// Throws `std::runtime_error` if a task faults, or leaves AMX's tiles in use.
+  void parallel_for(std::int64_t count, Task task) override;
+
+ private:
+  std::string cpu_;
+  std::optional<Bochs> bochs_;  ///< Booted at first use, and again after a fault.
+};
+
+}  // namespace blockjit::test
