@@ -84,7 +84,7 @@ TEST_F(DiskCache, EntriesDependOnNeitherFolderNorThreadsNorRangeOfM) {
   options.num_threads = 7;
   GemmSpec range = kOneVariant;
   range.m = {3, 4};
-  range.variant = shared_runtime().compile(kOneVariant).variant(4);
+  range.variant = runtime_for(Target("avx2")).compile(kOneVariant).variant(4);
   start(range);
   EXPECT_EQ(contents(root.path() / "other"), contents(folder));
 }

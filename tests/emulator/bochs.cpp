@@ -16,8 +16,6 @@
 namespace blockjit::test {
 namespace {
 
-constexpr const char* kTransfer = "transfer";
-
 void save(const std::filesystem::path& path, std::span<const std::byte> bytes) {
   // Some file systems flush a file that is truncated and rewritten.
   std::filesystem::remove(path);
@@ -83,20 +81,28 @@ void Bochs::stop() const {
 }
 
 void Bochs::write(std::uint64_t address, std::span<const std::byte> bytes) {
-  save(folder_.path() / kTransfer, bytes);
-  command(fmt::format("loadmem \"{}\" {:#x}", kTransfer, address));
+  const std::string file = std::to_string(files_++);
+  save(folder_.path() / file, bytes);
+  script_ += fmt::format("loadmem \"{}\" {:#x}\n", file, address);
 }
 
 void Bochs::read(std::uint64_t address, std::span<std::byte> bytes) {
-  std::filesystem::remove(folder_.path() / kTransfer);
-  command(fmt::format("writemem \"{}\" {:#x} {}", kTransfer, address, bytes.size()));
-  const std::string found = File(folder_.path() / kTransfer, O_RDONLY).read(bytes.size());
+  const std::filesystem::path memory = folder_.path() / "memory";
+  std::filesystem::remove(memory);
+  script_ += fmt::format("writemem \"memory\" {:#x} {}\n", address, bytes.size());
+  run_script();
+  const std::string found = File(memory, O_RDONLY).read(bytes.size());
   if (found.size() != bytes.size()) throw std::runtime_error("Bochs gave too little of its memory");
   std::ranges::copy(std::as_bytes(std::span(found)), bytes.begin());
 }
 
-void Bochs::command(const std::string& line) {
-  ::send(socket_, (line + "\n").c_str(), line.size() + 1, MSG_NOSIGNAL);
+// The debugger reads a file far faster than its prompt, where it echoes each character.
+void Bochs::run_script() {
+  constexpr std::string_view kCommand = "source s\n";
+  save(folder_.path() / "s", std::as_bytes(std::span(script_)));
+  script_.clear();
+  files_ = 0;
+  ::send(socket_, kCommand.data(), kCommand.size(), MSG_NOSIGNAL);
   await_prompt();
 }
 

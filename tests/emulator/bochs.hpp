@@ -27,15 +27,17 @@ class Bochs {
   void write(std::uint64_t address, std::span<const std::byte> bytes);
   void read(std::uint64_t address, std::span<std::byte> bytes);
   /// Up to the next break.
-  void resume() { command("c"); }
+  void resume() { script_ += "c\n"; }
 
  private:
   void start();
   void stop() const;
-  void command(const std::string& line);
+  void run_script();
   void await_prompt();
 
   TemporaryFolder folder_;
+  std::string script_;  ///< Commands wait here until the next `read`.
+  int files_ = 0;
   pid_t process_ = 0;
   int socket_ = -1;  ///< Its standard input and output.
 };

@@ -60,7 +60,7 @@ class LentPages {
 
   /// Lends the page at `address`, and those after it that a kernel will probably want.
   void lend(std::uint64_t address) {
-    constexpr int kMostAtOnce = 4;
+    constexpr int kMostAtOnce = 8;
     const std::size_t first = pages_.size();
     std::uint64_t start = address / kPageBytes * kPageBytes;
     for (int count = 0; count < kMostAtOnce && !is_lent(start); ++count, start += kPageBytes) {
