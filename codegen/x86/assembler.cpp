@@ -11,6 +11,8 @@ namespace blockjit::x86 {
 namespace {
 
 constexpr std::size_t kMaxCodeBytes = std::size_t{512} << 10;
+/// `Executor` promises 64 KiB.
+constexpr int kMostFrameBytes = 63 << 10;
 constexpr int kPageBytes = 4096;
 constexpr std::uint32_t kDefaultMxcsr = 0x1F80;
 
@@ -60,6 +62,7 @@ void Assembler::stage(const std::string& symbol, const Emit& body) {
   vldmxcsr(splat(kDefaultMxcsr));
   body();
   vldmxcsr(ptr[caller_mxcsr]);
+  if (frame_bytes_ > kMostFrameBytes) throw Xbyak::Error(Xbyak::ERR_CODE_IS_TOO_BIG);
   rewrite(frame_size_at, frame_bytes_, sizeof(std::uint32_t));
 
   vzeroupper();

@@ -50,7 +50,7 @@ std::array<StageRecipe, 2> stages_of(const Geometry& geometry) {
   if (geometry.placement == Placement::packed) multiply = "multiply_packed";
   const char* prepare = geometry.lanes_along_k() ? "prepare_for_rows" : "prepare";
   return {{{.launch = {.symbol = fmt::format("{}_{}", prepare, tiling.block_rows),
-                       .rows_per_task = tiling.rows,
+                       .rows_per_task = prepared_rows(geometry),
                        .parallel_from_rows = ceil_div(kParallelActivations, spec.k)},
             .emit = emit_prepare},
            {.launch = {.symbol = fmt::format("{}_{}x{}", multiply, tiling.block_rows,

@@ -21,22 +21,40 @@ class PrepareEmitter {
 
   void emit() {
     const Tiling& tiling = geometry_.tiling;
-    as_.imul(kRow, rsi, tiling.rows);
+    const int rows = prepared_rows(geometry_);
+    as_.imul(kRow, rsi, rows);
     as_.mov(rax, kRow);
     as_.divide_rax(tiling.block_rows);
     const RowBlock block(as_, geometry_);
     as_.sub(kRow, block.first_row);
-    as_.lea(kRowEnd, ptr[kRow + tiling.rows]);
+    as_.lea(kRowEnd, ptr[kRow + rows]);
+    as_.cmp(kRowEnd, block.rows);
+    as_.cmovg(kRowEnd, block.rows);
     as_.loop(kRow, 1, kRowEnd, [&] { row(block); });
+    if (tiling.rows > 1) pad(block);
   }
 
  private:
+  // The task that has a block's last row fills the rest of its last register tile with zeros.
+  void pad(const RowBlock& block) {
+    Label done;
+    as_.cmp(kRow, block.rows);
+    as_.jl(done);
+    as_.imul(kRow, kRow, geometry_.record_bytes());
+    as_.cmp(kRow, block.chunk_stride);
+    as_.jge(done);
+    as_.zero(ymm0);
+    as_.mov(kRecord, block.records);
+    as_.count(kK, 1, geometry_.chunks(), [&] {
+      as_.mov(rcx, kRow);
+      as_.loop(rcx, kYmmBytes, block.chunk_stride, [&] { as_.vmovups(ptr[kRecord + rcx], ymm0); });
+      as_.add(kRecord, block.chunk_stride);
+    });
+    as_.L(done);
+  }
+
   void row(const RowBlock& block) {
-    // Rows that only fill the last register tile repeat the last real one.
-    as_.mov(rax, block.rows);
-    as_.dec(rax);
-    as_.cmp(rax, kRow);
-    as_.cmovg(rax, kRow);
+    as_.mov(rax, kRow);
     as_.add(rax, block.first_row);
     as_.add(rax, Assembler::field(offsetof(GemmBlock, pass.row_begin)));
     writer_->begin_row();

@@ -5,9 +5,13 @@
 
 namespace blockjit::x86 {
 
-/// Emits the body of the stage that turns activations of any format into records. One task
-/// prepares the rows of one register tile.
+/// Emits the body of the stage that turns activations of any format into records.
 void emit_prepare(Assembler& as, const Geometry& geometry);
+
+/// By one task. AMX's register tiles are so tall that a task takes only part of one.
+inline int prepared_rows(const Geometry& geometry) {
+  return geometry.tiles() ? 4 : geometry.tiling.rows;
+}
 
 /// The power of two that the records lack, for the epilogue to put back. The largest E4M3
 /// activation cannot take all of the decoder's 2^120 without overflowing.

@@ -88,6 +88,11 @@ std::vector<Tiling> candidate_tilings(const GemmSpec& spec, Isa isa) {
   for (const Decode decode : vector_decodes(spec, isa)) {
     std::ranges::copy(tilings_of(spec, decode, isa), std::back_inserter(tilings));
   }
+  // Intel's dot products may be no quicker than its FMAs, so there `tune` gets both.
+  if (isa == Isa::amx && tilings.front().decode == Decode::dot) {
+    const Decode floats = spec.b.element() == e2m1 ? Decode::table : Decode::half;
+    std::ranges::copy(tilings_of(spec, floats, isa), std::back_inserter(tilings));
+  }
   std::ranges::copy(amx_tilings(spec, isa), std::back_inserter(tilings));
   return tilings;
 }

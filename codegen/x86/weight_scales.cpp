@@ -143,8 +143,7 @@ void WeightScales::gather_groups(int groups, const RegExp& rows, const Reg64& of
 
 void WeightScales::widen_e8m0_group(const Ymm& group, const RegExp& entries) {
   const Ymm scales = ymm1;
-  const Ymm zero = ymm2;
-  as.zero(zero);
+  const Ymm is_nan = ymm2;
   for (int block = 0; block < kGroup; ++block) {
     if (block + 1 < kGroup) {
       as.vpslld(scales, group, 23 - 8 * block);
@@ -152,8 +151,9 @@ void WeightScales::widen_e8m0_group(const Ymm& group, const RegExp& entries) {
       as.vpsrld(scales, group, 1);
     }
     as.vpand(scales, scales, as.splat(0x7F800000));
+    as.vpcmpeqd(is_nan, scales, as.splat(0x7F800000));
     as.vpmaxud(scales, scales, as.splat(0x00400000));  // Byte 0 is 2^-127, a subnormal.
-    as.vfmadd231ps(scales, scales, zero);              // Byte 255 goes from infinity to NaN.
+    as.vpor(scales, scales, is_nan);
     store_block(entries, block, scales);
   }
 }

@@ -70,10 +70,10 @@ HostTarget Host::choose(const std::optional<Target>& wanted) const {
   if (refusal == 0) return {.target = best};
   const Target next = *(std::ranges::find(targets, best) - 1);
   return {.target = next,
-          .warning = fmt::format(
-              "the system refused AMX's tiles ({}), so the CPU target is {}. They need Linux 5.16, "
-              "and room for them on every alternate signal stack",
-              std::system_category().message(refusal), next.name())};
+          .warning =
+              fmt::format("the system refused AMX's tiles ({}), so the CPU target is {}. They need "
+                          "room on every alternate signal stack",
+                          std::system_category().message(refusal), next.name())};
 }
 
 bool host_runs(Target target) {

@@ -25,10 +25,11 @@ TEST_P(EveryVariant, GivesTheSameRightBitsHoweverItsWorkIsSplit) {
   if (places().back().device.is_cuda()) GTEST_SKIP() << "a GPU's work has one split";
   const GemmSpec spec = parse_gemm(std::string("gemm n=71 ") + GetParam());
   for (const GemmKernel& kernel : every_variant(spec)) {
-    // One more row than a register tile, which the variant's name starts with.
+    // One row more than the block that a name starts with, or than two of the finest split's.
     const std::string& name = kernel.variant(1);
     const int block_rows = std::stoi(name.substr(name.find('-') + 1));
-    GemmCase call(spec, std::min(block_rows, 32) + 1, {.alpha = Alpha::per_column});
+    const int m = std::min(block_rows, name.starts_with("tile") ? 64 : 32) + 1;
+    GemmCase call(spec, m, {.alpha = Alpha::per_column});
     for (const Weights weights : kBothWeights) {
       SCOPED_TRACE(name + " on " + std::string(kernel.target().name()));
       call.run(kernel, weights);

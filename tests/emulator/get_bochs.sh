@@ -14,8 +14,9 @@ mkdir -p lists/partial cache/archives/partial
 mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
   awk '$2 ~ /^(bookworm|trixie|stable|oldstable)$/ && $1 ~ /debian\/?$/ && !found++ { print $1 }')
 if [[ -z $mirror ]]; then
-  echo "apt has no Debian mirror, so the emulated tests will be skipped. Set BLOCKJIT_BOCHS in CMake to run them." >&2
-  exit 0
+  echo "apt has no Debian mirror, so the emulated tests cannot run until BLOCKJIT_BOCHS is set in CMake." >&2
+  [[ -z ${CI:-} ]]
+  exit
 fi
 echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >sources.list
 apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::Cache=$work/cache"
