@@ -98,9 +98,9 @@ double busy_share(const Stage& stage, std::int64_t m, std::int64_t n, int thread
   return static_cast<double>(m * n) / threads / std::ranges::max(busy);
 }
 
-// The finest split does nearly half as much work again, so it is worth taking only below two thirds.
-// Where there is too little for every thread, tasks must be as small as they come: a vector of
-// columns by 16 rows, or AMX's 32 by 32.
+// The finest split does nearly half as much work again, so it is worth taking only below two
+// thirds. Where there is too little for every thread, tasks must be as small as they come: a vector
+// of columns by 16 rows, or AMX's 32 by 32.
 TEST(WorkSplit, KeepsFrom2To128ThreadsBusy) {
   for (const char* target : kFastTargets) {
     for (const std::int64_t n : {128, 576, 2112, 5120, 17408}) {
