@@ -100,17 +100,19 @@ class Prewarming {
     }
     std::vector<ManifestLine> whole;
     std::optional<Error> first;
-    for (Request& request : requests_) {
+    for (const Request& request : requests_) {
+      std::optional<Error> error = request.error;
       for (const std::size_t job : request.jobs) {
-        if (!request.error) request.error = jobs_[job].error;
+        if (!error) error = jobs_[job].error;
       }
-      if (!request.error) {
+      if (!error) {
         whole.push_back(request.line);
         continue;
       }
+      const std::optional<Target>& target = request.line.target;
       report.failures.push_back(fmt::format("'{}' for {}: {}", to_string(request.line.spec),
-                                            request.line.target->name(), request.error->what()));
-      if (!first) first.emplace(request.error->code(), report.failures.back());
+                                            target ? target->name() : "this host", error->what()));
+      if (!first) first.emplace(error->code(), report.failures.back());
     }
     if (!whole.empty()) {
       const ForkGate gate;

@@ -15,7 +15,7 @@
 namespace blockjit::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 
 nb::dict quantized_layers(const Checkpoint& checkpoint) {
   nb::dict layers;

@@ -13,7 +13,7 @@
 namespace blockjit::python {
 namespace {
 
-using namespace nb::literals;
+using nb::literals::operator""_a;
 using Path = std::filesystem::path;
 using Texts = std::vector<std::string>;
 using MaybeText = std::optional<std::string>;

@@ -16,7 +16,7 @@ namespace blockjit::python {
 namespace {
 
 using nb::handle;
-using namespace nb::literals;
+using nb::literals::operator""_a;
 
 /// Where a call runs.
 struct Queue {

@@ -31,7 +31,7 @@ LockFile::LockFile(std::filesystem::path path, std::chrono::milliseconds patienc
     // A holder removes the file, so one that was waited for may no longer be the lock.
     do {
       open_to_lock(path_, held_);
-      if (held_->lock(deadline) && still_names(path_, *held_)) return;
+      if (held_ && held_->lock(deadline) && still_names(path_, *held_)) return;
     } while (std::chrono::steady_clock::now() < deadline);
     is_busy_ = true;
   } catch (const std::system_error&) {

@@ -14,6 +14,7 @@ namespace {
 void need_driver_for(const Gpu& gpu, const Binary& binary) {
   int major = 0;
   int minor = 0;
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the widths rule out overflow.
   if (std::sscanf(binary.compiler.c_str(), "NVRTC %3d.%2d", &major, &minor) != 2) return;
   const int needed = least_driver(gpu.target(), 1000 * major + 10 * minor);
   if (gpu.driver >= needed) return;

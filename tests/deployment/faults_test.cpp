@@ -130,7 +130,7 @@ TEST_F(Faults, DamagedEntriesAreFoundAndRebuilt) {
 
 TEST_F(ShimmedFaults, AFullDiskCostsOneWarningAndLeavesNoScraps) {
   for (const char* call : {"write", "fsync", "rename"}) {
-    ASSERT_EQ(run(fault("full", call) + kCheck + kMany), 0) << err;
+    ASSERT_EQ(run(fault("full", call).append(kCheck).append(kMany)), 0) << err;
     EXPECT_EQ(occurrences(err, "No space left"), 1) << err;
     EXPECT_THAT(contents_of(cache), IsEmpty()) << call;
     EXPECT_EQ(run(fault("full", call) + "blockjit prewarm " + kOne), 1);
