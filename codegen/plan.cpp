@@ -65,9 +65,10 @@ std::set<std::size_t> Plan::used_variants() const {
 
 void Plan::assign(const Bucket& bucket) {
   std::vector<Bucket> split{bucket};
-  for (const auto& [m, variant] : buckets) {
-    if (m.min < bucket.m.min) split.push_back({overlap(m, {1, bucket.m.min - 1}), variant});
-    if (m.max > bucket.m.max) split.push_back({overlap(m, {bucket.m.max + 1, m.max}), variant});
+  for (const auto& [m, variant, reason] : buckets) {
+    if (m.min < bucket.m.min) split.push_back({overlap(m, {1, bucket.m.min - 1}), variant, reason});
+    if (m.max > bucket.m.max)
+      split.push_back({overlap(m, {bucket.m.max + 1, m.max}), variant, reason});
   }
   std::ranges::sort(split, {}, [](const Bucket& piece) { return piece.m.min; });
   buckets = std::move(split);

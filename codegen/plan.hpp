@@ -50,6 +50,8 @@ struct Binary {
   std::string compiler;
   std::vector<Symbol> symbols;
   std::string code;
+  /// The compiler's warnings. The cache does not keep them.
+  std::string remarks{};
 
   [[nodiscard]] const Symbol* find(std::string_view name) const {
     const auto found = std::ranges::find(symbols, name, &Symbol::name);
@@ -87,6 +89,7 @@ struct Variant {
 struct Bucket {
   MRange m;
   std::size_t variant = 0;
+  std::string reason{};  ///< Why the planner chose it, if it says.
 };
 
 /// Its `min` is past its `max` if they share nothing.
@@ -128,7 +131,8 @@ struct Backend {
   /// The library that makes the code, and its version.
   std::string (*compiler)(const Toolchain&);
   bool (*serves)(const Spec&, Target);
-  /// Buckets for every M, whatever the spec's own range and pinned variant.
+  /// Buckets for every M, whatever the spec's own range and pinned variant. That variant may be one
+  /// which is listed only when it is pinned.
   Plan (*plan)(const Spec&, Target, Vendor);
   Binary (*generate)(const Spec&, Target, std::string_view variant, const Toolchain&);
   /// What `generate` compiles. Null for a back end that emits machine code directly.

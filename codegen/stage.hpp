@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "codegen/sizes.hpp"
@@ -18,6 +19,11 @@ struct RawMatrix {
   [[nodiscard]] bool has_aligned_rows(int item_bytes, int alignment) const {
     const auto address = reinterpret_cast<std::uintptr_t>(data);
     return col_stride == item_bytes && address % alignment == 0 && row_stride % alignment == 0;
+  }
+
+  /// Whether each row follows the one before, as near as a tensor map's stride can reach.
+  [[nodiscard]] bool has_rising_rows(std::int64_t rows, std::int64_t row_bytes) const {
+    return rows <= 1 || (row_stride >= row_bytes && row_stride < std::int64_t{1} << 40);
   }
 };
 
@@ -67,6 +73,22 @@ inline constexpr std::int64_t kScratchAlignment = 64;
 /// no other task.
 using StageFunction = void (*)(const void* block, std::int64_t task);
 
+/// How TMA copies parts of one matrix. A box is swizzled over its whole width.
+struct Boxes {
+  int item_bytes = 1;
+  std::int64_t row_items = 0;
+  std::int64_t box_rows = 0;
+  std::int64_t box_bytes = 0;  ///< Of one row: 32, 64 or 128. It is 0 if TMA is not used.
+
+  [[nodiscard]] std::int64_t row_bytes() const { return row_items * item_bytes; }
+};
+
+struct GemmBoxes {
+  Boxes a;
+  Boxes b;
+  Boxes out;
+};
+
 /// How to launch one function of a binary. Its tasks may run in any order, on any threads.
 /// A GPU's kernel takes the argument block by value, and then the number of tasks.
 struct Stage {
@@ -84,6 +106,8 @@ struct Stage {
   /// the work.
   std::int64_t least_blocks = 1;
   int blocks_per_sm = 32;
+  /// With these, the block is a `GemmBlock`, and the kernel takes their tensor maps last.
+  std::optional<GemmBoxes> boxes{};
 
   [[nodiscard]] std::int64_t tasks(std::int64_t rows) const {
     return ceil_div(rows, rows_per_task) * tasks_across;

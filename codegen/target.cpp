@@ -24,17 +24,17 @@ constexpr std::array kTargets{
     TargetInfo{.name = "amx",
                .features = "avx2 fma f16c avx512f avx512bw avx512vl avx512dq avx512vbmi avx512vnni "
                            "avx512bf16 amx-tile amx-bf16"},
-    // Name, features, SM, nominal SMs, shared memory, NVRTC. `mma.sync` for FP8 compiles for sm_90a
-    // and sm_100a too, but into conversions and f16 products.
+    // Name, features, SM, nominal SMs, shared memory, NVRTC, rates. `mma.sync` for FP8 compiles for
+    // sm_90a and sm_100a too, but into conversions and f16 products.
     TargetInfo{"compute_80", "", 80, 64, 99 * kKibibyte, 12000},
     TargetInfo{"sm_80", "", 80, 108, 163 * kKibibyte, 12000},
     TargetInfo{"sm_86", "", 86, 82, 99 * kKibibyte, 12000},
     TargetInfo{"sm_89", "fp8-mma", 89, 128, 99 * kKibibyte, 12040},
-    TargetInfo{"sm_90a", "", 90, 132, 227 * kKibibyte, 12000},
+    TargetInfo{"sm_90a", "wgmma", 90, 132, 227 * kKibibyte, 12000, 4096, 5000, 1700},
     TargetInfo{"sm_100a", "", 100, 148, 227 * kKibibyte, 12080},
     TargetInfo{"sm_103a", "", 103, 148, 227 * kKibibyte, 12090},
-    TargetInfo{"sm_120a", "fp8-mma", 120, 170, 99 * kKibibyte, 12080},
-    TargetInfo{"sm_121a", "fp8-mma", 121, 48, 99 * kKibibyte, 12090},
+    TargetInfo{"sm_120a", "fp8-mma fp4-mma", 120, 170, 99 * kKibibyte, 12080, 2048, 3000, 700},
+    TargetInfo{"sm_121a", "fp8-mma fp4-mma", 121, 48, 99 * kKibibyte, 12090, 2048, 800, 110},
 };
 
 const TargetInfo& find_target(std::string_view name) {

@@ -22,6 +22,12 @@ struct TargetInfo {
   int shared_bytes = 0;
   /// The oldest NVRTC that compiles our templates for it, such as 12040 for 12.4.
   int least_nvrtc = 0;
+
+  /// For the cost model of native kernels, what the typical card does in a cycle: one SM's
+  /// multiply-adds, and the bytes that all read from the L2 cache and from memory.
+  int multiply_rate = 0;
+  int l2_rate = 0;
+  int memory_rate = 0;
 };
 
 const TargetInfo& target_info(Target target);

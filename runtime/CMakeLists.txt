@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp convert/*.cpp cpu/*.cpp
   cuda/*.cpp linear/*.cpp measure/*.cpp model/*.cpp ops/*.cpp reference/*.cpp)
-choose_cuda_sources(sources "/(cuda/(driver|gpu|memory|module)|gpu_stream)\\.cpp$")
+choose_cuda_sources(sources "/(cuda/(driver|gpu|memory|module|tensor_maps)|gpu_stream)\\.cpp$")
 # The ceilings must be real ones in any build type.
 set_source_files_properties(measure/roofline.cpp PROPERTIES COMPILE_OPTIONS -O3)
 add_library(blockjit_runtime OBJECT ${sources})

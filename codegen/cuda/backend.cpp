@@ -20,38 +20,50 @@ Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
   Plan plan;
   std::int64_t served = 0;
   for (Recipe& recipe : recipes_of(spec, target)) {
+    const std::size_t index =
+        std::ranges::find(plan.variants, recipe.variant.name, &Variant::name) -
+        plan.variants.begin();
     if (served < recipe.last_m) {
-      plan.buckets.push_back({.m = {served + 1, recipe.last_m}, .variant = plan.variants.size()});
+      plan.buckets.push_back(
+          {.m = {served + 1, recipe.last_m}, .variant = index, .reason = std::move(recipe.reason)});
       served = recipe.last_m;
     }
     recipe.variant.backend = &backend();
-    plan.variants.push_back(std::move(recipe.variant));
+    if (index == plan.variants.size()) plan.variants.push_back(std::move(recipe.variant));
   }
   if (plan.variants.size() > 1) plan.unaligned = plan.variants.size() - 1;
   return plan;
 }
 
-std::string source(const Spec& spec, Target target, std::string_view variant) {
-  for (Recipe& recipe : recipes_of(spec, target)) {
-    if (recipe.variant.name != variant) continue;
-    std::string text(template_text("cuda/types.cuh"));
-    text += "\n// ---- The constants of this kernel ----\n" + recipe.constants.text();
-    recipe.templates.insert(recipe.templates.begin(), {"elements", "access"});
-    for (const std::string_view name : recipe.templates) {
-      const std::string path = fmt::format("cuda/{}.cuh", name);
-      text += fmt::format("\n// ---- {} ----\n{}", path, template_text(path));
-    }
-    return text;
+Recipe recipe_of(const Spec& spec, Target target, std::string_view variant) {
+  for (Recipe& recipe : recipes_of(with_choice(spec, {}, std::string(variant)), target)) {
+    if (recipe.variant.name == variant) return std::move(recipe);
   }
   fail(ErrorCode::invalid_spec, "{}: no variant {}", name_of(spec.op()), variant);
 }
 
+std::string source_of(const Recipe& recipe) {
+  std::string text(template_text("cuda/types.cuh"));
+  text += "\n// ---- The constants of this kernel ----\n" + recipe.constants.text();
+  std::vector<std::string_view> templates{"elements", "access"};
+  templates.insert(templates.end(), recipe.templates.begin(), recipe.templates.end());
+  for (const std::string_view name : templates) {
+    const std::string path = fmt::format("cuda/{}.cuh", name);
+    text += fmt::format("\n// ---- {} ----\n{}", path, template_text(path));
+  }
+  return text;
+}
+
+std::string source(const Spec& spec, Target target, std::string_view variant) {
+  return source_of(recipe_of(spec, target, variant));
+}
+
 Binary generate(const Spec& spec, Target target, std::string_view variant,
                 const Toolchain& toolchain) {
-  Binary binary = compile(source(spec, target, variant), target, toolchain);
+  const Recipe recipe = recipe_of(spec, target, variant);
+  Binary binary = compile(source_of(recipe), target, toolchain);
   // The driver finds a kernel by its name alone.
-  const std::vector<Variant> variants = plan(spec, target, Vendor::other).variants;
-  for (const Route& route : std::ranges::find(variants, variant, &Variant::name)->routes) {
+  for (const Route& route : recipe.variant.routes) {
     for (const Stage& stage : route.stages) {
       if (binary.find(stage.symbol) == nullptr) binary.symbols.push_back({.name = stage.symbol});
     }

@@ -1,93 +1,8 @@
-#include <fmt/format.h>
+#include "codegen/cuda/gemm_planner.hpp"
 
-#include <numeric>
-
-#include "codegen/cuda/recipe.hpp"
-#include "codegen/target_table.hpp"
+#include "codegen/cuda/native_tiling.hpp"
 
 namespace blockjit::cuda {
-namespace {
-
-/// Fixed by the templates.
-constexpr std::int64_t kStep = 128;
-constexpr std::int64_t kSlab = 32;
-
-/// A part of K shorter than this spends more on its pipeline's start and its sums than it saves.
-constexpr std::int64_t kLeastStepsASplit = 4;
-constexpr std::int64_t kMostSplits = 16;
-
-struct Tiling {
-  std::int64_t m;
-  std::int64_t n;
-  int warps_m;
-  int most_stages;
-  /// The tasks for each SM that splitting K aims at. 0 never splits.
-  int tasks_an_sm;
-  std::int64_t last_m;
-
-  [[nodiscard]] int threads() const { return 128 * warps_m; }
-};
-
-constexpr Tiling kStreaming{
-    .m = 16, .n = 64, .warps_m = 1, .most_stages = 4, .tasks_an_sm = 3, .last_m = 16};
-/// The same bytes of weights for each step's fixed costs.
-constexpr Tiling kStreamingFp4{
-    .m = 16, .n = 128, .warps_m = 1, .most_stages = 4, .tasks_an_sm = 3, .last_m = 16};
-constexpr Tiling kMiddle{
-    .m = 64, .n = 128, .warps_m = 2, .most_stages = 3, .tasks_an_sm = 1, .last_m = 64};
-constexpr Tiling kNarrow{
-    .m = 64, .n = 128, .warps_m = 2, .most_stages = 3, .tasks_an_sm = 0, .last_m = MRange{}.max};
-constexpr Tiling kWide{
-    .m = 128, .n = 128, .warps_m = 2, .most_stages = 4, .tasks_an_sm = 0, .last_m = MRange{}.max};
-
-/// The longest runs of K, up to `longest`, in which none of these formats changes its scale.
-std::int64_t granule_of(const std::vector<Format>& formats, std::int64_t k, std::int64_t longest) {
-  for (const Format& format : formats) {
-    if (format.block_cols() < k) longest = std::gcd(longest, format.block_cols());
-  }
-  return longest;
-}
-
-/// NVFP4's scales are applied to its elements, and not to sums.
-std::int64_t mma_granule(const GemmSpec& spec) {
-  std::vector formats{spec.a, spec.b};
-  std::erase_if(formats, has_global_scale);
-  return granule_of(formats, spec.k, kStep);
-}
-
-/// The size of a `Stage` in mma_gemm.cuh, which checks it.
-std::int64_t mma_stage_bytes(const GemmSpec& spec, const Tiling& tiling) {
-  const auto tile_bytes = [&](const Format& format, std::int64_t rows) {
-    const std::int64_t scales = kStep / (has_global_scale(format) ? 16 : mma_granule(spec));
-    return bytes_of(format.element(), rows * kStep) +
-           bytes_of(f32, format.scaled() ? scales * (rows + 8) : 4);
-  };
-  return tile_bytes(spec.a, tiling.m) + tile_bytes(spec.b, tiling.n);
-}
-
-std::int64_t stages_of(const GemmSpec& spec, const Tiling& tiling, const TargetInfo& gpu) {
-  // Blocks that stream the weights are small, and two must share an SM, which keeps 1 KiB for each.
-  constexpr int kReserved = 1024;
-  const int residents = tiling.tasks_an_sm > 1 ? 2 : 1;
-  const int budget = (gpu.shared_bytes + kReserved) / residents - kReserved;
-  return std::min<std::int64_t>(budget / mma_stage_bytes(spec, tiling), tiling.most_stages);
-}
-
-/// By the target's nominal SM count, so that every card of a target gives the same bits.
-std::int64_t splits_of(const GemmSpec& spec, const Tiling& tiling, const TargetInfo& gpu) {
-  const std::int64_t steps = ceil_div(spec.k, kStep);
-  const std::int64_t wanted =
-      std::int64_t{tiling.tasks_an_sm} * gpu.nominal_sms / ceil_div(spec.n, tiling.n);
-  const std::int64_t splits =
-      std::max<std::int64_t>(std::min({wanted, steps / kLeastStepsASplit, kMostSplits}), 1);
-  return ceil_div(steps, ceil_div(steps, splits));
-}
-
-DType math_of(const GemmSpec& spec, Target target) {
-  if (!spec.a.scaled()) return spec.a.element();
-  const bool both_fp8 = spec.a.element() == e4m3 && spec.b.element() == e4m3;
-  return both_fp8 && has_feature(target, "fp8-mma") ? e4m3 : f16;
-}
 
 Recipe gemm_recipe(const GemmSpec& spec, int threads) {
   Recipe recipe;
@@ -98,76 +13,43 @@ Recipe gemm_recipe(const GemmSpec& spec, int threads) {
   recipe.constants.type("kOut", spec.out);
   recipe.constants.type("kBias", spec.bias);
   recipe.constants.integer("kThreads", threads);
+  recipe.templates = {"epilogue"};
   return recipe;
 }
 
-Recipe mma_recipe(const GemmSpec& spec, Target target, const Tiling& tiling) {
-  const TargetInfo& gpu = target_info(target);
-  const std::int64_t stages = stages_of(spec, tiling, gpu);
-  const std::int64_t splits = splits_of(spec, tiling, gpu);
-  const std::int64_t shared_bytes = stages * mma_stage_bytes(spec, tiling);
+Recipe tensor_core_recipe(const GemmSpec& spec, const Tasks& tasks, Stage multiply) {
+  const int threads = multiply.threads;
+  Recipe recipe = gemm_recipe(spec, threads);
+  recipe.templates.emplace_back("tasks");
+  recipe.constants.integer("kTileM", tasks.tile_m);
+  recipe.constants.integer("kTileN", tasks.tile_n);
+  recipe.constants.integer("kStep", tasks.step);
+  recipe.constants.integer("kSplits", tasks.splits);
+  recipe.constants.integer("kTilesDown", tasks.tiles_down);
+  recipe.constants.integer("kSharedBytes", multiply.shared_bytes);
 
-  Recipe recipe = gemm_recipe(spec, tiling.threads());
-  recipe.last_m = tiling.last_m;
-  recipe.templates = {"epilogue", "mma_stage", "mma_gemm"};
-  Constants& constants = recipe.constants;
-  constants.type("kMath", math_of(spec, target));
-  constants.integer("kGranule", mma_granule(spec));
-  constants.integer("kTileM", tiling.m);
-  constants.integer("kTileN", tiling.n);
-  constants.integer("kWarpsM", tiling.warps_m);
-  constants.integer("kStages", stages);
-  constants.integer("kSplits", splits);
-  constants.integer("kSharedBytes", shared_bytes);
-
-  Variant& variant = recipe.variant;
-  // Names are kept in users' specs, so one must never change its meaning.
-  variant.name =
-      fmt::format("{}-{}x{}", tiling.tasks_an_sm > 0 ? "split" : "mma", tiling.m, tiling.n);
-  variant.description =
-      fmt::format("{} tensor cores, {} stages, K in {} part{}", to_string(math_of(spec, target)),
-                  stages, splits, splits == 1 ? "" : "s");
-  std::vector<Stage> launches{{.symbol = "multiply",
-                               .rows_per_task = tiling.m,
-                               .tasks_across = ceil_div(spec.n, tiling.n) * splits,
-                               .threads = tiling.threads(),
-                               .shared_bytes = static_cast<int>(shared_bytes)}};
-  if (splits > 1) {
-    launches.push_back({.symbol = "reduce",
-                        .tasks_across = ceil_div(spec.n, tiling.threads()),
-                        .threads = tiling.threads()});
-    variant.rows_per_pass = tiling.m;
-    variant.scratch_bytes_per_row = bytes_of(f32, splits * spec.n);
+  multiply.rows_per_task = tasks.tile_m;
+  multiply.tasks_across = ceil_div(spec.n, tasks.tile_n) * tasks.splits;
+  std::vector<Stage> launches{std::move(multiply)};
+  if (tasks.splits > 1) {
+    launches.push_back(
+        {.symbol = "reduce", .tasks_across = ceil_div(spec.n, threads), .threads = threads});
+    recipe.variant.rows_per_pass = tasks.rows_per_pass;
+    recipe.variant.scratch_bytes_per_row = bytes_of(f32, tasks.splits * spec.n);
   }
-  variant.routes = {{.name = "always", .stages = launches}};
+  recipe.variant.routes = {{.name = "always", .stages = std::move(launches)}};
   return recipe;
 }
 
-Recipe general_recipe(const GemmSpec& spec) {
-  constexpr int kThreads = 256;
-  const std::int64_t granule = granule_of({spec.a, spec.b}, spec.k, kSlab);
-  Recipe recipe = gemm_recipe(spec, kThreads);
-  recipe.templates = {"epilogue", "general_gemm"};
-  recipe.constants.integer("kGranule", granule);
-  recipe.variant.name = "general-32x64";
-  recipe.variant.description =
-      fmt::format("the general GEMM on CUDA cores, scaled every {} of K", granule);
-  const Stage multiply{.symbol = "multiply",
-                       .rows_per_task = 32,
-                       .tasks_across = ceil_div(spec.n, 64),
-                       .threads = kThreads};
-  recipe.variant.routes = {{.name = "always", .stages = {multiply}}};
-  return recipe;
-}
-
-}  // namespace
-
+// Beside native kernels the portable ones serve no M, but can still be timed, tuned and pinned.
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target) {
-  if (spec.a == Format(f32) || mma_granule(spec) < kSlab) return {general_recipe(spec)};
-  const bool fits_wide = stages_of(spec, kWide, target_info(target)) >= 3;
-  return {mma_recipe(spec, target, spec.b.element() == e2m1 ? kStreamingFp4 : kStreaming),
-          mma_recipe(spec, target, kMiddle), mma_recipe(spec, target, fits_wide ? kWide : kNarrow),
-          general_recipe(spec)};
+  const std::string obstacle = native_obstacle(spec, target);
+  std::vector<Recipe> all = obstacle.empty() ? native_recipes(spec, target) : std::vector<Recipe>();
+  for (Recipe& recipe : portable_recipes(spec, target)) {
+    recipe.reason = obstacle;
+    all.push_back(std::move(recipe));
+  }
+  return all;
 }
 
 }  // namespace blockjit::cuda

@@ -102,9 +102,13 @@ class Program {
     if (nvrtc_.version() >= 12090) options.push_back("--no-cache");
     if (NVRTC(nvrtcCompileProgram)(program_, std::ssize(options), options.data()) == NVRTC_SUCCESS)
       return;
-    const std::string log = read(NVRTC(nvrtcGetProgramLogSize), NVRTC(nvrtcGetProgramLog));
     fail(ErrorCode::system, "{} could not compile for {}:\n{}", nvrtc_.name(), target.name(),
-         log.c_str());
+         log());
+  }
+
+  [[nodiscard]] std::string log() const {
+    const std::string text = read(NVRTC(nvrtcGetProgramLogSize), NVRTC(nvrtcGetProgramLog));
+    return text.substr(0, text.find('\0'));
   }
 
   [[nodiscard]] std::string cubin() const {
@@ -151,7 +155,8 @@ Binary compile(const std::string& source, Target target, const Toolchain& toolch
   program.compile(target);
   return {.compiler = nvrtc.name(),
           .symbols = {},
-          .code = is_ptx(target) ? program.ptx() : program.cubin()};
+          .code = is_ptx(target) ? program.ptx() : program.cubin(),
+          .remarks = program.log()};
 }
 
 }  // namespace blockjit::cuda

@@ -12,6 +12,10 @@ void Constants::type(std::string_view name, std::optional<DType> type) {
   text_ += fmt::format("constexpr Type {} = {};\n", name, type ? to_string(*type) : "none");
 }
 
+void Constants::macro(std::string_view head, std::string_view body) {
+  text_ += fmt::format("#define {} {}\n", head, body);
+}
+
 void Constants::format(std::string_view name, const Format& format, std::int64_t k) {
   text_ +=
       fmt::format("using {} = Format<{}, {}, {}, {}, {}>;\n", name, to_string(format.element()),

@@ -16,6 +16,7 @@ class Constants {
   /// Every value that a template takes fits an `int`.
   void integer(std::string_view name, std::int64_t value);
   void type(std::string_view name, std::optional<DType> type);
+  void macro(std::string_view head, std::string_view body);
   /// A `Format`, for a matrix of `k` columns.
   void format(std::string_view name, const Format& format, std::int64_t k);
 
@@ -30,12 +31,14 @@ struct Recipe {
   Variant variant;
   /// The largest M for which it is the first choice.
   std::int64_t last_m = MRange{}.max;
+  /// Why it is, for `inspect`.
+  std::string reason;
   Constants constants;
   std::vector<std::string_view> templates;
 };
 
-/// The planners of the ops. Each gives its recipes in order of M. The last takes views of any
-/// alignment, and if it is the only one, any M.
+/// The planners of the ops. Each gives its recipes in order of M, and may repeat one. The last
+/// takes views of any alignment, and if it is the only one, any M.
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
 std::vector<Recipe> recipes(const QuantizeSpec& spec, Target target);
 std::vector<Recipe> recipes(const DequantizeSpec& spec, Target target);

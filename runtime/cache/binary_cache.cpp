@@ -187,6 +187,10 @@ Entry BinaryCache::compile(const Request& request, const Toolchain& toolchain) t
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
   log_.write(LogLevel::info, fmt::format("compiled {} in {:.2f} ms: {}", request.config,
                                          took.count(), request.miss));
+  if (!entry.binary.remarks.empty()) {
+    log_.write(LogLevel::info,
+               fmt::format("{} says: {}", entry.binary.compiler, entry.binary.remarks));
+  }
   ++compiled_;
   return entry;
 } catch (const Error& error) {

@@ -7,6 +7,7 @@
 #include "codegen/target_table.hpp"
 #include "runtime/cuda/context.hpp"
 #include "runtime/cuda/gpu.hpp"
+#include "runtime/cuda/tensor_maps.hpp"
 
 namespace blockjit::cuda {
 namespace {
@@ -75,7 +76,10 @@ class GpuVariant final : public LoadedVariant {
     each_stage(launch, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
       const std::int64_t blocks = std::min(std::max(tasks, stage.least_blocks),
                                            std::int64_t{sm_count_} * stage.blocks_per_sm);
-      std::array<void*, 2> parameters{&launch.block, &tasks};
+      TensorMaps maps{};
+      if (stage.boxes) encode(*stage.boxes, reinterpret_cast<const GemmBlock&>(launch.block), maps);
+      // The driver reads as many as the kernel takes.
+      std::array<void*, 3> parameters{&launch.block, &tasks, &maps};
       BLOCKJIT_CUDA_CALL(cuLaunchKernel, functions_[launch.route][index], blocks, 1, 1,
                          stage.threads, 1, 1, stage.shared_bytes,
                          static_cast<CUstream>(launch.stream), parameters.data(), nullptr);

@@ -54,6 +54,15 @@ Placement place_weights(const CallCheck& call, const GemmSpec& spec, Target targ
   return block.b.col_stride == 1 ? Placement::in_place : Placement::strided;
 }
 
+/// What a GPU's copies need of an operand.
+bool is_aligned(const Format& format, const RawMatrix& values, const RawMatrix& scales,
+                std::int64_t rows, std::int64_t k) {
+  const bool has_aligned_scales = format.layout() != ScaleLayout::swizzled ||
+                                  reinterpret_cast<std::uintptr_t>(scales.data) % 16 == 0;
+  return has_aligned_scales && values.has_aligned_rows(byte_size(format.element()), 16) &&
+         values.has_rising_rows(rows, bytes_of(format.element(), k));
+}
+
 }  // namespace
 
 const GemmSpec& GemmKernel::spec() const { return std::get<GemmSpec>(state().spec); }
@@ -85,8 +94,8 @@ void GemmKernel::operator()(const GemmArgs& args) const {
   state().run({.block = block.pass,
                .m = m,
                .route = on_gpu ? 0 : static_cast<std::size_t>(placement),
-               .is_aligned = block.a.has_aligned_rows(byte_size(gemm.a.element()), 16) &&
-                             block.b.has_aligned_rows(1, 16)},
+               .is_aligned = is_aligned(gemm.a, block.a, block.a_scales, m, gemm.k) &&
+                             is_aligned(gemm.b, block.b, block.b_scales, gemm.n, gemm.k)},
               args);
 }
 

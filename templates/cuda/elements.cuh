@@ -52,9 +52,19 @@ INLINE u32 e4m3_pair(u32 codes, int which) {
   return multiply_pairs<kHalf>(small | nans, kHalf == f16 ? 0x5C005C00 : 0x7B807B80);
 }
 
-// The same for the eight nibbles of `codes`, by looking up each byte of the magnitudes.
+// The same for the eight nibbles of `codes`.
 template <Type kHalf>
 INLINE u32 e2m1_pair(u32 codes, int which) {
+#if __CUDA_ARCH__ >= 1000
+  if constexpr (kHalf == f16) {
+    u32 pair;
+    asm("{ .reg .b8 two; mov.b32 {two, _, _, _}, %1; cvt.rn.f16x2.e2m1x2 %0, two; }"
+        : "=r"(pair)
+        : "r"(codes >> 8 * which));
+    return pair;
+  }
+#endif
+  // Each byte of the magnitudes is looked up.
   const u32 four = codes >> 16 * (which / 2);
   const u32 indices = four & 0x7777;
   const u32 high = kHalf == f16 ? permute(0x3E3C3800, 0x46444240, indices)
@@ -109,7 +119,15 @@ INLINE u32 e2m1_code(float value) {
 template <Type kType>
 INLINE u32 encode_two(float first, float second) {
   if constexpr (kType == e2m1) {
+#if __CUDA_ARCH__ >= 1000
+    u32 codes;
+    asm("{ .reg .b8 two; cvt.rn.satfinite.e2m1x2.f32 two, %1, %2; cvt.u32.u8 %0, two; }"
+        : "=r"(codes)
+        : "f"(second), "f"(first));
+    return codes;
+#else
     return e2m1_code(first) + e2m1_code(second) * 16;
+#endif
   } else if constexpr (kType == e4m3) {
 #if __CUDA_ARCH__ >= 890
     u16 codes;

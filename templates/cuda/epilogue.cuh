@@ -9,11 +9,14 @@ class OutputColumn {
     if constexpr (kBias != none) bias_ = element_at<kBias>(args.bias, 0, col);
   }
 
+  INLINE float value(float sum) const {
+    const float scaled = sum * alpha_;
+    return kBias == none ? scaled : scaled + bias_;
+  }
+
   // `row` counts from the start of the pass.
   INLINE void store(const GemmBlock& args, i64 row, float sum) const {
-    const float scaled = sum * alpha_;
-    store_bits<kOut>(first_ + row * args.out.row_stride,
-                     encode<kOut>(kBias == none ? scaled : scaled + bias_));
+    store_bits<kOut>(first_ + row * args.out.row_stride, encode<kOut>(value(sum)));
   }
 
  private:

@@ -1,10 +1,7 @@
-// The tensor-core GEMM, for Formats A and B whose rows are 16-byte aligned.
+// The portable tensor-core GEMM, for Formats A and B whose rows are 16-byte aligned.
 //
 // The weights take the place of mma's 16-row operand and the activations that of its 8-column one,
 // so a small M wastes little, and a large one reuses each decoded weight.
-//
-// A task is kTileM x kTileN outputs, over one of kSplits parts of K. With more than one part, the
-// sums go to scratch, and `reduce` adds them in a fixed order.
 
 // Each warp has kBands x kGroups products of 16 weights by 8 activations.
 constexpr int kWarpsN = kThreads / 32 / kWarpsM;
@@ -12,8 +9,6 @@ constexpr int kBands = kTileN / kWarpsN / 16;
 constexpr int kGroups = kTileM / kWarpsM / 8;
 // With 128 sums and totals in registers, loading further ahead would spill.
 constexpr int kSlabsUnrolled = kBands * kGroups < 16 ? 4 : 2;
-constexpr int kSteps = ceil_div(kK, kStep);
-constexpr int kStepsASplit = ceil_div(kSteps, kSplits);
 
 using Activations = Tile<A, kTileM>;
 using Weights = Tile<B, kTileN>;
@@ -130,20 +125,18 @@ class WarpTile {
   float totals_[kBands][kGroups][4] = {};
 };
 
-INLINE void write_tile(const GemmBlock& args, const Totals& totals, i64 first_row, int rows,
-                       i64 first_col, int split) {
+INLINE void write_tile(const GemmBlock& args, const Totals& totals, const Task& task) {
   const int across = threadIdx.x % kTileN;
-  const i64 col = first_col + across;
+  const i64 col = task.first_col + across;
   if (col >= kN) return;
   const OutputColumn column(args, col);
 #pragma unroll 2
-  for (int down = threadIdx.x / kTileN; down < rows; down += kThreads / kTileN) {
-    const i64 row = first_row + down;
+  for (int down = threadIdx.x / kTileN; down < task.rows; down += kThreads / kTileN) {
+    const i64 row = task.first_row + down;
     if constexpr (kSplits == 1) {
       column.store(args, row, totals[down][across]);
     } else {
-      reinterpret_cast<float*>(args.pass.scratch)[(row * kSplits + split) * kN + col] =
-          totals[down][across];
+      partial_sum(args.pass, row, col, task.split) = totals[down][across];
     }
   }
 }
@@ -177,23 +170,13 @@ INLINE void start_pipeline(Stage* stages, const Source& a, const Source& b, int 
 extern "C" __global__ void __launch_bounds__(kThreads, 1) multiply(GemmBlock args, i64 tasks) {
   extern __shared__ uint4 shared[];
   Stage* const stages = reinterpret_cast<Stage*>(shared);
-  const Pass& pass = args.pass;
 
-  FOR_EACH_TASK(task, tasks) {
-    // Tasks that run together go down 8 tiles before they go across, and so share the L2 cache.
-    constexpr u64 kTilesAcross = ceil_div<i64>(kN, kTileN);
-    const int split = task % kSplits;
-    const u64 tile = task / kSplits;
-    const u32 top = tile / (8 * kTilesAcross) * 8;
-    const u32 in_band = tile % (8 * kTilesAcross);
-    const u32 height = min(ceil_div<u32>(pass.rows, kTileM) - top, 8U);
-    const i64 first_row = i64{top + in_band % height} * kTileM;
-    const i64 first_col = i64{in_band / height} * kTileN;
-    const Source a{args.a, args.a_scales, pass.row_begin + first_row,
-                   int(least<i64>(pass.rows - first_row, kTileM))};
-    const Source b{args.b, args.b_scales, first_col, int(least<i64>(kN - first_col, kTileN))};
-    const int first_step = split * kStepsASplit;
-    const int steps = min(kSteps - first_step, kStepsASplit);
+  FOR_EACH_TASK(index, tasks) {
+    const Task task(args.pass, index);
+    const Source a = task.activations(args);
+    const Source b = task.weights(args);
+    const int first_step = task.first_step;
+    const int steps = task.steps;
 
     __syncthreads();  // All have left the previous task's totals.
     start_pipeline(stages, a, b, first_step, steps);
@@ -225,24 +208,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) multiply(GemmBlock arg
     Totals& totals = *reinterpret_cast<Totals*>(shared);
     warp.store(totals);
     __syncthreads();
-    write_tile(args, totals, first_row, a.rows, first_col, split);
-  }
-}
-
-// A task is kThreads columns of one row.
-extern "C" __global__ void __launch_bounds__(kThreads) reduce(GemmBlock args, i64 tasks) {
-  if constexpr (kSplits > 1) {
-    constexpr u64 kTasksAcross = ceil_div<i64>(kN, kThreads);
-    FOR_EACH_TASK(task, tasks) {
-      const i64 row = task / kTasksAcross;
-      const i64 col = task % kTasksAcross * kThreads + threadIdx.x;
-      if (col >= kN) continue;
-      const float* parts =
-          reinterpret_cast<const float*>(args.pass.scratch) + row * kSplits * kN + col;
-      float sum = parts[0];
-#pragma unroll
-      for (int split = 1; split < kSplits; ++split) sum += parts[split * kN];
-      OutputColumn(args, col).store(args, row, sum);
-    }
+    write_tile(args, totals, task);
   }
 }

@@ -1,14 +1,14 @@
-// How one operand of the tensor-core GEMM reaches shared memory, and leaves it for registers.
+// How one operand of the portable GEMM reaches shared memory, and leaves it for registers.
 //
-// A *step* is 128 of K, and is four *slabs* of 32. A dot product may take K in any order that both
+// A step is four *slabs* of 32. A dot product may take K in any order that both
 // operands share. So each of the 4 lanes of a quad takes 8 consecutive elements of a slab, with one
 // plain load, whatever the element's size.
 //
 // The constants give kMath, the type that the tensor cores multiply, and kGranule, the run of K in
 // which no scale that is applied to sums changes.
 
-constexpr int kStep = 128;
 constexpr int kSlab = 32;
+static_assert(kStep == 4 * kSlab);
 
 // Copies `bytes`, and fills the rest of 16 with zeros.
 INLINE void copy_async(void* shared, const char* global, int bytes) {
@@ -29,15 +29,7 @@ struct Fragment {
   u32 words[bits_of(kMath) / 4];
 };
 
-// Where a tile's rows are in global memory.
-struct Source {
-  const Matrix& elements;
-  const Matrix& scales;
-  i64 first_row;
-  int rows;
-};
-
-// One step of kRows rows. mma_stage_bytes in codegen/cuda/gemm_planner.cpp gives its size.
+// One step of kRows rows. mma_stage_bytes in codegen/cuda/portable_planner.cpp gives its size.
 template <typename F, int kRows>
 class Tile {
   static constexpr int kBits = bits_of(F::kElement);
@@ -154,19 +146,9 @@ class Tile {
   }
 
   INLINE static u32 fetch_run(const Matrix& scales, u32 r, u32 c) {
-    constexpr u32 kLast = kScaleCols<F> - 1;
-    if constexpr (kRun == 4) {
-      const char* first = scale_address<F>(scales, r, c);
-      const bool are_adjacent = c + 3 <= kLast && (F::kTileRows != 0 || scales.col_stride == 1);
-      if (are_adjacent && reinterpret_cast<u64>(first) % 4 == 0)
-        return *reinterpret_cast<const u32*>(first);
-    }
-    u32 bits = 0;
-#pragma unroll 1
-    for (int i = 0; i < kRun; ++i) {
-      bits |= load_bits<F::kScale>(scale_address<F>(scales, r, min(c + i, kLast))) << 8 * i;
-    }
-    return bits;
+    if (kRun == 4 && are_four_scales_a_word<F>(scales, r, c))
+      return *reinterpret_cast<const u32*>(scale_address<F>(scales, r, c));
+    return gather_scales<F, kRun>(scales, r, c);
   }
 
   alignas(16) u8 bytes_[kRows * kRowBytes];

@@ -68,5 +68,9 @@ __host__ __device__ constexpr T least(T first, T second) {
   return first < second ? first : second;
 }
 
+__host__ __device__ constexpr i64 common_divisor(i64 first, i64 second) {
+  return second == 0 ? first : common_divisor(second, first % second);
+}
+
 // A stage's tasks are dealt out to however many blocks the runtime launched for this card.
 #define FOR_EACH_TASK(task, tasks) for (i64 task = blockIdx.x; task < (tasks); task += gridDim.x)

@@ -66,8 +66,9 @@ Json describe(const Spec& spec, Target target, const Arguments& arguments) {
   Json all{{"spec", to_string(spec)}, {"target", target.name()}};
   for (const Variant& variant : plan.variants) all["variants"].push_back(variant.name);
   for (const Bucket& bucket : plan.buckets) {
-    all["buckets"].push_back(
-        describe(spec, target, plan.variants[bucket.variant], bucket.m, arguments));
+    Json shown = describe(spec, target, plan.variants[bucket.variant], bucket.m, arguments);
+    if (!bucket.reason.empty()) shown["reason"] = bucket.reason;
+    all["buckets"].push_back(std::move(shown));
   }
   if (plan.unaligned) {
     all["unaligned"] =
@@ -78,10 +79,12 @@ Json describe(const Spec& spec, Target target, const Arguments& arguments) {
 
 void print_bucket(const Json& bucket, const char* views) {
   fmt::print(
-      "\n\nM = {}{}: {}, from the {} back end\n  {}\n  key {}{}\n"
+      "\n\nM = {}{}: {}, from the {} back end\n  {}{}\n  key {}{}\n"
       "  a pass of {} rows takes {} bytes of scratch, and these stages (tasks):",
       text(bucket["m"]), views, text(bucket["variant"]), text(bucket["back_end"]),
-      text(bucket["description"]), text(bucket["key"]),
+      text(bucket["description"]),
+      bucket.contains("reason") ? "\n  chosen because " + text(bucket["reason"]) : "",
+      text(bucket["key"]),
       bucket.contains("code_bytes") ? ", " + text(bucket["code_bytes"]) + " bytes of code" : "",
       text(bucket["pass_rows"]), text(bucket["scratch_bytes"]));
   for (const auto& [route, stages] : bucket["stages"].items()) {

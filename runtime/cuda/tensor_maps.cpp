@@ -1,0 +1,49 @@
+#include "runtime/cuda/tensor_maps.hpp"
+
+#include <array>
+
+#include "runtime/cuda/driver.hpp"
+
+namespace blockjit::cuda {
+namespace {
+
+CUtensorMapDataType type_of(int item_bytes) {
+  if (item_bytes == 1) return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+  return item_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+}
+
+CUtensorMapSwizzle swizzle_of(std::int64_t box_bytes) {
+  if (box_bytes == 32) return CU_TENSOR_MAP_SWIZZLE_32B;
+  return box_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
+}
+
+void encode(const Boxes& boxes, const RawMatrix& matrix, std::int64_t first_row, std::int64_t rows,
+            CUtensorMap& map) {
+  char* const first =
+      static_cast<char*>(const_cast<void*>(matrix.data)) + first_row * matrix.row_stride;
+  const std::array extents{static_cast<cuuint64_t>(boxes.row_items), static_cast<cuuint64_t>(rows)};
+  const cuuint64_t stride = rows == 1 ? boxes.row_bytes() : matrix.row_stride;
+  const std::array box{static_cast<cuuint32_t>(boxes.box_bytes / boxes.item_bytes),
+                       static_cast<cuuint32_t>(boxes.box_rows)};
+  constexpr std::array<cuuint32_t, 2> kEveryItem{1, 1};
+  BLOCKJIT_CUDA_CALL(cuTensorMapEncodeTiled, &map, type_of(boxes.item_bytes), 2, first,
+                     extents.data(), &stride, box.data(), kEveryItem.data(),
+                     CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(boxes.box_bytes),
+                     CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
+}  // namespace
+
+void encode(const GemmBoxes& boxes, const GemmBlock& block, TensorMaps& maps) {
+  const Pass& pass = block.pass;
+  encode(boxes.a, block.a, pass.row_begin, pass.rows, maps.a);
+  encode(boxes.b, block.b, 0, boxes.out.row_items, maps.b);
+  // A row that ends inside 16 bytes is kept from TMA, which moves 16 at a time.
+  const Boxes& out = boxes.out;
+  maps.has_out = out.box_bytes != 0 && out.row_bytes() % 16 == 0 &&
+                 block.out.has_aligned_rows(out.item_bytes, 16) &&
+                 block.out.has_rising_rows(pass.rows, out.row_bytes());
+  if (maps.has_out) encode(out, block.out, pass.row_begin, pass.rows, maps.out);
+}
+
+}  // namespace blockjit::cuda
