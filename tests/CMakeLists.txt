@@ -3,7 +3,7 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 # The tests' own code is not worth optimizing, but making their data is.
-file(GLOB tests CONFIGURE_DEPENDS *_test.cpp checkpoint/*_test.cpp conformance/*_test.cpp
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp allocation/*_test.cpp checkpoint/*_test.cpp conformance/*_test.cpp
   deployment/*_test.cpp gpu/*_test.cpp)
 set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)
 
@@ -15,7 +15,7 @@ target_link_libraries(blockjit_conformance PUBLIC
 target_compile_definitions(blockjit_conformance PUBLIC BLOCKJIT_SANITIZE="${BLOCKJIT_SANITIZE}")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp checkpoint/*.cpp deployment/*_test.cpp)
-list(FILTER sources EXCLUDE REGEX "/(allocation|cuda_[a-z]+)_test\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/cuda_[a-z]+_test\\.cpp$")
 add_executable(blockjit-tests ${sources})
 target_link_libraries(blockjit-tests PRIVATE blockjit_conformance GTest::gmock_main)
 set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
@@ -36,17 +36,20 @@ add_subdirectory(fuzz)
 if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
   add_subdirectory(cuda_sim)
   add_library(old-nvrtc MODULE gpu/old_nvrtc.cpp)
-  target_sources(blockjit-tests PRIVATE cuda_code_test.cpp cuda_setup_test.cpp)
+  target_sources(blockjit-tests PRIVATE cuda_code_test.cpp cuda_plan_test.cpp cuda_setup_test.cpp)
   add_dependencies(blockjit-tests blockjit-cuda-sim gpu_gemm old-nvrtc)
 
   file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)
   add_executable(blockjit-gpu-tests ${sources} gpu/gpu_places.cpp gpu/mirror.cpp)
   target_link_libraries(blockjit-gpu-tests PRIVATE blockjit_conformance blockjit_cuda)
   add_dependencies(blockjit-gpu-tests blockjit_command blockjit-cuda-sim)
-  # sm_80 has no FP8 instruction, and sm_89 has them all.
+  # sm_80 has no FP8 instruction, sm_90 has wgmma, and sm_120 has all the rest.
   set_property(TARGET blockjit-gpu-tests PROPERTY CROSSCOMPILING_EMULATOR ${CMAKE_COMMAND} -E env
-    LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/cuda_sim CUDA_SIM_DEVICES=80,89)
+    LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/cuda_sim CUDA_SIM_DEVICES=80,90,120)
   gtest_discover_tests(blockjit-gpu-tests DISCOVERY_MODE PRE_TEST TEST_PREFIX Simulated/)
+  add_test(NAME Simulated/OtherCards.PassTheConformanceCases CONFIGURATIONS full
+    COMMAND ${CMAKE_COMMAND} -E env --unset=BLOCKJIT_TEST_FULL LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/cuda_sim
+      CUDA_SIM_DEVICES=89,100 $<TARGET_FILE:blockjit-gpu-tests>)
   add_test(NAME RealGpus.PassEveryTest COMMAND $<TARGET_FILE:blockjit-gpu-tests>)
   set_tests_properties(RealGpus.PassEveryTest PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 7200)
 endif()
@@ -55,8 +58,14 @@ endif()
 if(NOT BLOCKJIT_SANITIZE)
   add_subdirectory(emulator)
 
-  add_executable(blockjit-allocation-test allocation_test.cpp)
+  add_executable(blockjit-allocation-test allocation/counter.cpp allocation/cpu_test.cpp)
   target_link_libraries(blockjit-allocation-test PRIVATE blockjit::blockjit GTest::gtest_main)
+  target_include_directories(blockjit-allocation-test PRIVATE ${PROJECT_SOURCE_DIR})
+  if(TARGET blockjit-cuda-sim)
+    target_sources(blockjit-allocation-test PRIVATE allocation/gpu_test.cpp)
+    target_link_libraries(blockjit-allocation-test PRIVATE blockjit-cuda-sim)
+    target_link_options(blockjit-allocation-test PRIVATE LINKER:--disable-new-dtags)
+  endif()
   gtest_discover_tests(blockjit-allocation-test DISCOVERY_MODE PRE_TEST)
 
   add_library(late-load-plugin MODULE late_load/plugin.cpp)

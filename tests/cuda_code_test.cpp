@@ -1,7 +1,10 @@
 // The machine code of each kernel family, for each GPU target.
 
+#include "codegen/cuda/backend.hpp"
+#include "codegen/cuda/nvrtc.hpp"
 #include "codegen/plan.hpp"
 #include "codegen/target_table.hpp"
+#include "tests/support/altered_code.hpp"
 #include "tests/support/command.hpp"
 
 namespace blockjit::test {
@@ -20,24 +23,36 @@ class CudaCode : public Command, public testing::WithParamInterface<const char*>
     }
   }
 
-  /// Checks that no variant spills, and that all but the one for any alignment match `wanted`.
-  void expect_code(const std::string& text, const testing::Matcher<std::string>& wanted) {
+  /// The disassembly of a variant, which must compile with no remark and spill nothing.
+  std::string clean_code(const Spec& spec, const Variant& variant) {
+    const Binary binary = variant.backend->generate(spec, Target(GetParam()), variant.name, {});
+    EXPECT_EQ(binary.remarks, "");
+    write_file(folder.path() / "kernel.cubin", binary.code);
+    EXPECT_EQ(run("cuobjdump --dump-resource-usage --dump-sass kernel.cubin"), 0) << err;
+    EXPECT_TRUE(testing::Value(out, AllOf(HasSubstr("STACK:0"), Not(ContainsRegex("STACK:[1-9]")),
+                                          Not(HasSubstr(" STL")))))
+        << out.substr(0, 600);
+    return out;
+  }
+
+  /// Checks the native variants, or else the portable ones. All but the one for any alignment must
+  /// match `wanted`.
+  void expect_code(const std::string& text, const testing::Matcher<std::string>& wanted,
+                   bool native = false) {
     const Spec spec = Spec::parse(text);
-    const Target target(GetParam());
-    const Plan plan = make_plan(spec, target, Vendor::other);
+    const Plan plan = make_plan(spec, Target(GetParam()), Vendor::other);
+    int checked = 0;
     for (std::size_t index = 0; index < plan.variants.size(); ++index) {
       const Variant& variant = plan.variants[index];
+      if (variant.description.starts_with("TMA") != native) continue;
       SCOPED_TRACE(text + " variant=" + variant.name);
-      write_file(folder.path() / "kernel.cubin",
-                 variant.backend->generate(spec, target, variant.name, {}).code);
-      ASSERT_EQ(run("cuobjdump --dump-resource-usage --dump-sass kernel.cubin"), 0) << err;
-      EXPECT_TRUE(testing::Value(out, AllOf(HasSubstr("STACK:0"), Not(ContainsRegex("STACK:[1-9]")),
-                                            Not(HasSubstr(" STL")))))
-          << out.substr(0, 600);
+      const std::string code = clean_code(spec, variant);
+      ++checked;
       if (index != plan.unaligned) {
-        EXPECT_TRUE(testing::Value(out, wanted)) << testing::DescribeMatcher<std::string>(wanted);
+        EXPECT_TRUE(testing::Value(code, wanted)) << testing::DescribeMatcher<std::string>(wanted);
       }
     }
+    EXPECT_GT(checked, 0);
   }
 };
 
@@ -51,6 +66,10 @@ TEST_P(CudaCode, GemmsUseTensorCoresAndAsynchronousCopiesAndDoNotSpill) {
   const char* const f16_product = "HMMA\\.16816\\.F32 ";
   const char* const fp8_product = has_fp8 ? "QMMA\\.16832\\.F32\\.E4M3\\.E4M3" : f16_product;
   gemm("a=e4m3:1x128:colmajor b=e4m3:128x128", fp8_product);
+  // These three have the instructions of sm_80, sm_100a and sm_120a.
+  const bool is_twin =
+      testing::Value(std::string(GetParam()), testing::AnyOf("sm_86", "sm_103a", "sm_121a"));
+  if (is_twin && !full_run()) return;
   gemm("a=bf16 b=e4m3:128x128", "HMMA\\.16816\\.F32\\.BF16");
   gemm("a=bf16 b=nvfp4:swizzled", "HMMA\\.16816\\.F32\\.BF16");
   gemm("a=nvfp4:swizzled b=nvfp4:swizzled", f16_product);
@@ -71,6 +90,52 @@ TEST_P(CudaCode, TheOtherOpsMoveSixteenBytesAtOnceAndDoNotSpill) {
   expect_code("relayout k=7168 in=nvfp4 out=nvfp4:swizzled", stores);
 }
 
+TEST_P(CudaCode, Fp4CastsUseTheHardwaresConversionsWhereItHasThem) {
+  if (target_info(Target(GetParam())).sm < 100) GTEST_SKIP() << "this target has none";
+  expect_code("quantize k=7168 in=bf16 out=mxfp4", ContainsRegex("F2FP[.A-Z]*\\.E2M1\\.F32"));
+  expect_code("dequantize k=7168 in=nvfp4 out=bf16", HasSubstr("F2FP.F16.E2M1"));
+}
+
+class NativeCudaCode : public CudaCode {};
+
+TEST_P(NativeCudaCode, UsesTmaAndTheTargetsOwnProductAndDoesNotSpill) {
+  const auto gemm = [&](const std::string& keys, const char* product) {
+    expect_code("gemm " + keys, AllOf(ContainsRegex(product), HasSubstr("UTMALDG")), true);
+  };
+  std::vector<std::string> shapes{"n=7168 k=2048 "};
+  if (full_run()) {
+    shapes.insert(shapes.end(), {"n=2112 k=7168 ", "n=24576 k=1536 ", "n=32768 k=512 ",
+                                 "n=7168 k=16384 ", "n=4096 k=7168 "});
+  }
+  for (const std::string& shape : shapes) {
+    if (std::string(GetParam()) == "sm_90a") {
+      const char* const product = "QGMMA\\.64x[0-9]+x32\\.F32\\.E4M3\\.E4M3";
+      gemm(shape + "a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32", product);
+      gemm(shape + "a=e4m3:row b=e4m3:row out=f32", product);
+    } else {
+      gemm(shape + "a=nvfp4:swizzled b=nvfp4:swizzled out=bf16 bias=f32",
+           "OMMA\\.SF\\.16864\\.F32\\.E2M1\\.E2M1\\.UE4M3");
+      if (!full_run() && std::string(GetParam()) == "sm_120a") continue;
+      gemm(shape + "a=mxfp4 b=mxfp4:swizzled out=f32",
+           "OMMA\\.SF\\.16864\\.F32\\.E2M1\\.E2M1\\.E8");
+    }
+  }
+}
+
+TEST(NativeCudaRemarks, ShowASerializedWgmmaAndAnIgnoredSetmaxnreg) {
+  const Target target("sm_90a");
+  const std::string source = cuda::backend().source(
+      Spec::parse("gemm n=128 k=512 a=e4m3:1x128 b=e4m3:128x128 out=bf16"), target, "tma-128x64");
+  const auto remarks_with = [&](const char* from, const char* to) {
+    return cuda::compile(replaced(source, from, to), target, {}).remarks;
+  };
+  EXPECT_THAT(remarks_with("WGMMA(1);", "sums[0] += 1; WGMMA(1);"), HasSubstr("serialized"));
+  EXPECT_THAT(remarks_with("__launch_bounds__(kThreads, 1)", ""),
+              HasSubstr("'setmaxnreg' ignored"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, NativeCudaCode, testing::Values("sm_90a", "sm_120a", "sm_121a"),
+                         [](const auto& target) { return target.param; });
 INSTANTIATE_TEST_SUITE_P(Targets, CudaCode,
                          testing::Values("sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a",
                                          "sm_120a", "sm_121a"),

@@ -115,7 +115,10 @@ std::vector<Ranked> rank(const GemmSpec& spec, const TargetInfo& gpu,
       return native_cost(spec, gpu, *one.tiling, m).cycles;
     });
     const std::int64_t best = std::ranges::min(cycles);
-    for (std::size_t i = 0; i < ranked.size(); ++i) ranked[i].score += cycles[i] * 10000 / best;
+    // Only a matrix that fits no card is this slow, but its product must not overflow.
+    const std::int64_t unit = 1 + (best >> 32);
+    for (std::size_t i = 0; i < ranked.size(); ++i)
+      ranked[i].score += cycles[i] / unit * 10000 / (best / unit);
   }
   std::ranges::partial_sort(ranked, ranked.begin() + 2, {},
                             [](const Ranked& one) { return std::pair(one.score, one.tiling); });

@@ -73,11 +73,13 @@ Machine Machine::of(Device device, const Settings& settings) {
   return {.device = host_name(), .threads = OpenMpExecutor(settings.num_threads).threads()};
 }
 
-std::vector<MRange> tuning_ranges() {
+std::vector<MRange> tuning_ranges(Device device) {
   std::vector<MRange> ranges;
   for (const std::int64_t last : {1, 2, 3, 4, 5, 6, 8, 16, 32, 64, 128, 256, 512}) {
     ranges.emplace_back(ranges.empty() ? 1 : ranges.back().max + 1, last);
   }
+  // A GPU's best tile goes on changing until M fills it several times over.
+  if (device.is_cuda()) ranges.emplace_back(ranges.back().max + 1, 2048);
   ranges.emplace_back(ranges.back().max + 1, MRange{}.max);
   return ranges;
 }

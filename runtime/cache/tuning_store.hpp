@@ -40,7 +40,7 @@ struct Winner {
 };
 
 /// The ranges of M that are tuned apart, in order.
-std::vector<MRange> tuning_ranges();
+std::vector<MRange> tuning_ranges(Device device = Device::cpu());
 
 /// Every machine's, with each after those that it overrides: in the order of the folders, and in
 /// each the widest first. A file that cannot be used is logged and skipped.

@@ -64,7 +64,7 @@ class Module {
 class GpuVariant final : public LoadedVariant {
  public:
   GpuVariant(const Gpu& gpu, const Variant& variant, const Binary& binary)
-      : LoadedVariant(variant), module_(gpu.device, binary), sm_count_(gpu.sm_count) {
+      : LoadedVariant(variant), module_(gpu.device, binary), sm_(gpu.sm), sm_count_(gpu.sm_count) {
     for (const Route& route : variant.routes) {
       std::vector<CUfunction>& functions = functions_.emplace_back();
       for (const Stage& stage : route.stages) functions.push_back(module_.function(stage));
@@ -77,7 +77,8 @@ class GpuVariant final : public LoadedVariant {
       const std::int64_t blocks = std::min(std::max(tasks, stage.least_blocks),
                                            std::int64_t{sm_count_} * stage.blocks_per_sm);
       TensorMaps maps{};
-      if (stage.boxes) encode(*stage.boxes, reinterpret_cast<const GemmBlock&>(launch.block), maps);
+      if (stage.boxes)
+        encode(*stage.boxes, reinterpret_cast<const GemmBlock&>(launch.block), sm_, maps);
       // The driver reads as many as the kernel takes.
       std::array<void*, 3> parameters{&launch.block, &tasks, &maps};
       BLOCKJIT_CUDA_CALL(cuLaunchKernel, functions_[launch.route][index], blocks, 1, 1,
@@ -88,6 +89,7 @@ class GpuVariant final : public LoadedVariant {
 
  private:
   Module module_;
+  int sm_;
   int sm_count_;
   std::vector<std::vector<CUfunction>> functions_;  ///< By route, then by stage.
 };

@@ -18,7 +18,7 @@ CUtensorMapSwizzle swizzle_of(std::int64_t box_bytes) {
 }
 
 void encode(const Boxes& boxes, const RawMatrix& matrix, std::int64_t first_row, std::int64_t rows,
-            CUtensorMap& map) {
+            int sm, CUtensorMap& map) {
   char* const first =
       static_cast<char*>(const_cast<void*>(matrix.data)) + first_row * matrix.row_stride;
   const std::array extents{static_cast<cuuint64_t>(boxes.row_items), static_cast<cuuint64_t>(rows)};
@@ -30,20 +30,25 @@ void encode(const Boxes& boxes, const RawMatrix& matrix, std::int64_t first_row,
                      extents.data(), &stride, box.data(), kEveryItem.data(),
                      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(boxes.box_bytes),
                      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  // On Blackwell, drivers up to 595 at least set a bit that lets TMA fault on a small tensor with
+  // gaps. NVIDIA's release notes give this remedy.
+  constexpr cuuint64_t kSmall = 128 << 10;
+  if (sm / 10 == 12 && (rows - 1) * stride + boxes.row_bytes() < kSmall)
+    map.opaque[1] &= ~(cuuint64_t{1} << 21);
 }
 
 }  // namespace
 
-void encode(const GemmBoxes& boxes, const GemmBlock& block, TensorMaps& maps) {
+void encode(const GemmBoxes& boxes, const GemmBlock& block, int sm, TensorMaps& maps) {
   const Pass& pass = block.pass;
-  encode(boxes.a, block.a, pass.row_begin, pass.rows, maps.a);
-  encode(boxes.b, block.b, 0, boxes.out.row_items, maps.b);
+  encode(boxes.a, block.a, pass.row_begin, pass.rows, sm, maps.a);
+  encode(boxes.b, block.b, 0, boxes.out.row_items, sm, maps.b);
   // A row that ends inside 16 bytes is kept from TMA, which moves 16 at a time.
   const Boxes& out = boxes.out;
   maps.has_out = out.box_bytes != 0 && out.row_bytes() % 16 == 0 &&
                  block.out.has_aligned_rows(out.item_bytes, 16) &&
                  block.out.has_rising_rows(pass.rows, out.row_bytes());
-  if (maps.has_out) encode(out, block.out, pass.row_begin, pass.rows, maps.out);
+  if (maps.has_out) encode(out, block.out, pass.row_begin, pass.rows, sm, maps.out);
 }
 
 }  // namespace blockjit::cuda

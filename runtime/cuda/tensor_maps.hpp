@@ -15,6 +15,6 @@ struct TensorMaps {
 };
 
 /// Describes the block's pass to TMA. The views of `a` and `b` must be aligned.
-void encode(const GemmBoxes& boxes, const GemmBlock& block, TensorMaps& maps);
+void encode(const GemmBoxes& boxes, const GemmBlock& block, int sm, TensorMaps& maps);
 
 }  // namespace blockjit::cuda

@@ -19,8 +19,9 @@ constexpr double kFarBehind = 1.5;
 constexpr Rounds kHeats{.least = 3, .most = 9};
 /// Run afresh, since the best of many noisy times is lower than the truth.
 constexpr Rounds kFinal{.least = 11, .most = 31};
-/// Where the range that has no end is timed.
+/// The largest M that is timed.
 constexpr std::int64_t kLargeM = 1024;
+constexpr std::int64_t kLargeGpuM = 4096;
 
 /// A variant that may not be compiled has not lost, and there can be no verdict without it.
 void drop(const Error& error, TuneResult& result) {
@@ -64,8 +65,9 @@ measure::Speedup final_of(Trial& trial, const Entrant& planned, const Entrant& c
 }
 
 /// A winner must gain at the top of the range, and not lose at its foot.
-TuneResult tune_range(Trial& trial, const std::vector<std::string>& names, const MRange& range) {
-  const MRange timed(range.min, std::min(range.max, std::max(range.min, kLargeM)));
+TuneResult tune_range(Trial& trial, const std::vector<std::string>& names, const MRange& range,
+                      std::int64_t large_m) {
+  const MRange timed(range.min, std::min(range.max, std::max(range.min, large_m)));
   TuneResult result{.m = range, .planned = trial.planned(timed.max)};
   trial.set_m(timed.max);
   const std::vector<Entrant> entrants = enter_all(trial, names, result);
@@ -104,11 +106,12 @@ std::vector<TuneResult> Runtime::tune(const Spec& spec, const TuneOptions& optio
   folder.need_writable();  // Before any time is spent.
   const Machine machine = Machine::of(options.device, state_->settings);
   Trial trial(*this, spec, options.device, options.in_place);
+  const std::int64_t large_m = options.device.is_cuda() ? kLargeGpuM : kLargeM;
   std::vector<TuneResult> results;
-  for (const MRange& whole : tuning_ranges()) {
+  for (const MRange& whole : tuning_ranges(options.device)) {
     const MRange range = overlap(whole, m_of(spec));
     if (range.min > range.max) continue;
-    const TuneResult& result = results.emplace_back(tune_range(trial, names, range));
+    const TuneResult& result = results.emplace_back(tune_range(trial, names, range, large_m));
     {
       const ForkGate gate;
       store_winner(folder, spec, target(options.device),

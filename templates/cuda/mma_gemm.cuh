@@ -50,8 +50,12 @@ class WarpTile {
     if constexpr (!Weights::kScalesSums && !Activations::kScalesSums) {
 #pragma unroll
       for (int slab = 0; slab < kStep / kSlab; ++slab) add_slab(totals_, stage, slab);
-      return;
+    } else {
+      add_granules(stage);
     }
+  }
+
+  INLINE void add_granules(const Stage& stage) {
 #pragma unroll 1
     for (int granule = 0; granule < kStep / kGranule; ++granule) {
       // Sums start from zero, so that scales round neither operand. FP8 tensor cores also keep too

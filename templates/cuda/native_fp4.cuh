@@ -114,5 +114,8 @@ INLINE void add_step(Totals& totals, WarpPlace warp, const Operand<TallScales>& 
       }
     }
   }
+  // ptxas would otherwise let the release pass loads that are still in flight, and TMA overwrite
+  // them.
+  fence_for_tma();
   release(empty);
 }

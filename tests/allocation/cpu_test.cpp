@@ -1,42 +1,12 @@
-// A program of its own, because it replaces malloc. It uses the shared library, as a host does.
-
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <vector>
 
 #include <blockjit/blockjit.hpp>
 
-namespace {
-std::atomic<int> allocations = 0;
-}
+#include "tests/allocation/counter.hpp"
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): glibc's own names.
-extern "C" {
-void* __libc_malloc(std::size_t size);
-void* __libc_calloc(std::size_t count, std::size_t size);
-void* __libc_realloc(void* old, std::size_t size);
-void* __libc_memalign(std::size_t alignment, std::size_t size);
-
-#pragma GCC visibility push(default)
-void* malloc(std::size_t size) noexcept { return ++allocations, __libc_malloc(size); }
-void* calloc(std::size_t count, std::size_t size) noexcept {
-  return ++allocations, __libc_calloc(count, size);
-}
-void* realloc(void* old, std::size_t size) noexcept {
-  return ++allocations, __libc_realloc(old, size);
-}
-void* memalign(std::size_t alignment, std::size_t size) noexcept {
-  return ++allocations, __libc_memalign(alignment, size);
-}
-void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
-  return memalign(alignment, size);
-}
-#pragma GCC visibility pop
-}
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
-
-namespace blockjit {
+namespace blockjit::test {
 namespace {
 
 TEST(Allocation, AWarmCallAndARepeatedCompileMakeNone) {
@@ -52,7 +22,7 @@ TEST(Allocation, AWarmCallAndARepeatedCompileMakeNone) {
     Runtime runtime({.cache_dir = "", .jit = true, .num_threads = threads});
     const PackedWeights packed = runtime.pack(weights);
     const auto call_everything = [&] {
-      const int before = allocations;
+      const int before = allocations();
       for (const std::int64_t m : {1, 4, 200, 2}) {
         for (const Operand& b : {Operand(weights, scales), Operand(packed, scales)}) {
           runtime.compile(spec)({.a = TensorView(ones.data(), f32, {m, kSize}),
@@ -61,7 +31,7 @@ TEST(Allocation, AWarmCallAndARepeatedCompileMakeNone) {
                                  .bias = {ones.data(), f32, {kSize}}});
         }
       }
-      return allocations - before;
+      return allocations() - before;
     };
     EXPECT_GT(call_everything(), 0) << "the cold pass shows that the counter sees the library";
     EXPECT_EQ(call_everything(), 0);
@@ -87,13 +57,13 @@ TEST(Allocation, AWarmQuantizeDequantizeOrRelayoutMakesNone) {
   const auto dequantize = runtime.compile(DequantizeSpec{.k = kSize, .in = swizzled});
   int before = 0;
   for (int pass = 0; pass < 2; ++pass) {
-    before = allocations;
+    before = allocations();
     quantize({.in = plain, .out = {codes, rows}, .computed_encode_scale = global});
     relayout({.in = rows, .out = tiles});
     scale = 2 / scale;
     dequantize({.in = {codes, tiles}, .out = plain, .decode_scale = global});
   }
-  EXPECT_EQ(allocations - before, 0);
+  EXPECT_EQ(allocations() - before, 0);
   EXPECT_FLOAT_EQ(values.back(), 12);
 }
 
@@ -111,14 +81,14 @@ TEST(Allocation, AWarmLayerMakesNone) {
   const Linear layer = Linear::fused(runtime, {part, part}, {.in = f32, .quantize_input = true});
   int before = 0;
   for (int pass = 0; pass < 2; ++pass) {
-    before = allocations;
+    before = allocations();
     for (const std::int64_t m : {1, 512}) {
       layer({.in = {in.data(), f32, {m, kSize}}, .out = {out.data(), f32, {m, 2 * kSize}}});
     }
   }
-  EXPECT_EQ(allocations - before, 0);
+  EXPECT_EQ(allocations() - before, 0);
   EXPECT_EQ(out.back(), 3 * kSize);
 }
 
 }  // namespace
-}  // namespace blockjit
+}  // namespace blockjit::test

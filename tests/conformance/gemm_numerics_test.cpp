@@ -220,7 +220,7 @@ TEST(GemmNumerics, TinyAndHugeRowsAreEachAccurateInOneCall) {
       for (int row = 0; row < 13; ++row) {
         EXPECT_LE(reference::relative_error(reference::read(call.out.view(), {row}, cols),
                                             reference::gemm(call.spec, call.args(), {row}, cols)),
-                  sum_tolerance())
+                  call.tolerance())
             << row;
       }
     });

@@ -1,18 +1,34 @@
-// Compares instructions/fragment_layouts.hpp with CuTe's layouts. Exits with 0 if they agree.
+// Compares the simulator's fragments, swizzles and descriptors with CuTe's layouts. Exits with 0 if
+// they agree.
 
+#include <array>
+#include <cstdint>
 #include <cstdio>
+
+namespace {
+alignas(1024) std::array<uint8_t, 1 << 14> shared_memory;
+}
+
+// CuTe's descriptors ask for this, which only a GPU's compiler has.
+#define CUTE_CVTA_GENERIC_TO_SHARED_ACTIVATED 1
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+inline size_t __cvta_generic_to_shared(const void* pointer) {
+  return static_cast<const uint8_t*>(pointer) - shared_memory.data();
+}
+
 #include <cute/tensor.hpp>
 
 #include "tests/cuda_sim/instructions/fragment_layouts.hpp"
+#include "tests/cuda_sim/machine/shared_layouts.hpp"
 
 namespace {
 
 using cuda_sim::Cell;
 
-// `ours` and `theirs` give the position of a lane's element.
+// `ours` and `theirs` give the position of a lane's element, or of a row's byte.
 template <class Ours, class Theirs>
-bool agree(const char* name, int elements, Ours ours, Theirs theirs) {
-  for (int lane = 0; lane < 32; ++lane) {
+bool agree(const char* name, int elements, Ours ours, Theirs theirs, int lanes = 32) {
+  for (int lane = 0; lane < lanes; ++lane) {
     for (int index = 0; index < elements; ++index) {
       const int mine = ours(lane, index);
       const int other = theirs(lane, index);
@@ -22,7 +38,7 @@ bool agree(const char* name, int elements, Ours ours, Theirs theirs) {
       return false;
     }
   }
-  std::printf("%s: all %d elements agree\n", name, 32 * elements);
+  std::printf("%s: all %d elements agree\n", name, lanes * elements);
   return true;
 }
 
@@ -62,17 +78,82 @@ bool ldmatrix_agrees(const char* name, int matrices, bool transposed) {
   return agree(name, 2 * matrices, addressed, received);
 }
 
+// A lane that CuTe gives a row's scales must be the one that the simulator asks for them.
+template <class Op>
+bool scales_agree() {
+  using Traits = cute::MMA_Traits<Op>;
+  const auto a = [](int row, int k) {
+    return typename Traits::SFALayout{}(cuda_sim::mma_a_scale_lane(row), k);
+  };
+  const auto b = [](int col, int k) {
+    return typename Traits::SFBLayout{}(cuda_sim::mma_b_scale_lane(col), k);
+  };
+  return agree(
+             "  A's scales", 64, [](int row, int k) { return row + 16 * k; }, a, 16) &&
+         agree("  B's scales", 64, [](int col, int k) { return col + 8 * k; }, b, 8);
+}
+
+template <int kWide>
+bool wgmma_agrees(const char* name) {
+  const auto ours = [](int thread, int index) {
+    const Cell cell = cuda_sim::wgmma_d_cell(thread, index);
+    return cell.row + 64 * cell.col;
+  };
+  return agree(name, kWide / 2, ours, cute::GMMA::CLayout_64xN<kWide>{}, 128);
+}
+
+// 64 rows of kSpan bytes, as TMA writes them, and then each 32 bytes as wgmma reads them through
+// the descriptor that CuTe makes.
+template <int kSpan, class Atom>
+bool shared_layout_agrees(const char* name) {
+  using cute::Int;
+  const auto tile =
+      cute::make_tensor(cute::make_smem_ptr(&shared_memory[2048]),
+                        cute::tile_to_shape(Atom{}, cute::Shape<Int<64>, Int<kSpan>>{}));
+  const auto place = [](const uint8_t& byte) { return __cvta_generic_to_shared(&byte); };
+  std::printf("%s\n", name);
+  bool all = agree(
+      "  TMA", kSpan,
+      [](int row, int byte) { return cuda_sim::swizzle(2048 + row * kSpan + byte, kSpan); },
+      [&](int row, int byte) { return place(tile(row, byte)); }, 64);
+  for (int slab = 0; slab < kSpan / 32; ++slab) {
+    const auto part =
+        cute::local_tile(tile, cute::Shape<Int<64>, Int<32>>{}, cute::make_coord(0, slab));
+    const cuda_sim::MatrixDescriptor descriptor(
+        cute::GMMA::make_gmma_desc<cute::GMMA::Major::K>(part).desc_);
+    all = all && descriptor.is_simulated() &&
+          agree(
+              "  descriptor", 32, [&](int row, int byte) { return descriptor.address(row, byte); },
+              [&](int row, int byte) { return place(part(row, byte)); }, 64);
+  }
+  return all;
+}
+
+template <class Scale, int kWidth>
+bool fp4_mma_agrees(const char* name) {
+  using Op = cute::SM120::BLOCKSCALED::SM120_16x8x64_TN_VS<cute::float_e2m1_t, cute::float_e2m1_t,
+                                                           float, Scale, kWidth>;
+  return mma_agrees<Op>(name, 8) && scales_agree<Op>();
+}
+
 }  // namespace
 
 int main() {
-  const bool all = mma_agrees<cute::SM80_16x8x16_F32F16F16F32_TN>("mma f16", 2) &&
-                   mma_agrees<cute::SM80_16x8x16_F32BF16BF16F32_TN>("mma bf16", 2) &&
-                   mma_agrees<cute::SM89_16x8x32_F32E4M3E4M3F32_TN>("mma e4m3", 4) &&
-                   ldmatrix_agrees<cute::SM75_U32x1_LDSM_N>("ldmatrix.x1", 1, false) &&
-                   ldmatrix_agrees<cute::SM75_U32x2_LDSM_N>("ldmatrix.x2", 2, false) &&
-                   ldmatrix_agrees<cute::SM75_U32x4_LDSM_N>("ldmatrix.x4", 4, false) &&
-                   ldmatrix_agrees<cute::SM75_U16x2_LDSM_T>("ldmatrix.x1.trans", 1, true) &&
-                   ldmatrix_agrees<cute::SM75_U16x4_LDSM_T>("ldmatrix.x2.trans", 2, true) &&
-                   ldmatrix_agrees<cute::SM75_U16x8_LDSM_T>("ldmatrix.x4.trans", 4, true);
+  const bool all =
+      mma_agrees<cute::SM80_16x8x16_F32F16F16F32_TN>("mma f16", 2) &&
+      mma_agrees<cute::SM80_16x8x16_F32BF16BF16F32_TN>("mma bf16", 2) &&
+      mma_agrees<cute::SM89_16x8x32_F32E4M3E4M3F32_TN>("mma e4m3", 4) &&
+      fp4_mma_agrees<cute::float_ue4m3_t, 16>("mma nvfp4") &&
+      fp4_mma_agrees<cute::float_ue8m0_t, 32>("mma mxfp4") && wgmma_agrees<8>("wgmma n8") &&
+      wgmma_agrees<112>("wgmma n112") &&
+      shared_layout_agrees<32, cute::GMMA::Layout_K_SW32_Atom<uint8_t>>("32-byte swizzle") &&
+      shared_layout_agrees<64, cute::GMMA::Layout_K_SW64_Atom<uint8_t>>("64-byte swizzle") &&
+      shared_layout_agrees<128, cute::GMMA::Layout_K_SW128_Atom<uint8_t>>("128-byte swizzle") &&
+      ldmatrix_agrees<cute::SM75_U32x1_LDSM_N>("ldmatrix.x1", 1, false) &&
+      ldmatrix_agrees<cute::SM75_U32x2_LDSM_N>("ldmatrix.x2", 2, false) &&
+      ldmatrix_agrees<cute::SM75_U32x4_LDSM_N>("ldmatrix.x4", 4, false) &&
+      ldmatrix_agrees<cute::SM75_U16x2_LDSM_T>("ldmatrix.x1.trans", 1, true) &&
+      ldmatrix_agrees<cute::SM75_U16x4_LDSM_T>("ldmatrix.x2.trans", 2, true) &&
+      ldmatrix_agrees<cute::SM75_U16x8_LDSM_T>("ldmatrix.x4.trans", 4, true);
   return all ? 0 : 1;
 }

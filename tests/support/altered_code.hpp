@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include "runtime/runtime_state.hpp"
@@ -10,34 +11,47 @@
 
 namespace blockjit::test {
 
-/// A handle of one pinned variant, loaded from a cache entry in whose code each `from` has become
-/// `to`. See `Settings` for `emulator`.
-inline GemmKernel with_altered_code(const GemmSpec& spec, Target target, std::string_view from,
-                                    std::string_view to, Executor* emulator = nullptr) {
+/// With each `from` turned into `to`. There must be one.
+inline std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  if (text.find(from) == std::string::npos) throw std::runtime_error("there is nothing to alter");
+  for (std::size_t at = text.find(from); at != std::string::npos;
+       at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+/// What `compile(options)` returns when each entry that it loads holds `alter(code)` as its code.
+template <typename Compile, typename Alter>
+GemmKernel from_altered_cache(const Compile& compile, const Alter& alter) {
   const TemporaryFolder folder;
   RuntimeOptions options = isolated_options();
   options.cache_dir = folder.path();
-  options.cpu_target = target;
-  const auto compile = [&] {
-    Runtime runtime(options);
-    Runtime::State::of(runtime).settings.emulator = emulator;
-    return runtime.compile(spec);
-  };
-  static_cast<void>(compile());
+  static_cast<void>(compile(options));
 
   const CacheFolder cache(folder.path());
-  const std::filesystem::path file = entries_in(folder.path()).at(0);
-  std::optional<Entry> entry = cache.peek(file.stem());
-  if (!entry || entry->binary.code.find(from) == std::string::npos)
-    throw std::runtime_error("there is nothing to alter");
-  std::string& code = entry->binary.code;
-  for (std::size_t at = code.find(from); at != std::string::npos;
-       at = code.find(from, at + to.size())) {
-    code.replace(at, from.size(), to);
+  for (const std::filesystem::path& file : entries_in(folder.path())) {
+    std::optional<Entry> entry = cache.peek(file.stem());
+    if (!entry) throw std::runtime_error("an entry cannot be read");
+    entry->binary.code = alter(entry->binary.code);
+    cache.write(file, entry->serialize());
   }
-  cache.write(file, entry->serialize());
   options.jit = false;
-  return compile();
+  return compile(options);
+}
+
+/// A handle of one pinned CPU variant, in whose code each `from` has become `to`. See `Settings`
+/// for `emulator`.
+inline GemmKernel with_altered_code(const GemmSpec& spec, Target target, std::string_view from,
+                                    std::string_view to, Executor* emulator = nullptr) {
+  return from_altered_cache(
+      [&](RuntimeOptions options) {
+        options.cpu_target = target;
+        Runtime runtime(options);
+        Runtime::State::of(runtime).settings.emulator = emulator;
+        return runtime.compile(spec);
+      },
+      [&](const std::string& code) { return replaced(code, from, to); });
 }
 
 }  // namespace blockjit::test

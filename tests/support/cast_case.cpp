@@ -20,6 +20,7 @@ testing::AssertionResult all_targets_agree(const Fields& spec, const Output& out
   using Handle = decltype(shared_runtime().compile(spec));
   const std::vector<GuardedMatrix> expected = output(static_cast<const Handle*>(nullptr));
   for (const Place& place : places()) {
+    if (is_left_to_full_run(place)) continue;
     const Handle kernel = place.compile(spec);
     const std::vector<GuardedMatrix> actual = output(&kernel);
     for (std::size_t i = 0; i < expected.size(); ++i) {

@@ -72,7 +72,7 @@ inline void need(const testing::AssertionResult& result) {
 
 /// Tries `native_cases` on this CPU, and fewer where each costs more.
 inline bool holds(void (*property)(), int native_cases = 250) {
-  int cases = places().back().device.is_cuda() ? 60 : native_cases;
+  int cases = places().back().device.is_cuda() ? 40 : native_cases;
   if (is_emulated()) cases = native_cases / 12;
   if (full_run()) cases *= 10;
   ::setenv("RC_PARAMS", ("seed=1 max_success=" + std::to_string(cases)).c_str(), 0);

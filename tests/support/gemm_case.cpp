@@ -3,10 +3,12 @@
 #include <map>
 #include <mutex>
 
+#include "codegen/target_table.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/reference/elements.hpp"
 #include "runtime/reference/gemm.hpp"
 #include "runtime/reference/scale_grid.hpp"
+#include "tests/support/helpers.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -64,9 +66,27 @@ std::vector<Place> fast_places() {
   return fast;
 }
 
+std::vector<Place> places_of(std::string_view prefix) {
+  std::vector<Place> found = places();
+  std::erase_if(found, [&](const Place& one) { return !one.target().name().starts_with(prefix); });
+  return found;
+}
+
+bool is_left_to_full_run(const Place& place) {
+  return place.target().name() == "sm_90a" && places().size() > 1 && is_simulated() && !full_run();
+}
+
 bool can_pack(const GemmKernel& kernel) { return !kernel.device().is_cuda(); }
 
-double sum_tolerance() { return places().back().device.is_cuda() && !is_simulated() ? 1e-3 : 1e-5; }
+double sum_tolerance(Target target) {
+  return is_cuda(target) && (!is_simulated() || has_feature(target, "wgmma")) ? 1e-3 : 1e-5;
+}
+
+double sum_tolerance() {
+  double most = 0;
+  for (const Place& place : places()) most = std::max(most, sum_tolerance(place.target()));
+  return most;
+}
 
 GemmSpec parse_gemm(std::string_view text) { return Spec::parse(text).gemm(); }
 
@@ -75,6 +95,8 @@ std::vector<GemmKernel> every_variant(GemmSpec spec) {
   for (const Place& place : places()) {
     spec.variant = "";
     for (const std::string& name : place.variants(spec)) {
+      const bool is_native = name.starts_with("tma-") || name.starts_with("swap-");
+      if (!is_native && is_left_to_full_run(place)) continue;
       spec.variant = name;
       kernels.push_back(place.compile(spec));
     }
@@ -154,6 +176,7 @@ void GemmCase::run(const GemmKernel& kernel, Weights weights, Executor* executor
               call.b.scales()};
   }
   out.erase();
+  sum_tolerance_ = sum_tolerance(kernel.target());
   invoke(kernel, call);
 }
 
@@ -163,7 +186,7 @@ testing::AssertionResult GemmCase::is_right(std::int64_t most) const {
   const double error = reference::relative_error(reference::read(out.view(), rows, cols),
                                                  reference::gemm(spec, args(), rows, cols));
   const double rounding = reference::tolerance(spec.out) - reference::tolerance(f32);
-  if (error <= sum_tolerance() + rounding) return testing::AssertionSuccess();
+  if (error <= sum_tolerance_ + rounding) return testing::AssertionSuccess();
   return testing::AssertionFailure()
          << to_string(spec) << " at M=" << m << " has an error of " << error;
 }

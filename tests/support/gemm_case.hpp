@@ -24,7 +24,10 @@ Runtime& runtime_for(Target target);
 
 bool can_pack(const GemmKernel& kernel);
 
-/// The relative error that sums may have. Real tensor cores keep fewer bits than f32.
+/// The relative error that sums may have. Real tensor cores keep fewer bits than f32, and so does
+/// the simulator's `wgmma`.
+double sum_tolerance(Target target);
+/// That of the least exact place.
 double sum_tolerance();
 
 GemmSpec parse_gemm(std::string_view text);
@@ -82,11 +85,15 @@ class GemmCase {
   /// Compares up to `most` rows and columns with the reference, by the relative norm.
   [[nodiscard]] testing::AssertionResult is_right(std::int64_t most = 1024) const;
 
+  /// The `sum_tolerance` of the last kernel that was run.
+  [[nodiscard]] double tolerance() const { return sum_tolerance_; }
+
   [[nodiscard]] std::vector<std::uint32_t> output_bits() const;
 
  private:
   CaseOptions options_;
   std::mt19937_64 random_;
+  double sum_tolerance_ = sum_tolerance(places().front().target());
 
  public:
   GemmSpec spec;

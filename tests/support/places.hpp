@@ -18,6 +18,7 @@ struct Place {
   [[nodiscard]] auto compile(const Fields& spec) const {
     return runtime->compile(spec, device);
   }
+  [[nodiscard]] Target target() const { return runtime->target(device); }
   [[nodiscard]] std::vector<std::string> variants(const Spec& spec) const {
     return runtime->variants(spec, device);
   }
@@ -29,9 +30,16 @@ const std::vector<Place>& places();
 /// All but the `generic` CPU target, unless that is the only one.
 std::vector<Place> fast_places();
 
+/// Those whose target's name starts with `prefix`.
+std::vector<Place> places_of(std::string_view prefix);
+
 /// Whether they are far too slow for a real layer.
 bool is_simulated();
 inline bool is_emulated() { return is_simulated() && !places().back().device.is_cuda(); }
+
+/// Whether a quick run tries only native kernels there. A simulated sm_90a's others use no
+/// instruction that sm_80 and sm_120a both lack.
+bool is_left_to_full_run(const Place& place);
 
 // These take views of the host's memory, and return when the outputs are there.
 void invoke(const GemmKernel& kernel, const GemmArgs& args);

@@ -97,6 +97,19 @@ Action redux(Decoder& d) {
   };
 }
 
+Action elect(Decoder& d) {
+  d.require_sm(90);
+  const std::vector<Slot> dests = d.dests(2);
+  const Slot members = member_mask(d);
+  return [=](Warp& warp, LaneMask lanes) {
+    for_lanes(lanes, [&](int lane) {
+      const int leader = std::countr_zero(partners(warp, members, lanes, lane));
+      warp.reg(dests[0])[lane] = leader;
+      warp.set_predicate(dests[1], 1U << lane, 1U << leader);
+    });
+  };
+}
+
 Action activemask(Decoder& d) {
   d.require("b32");
   return [dest = d.dest()](Warp& warp, LaneMask lanes) {
@@ -111,6 +124,7 @@ std::span<const Row> collective_rows() {
       {"shfl.sync", shfl},
       {"vote.sync", vote},
       {"redux.sync", redux},
+      {"elect.sync", elect},
       {"activemask", activemask},
   });
   return kRows;

@@ -1,9 +1,9 @@
 #pragma once
 
-// Which matrix element a lane holds, from the PTX manual's sections on mma.m16n8k16, mma.m16n8k32
-// and ldmatrix. `index` counts a lane's elements from the low bits of its first register.
-// `packed` is the number of elements in a register: 2 for k16, 4 for k32.
-// cute_check.cpp compares these with CuTe's.
+// Which matrix element a lane holds, from the PTX manual's sections on mma, wgmma and ldmatrix.
+// `index` counts a lane's elements from the low bits of its first register. `packed` is the number
+// of elements in a register: 2 for k16, 4 for k32, 8 for k64. cute_check.cpp compares these with
+// CuTe's.
 
 namespace cuda_sim {
 
@@ -27,6 +27,16 @@ constexpr Cell mma_b_cell(int packed, int lane, int index) {
 // C and D are 16 x 8.
 constexpr Cell mma_c_cell(int lane, int index) {
   return {lane / 4 + 8 * (index / 2), 2 * (lane % 4) + index % 2};
+}
+
+// The lanes that give the block scales of a row of A and a column of B, with selectors of 0.
+constexpr int mma_a_scale_lane(int row) { return row % 8 * 4 + row / 8; }
+constexpr int mma_b_scale_lane(int col) { return col * 4; }
+
+// D is 64 x N, and a warpgroup has 128 threads.
+constexpr Cell wgmma_d_cell(int thread, int index) {
+  const Cell cell = mma_c_cell(thread % 32, index % 4);
+  return {thread / 32 * 16 + cell.row, index / 4 * 8 + cell.col};
 }
 
 // The row is the lane that gave its address, and the column counts 16-bit elements from there.

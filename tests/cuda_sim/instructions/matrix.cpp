@@ -1,6 +1,7 @@
 // The warp-wide matrix instructions.
 
 #include <cstring>
+#include <optional>
 
 #include "tests/cuda_sim/instructions/fragment_layouts.hpp"
 #include "tests/cuda_sim/instructions/lanewise.hpp"
@@ -41,7 +42,7 @@ void gather(Warp& warp, const std::vector<Slot>& slots, FloatFormat format, M& m
   for (size_t reg = 0; reg < slots.size(); ++reg) {
     const Register& values = warp.reg(slots[reg]);
     for (int lane = 0; lane < kLanes; ++lane) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int part = 0; part < kPacked; ++part) {
         const Cell cell = kCellOf(kPacked, lane, reg * kPacked + part);
         matrix[cell.row][cell.col] = format.decode(values[lane] >> (32 / kPacked * part));
@@ -50,13 +51,55 @@ void gather(Warp& warp, const std::vector<Slot>& slots, FloatFormat format, M& m
   }
 }
 
+// The operands of a block-scaled mma that hold its scales.
+class BlockScales {
+ public:
+  BlockScales(Decoder& d, bool is_e8m0) : is_e8m0_(is_e8m0), a_(take(d)), b_(take(d)) {}
+
+  void apply(Warp& warp, Matrix<16, 64>& a, Matrix<64, 8>& b) const {
+    const int width = is_e8m0_ ? 32 : 16;
+    for (int first = 0; first < 64; first += width) {
+      const auto scale = [&](Slot slot, int lane) {
+        return decode(warp.reg(slot)[lane] >> first / width * 8 & 0xFF);
+      };
+      for (int row = 0; row < 16; ++row) {
+        const double factor = scale(a_, mma_a_scale_lane(row));
+        for (int k = first; k < first + width; ++k) a[row][k] *= factor;
+      }
+      for (int col = 0; col < 8; ++col) {
+        const double factor = scale(b_, mma_b_scale_lane(col));
+        for (int k = first; k < first + width; ++k) b[k][col] *= factor;
+      }
+    }
+  }
+
+ private:
+  static Slot take(Decoder& d) {
+    const Slot scales = d.source();
+    if (d.literals(2) != std::vector<uint64_t>{0, 0}) d.reject("a selector that is not simulated");
+    return scales;
+  }
+
+  // E4M3 scales are unsigned.
+  double decode(int byte) const {
+    if (!is_e8m0_) return kE4m3.decode(byte & 0x7F);
+    return byte == 0xFF ? std::numeric_limits<double>::quiet_NaN() : std::ldexp(1.0, byte - 127);
+  }
+
+  bool is_e8m0_;
+  Slot a_;
+  Slot b_;
+};
+
 // The sum is made in double and rounded once. The manual promises less, and tensor cores truncate.
 template <int kPacked>
-Action multiply_accumulate(Decoder& d, FloatFormat a_format, FloatFormat b_format) {
+Action multiply_accumulate(Decoder& d, FloatFormat a_format, FloatFormat b_format,
+                           bool has_e8m0 = false) {
   const std::vector<Slot> d_slots = d.dests(4);
   const std::vector<Slot> a_slots = d.sources(4);
   const std::vector<Slot> b_slots = d.sources(2);
   const std::vector<Slot> c_slots = d.sources(4);
+  const auto scales = kPacked == 8 ? std::optional(BlockScales(d, has_e8m0)) : std::nullopt;
   return [=](Warp& warp, LaneMask lanes) {
     warp.require_all_lanes(lanes);
     constexpr int kDepth = 8 * kPacked;
@@ -64,6 +107,7 @@ Action multiply_accumulate(Decoder& d, FloatFormat a_format, FloatFormat b_forma
     Matrix<kDepth, 8> b;
     gather<kPacked, mma_a_cell>(warp, a_slots, a_format, a);
     gather<kPacked, mma_b_cell>(warp, b_slots, b_format, b);
+    if constexpr (kPacked == 8) scales->apply(warp, a, b);
     Matrix<16, 8> products;
     for (int row = 0; row < 16; ++row) {
       std::array<double, 8> sums{};
@@ -85,9 +129,21 @@ Action multiply_accumulate(Decoder& d, FloatFormat a_format, FloatFormat b_forma
   };
 }
 
+Action block_scaled_mma(Decoder& d) {
+  for (const char* modifier : {"m16n8k64", "kind::mxf4nvf4", "f32", "e2m1", "e2m1", "f32"}) {
+    d.require(modifier);
+  }
+  const bool has_e8m0 = d.require_any({"ue4m3", "ue8m0"}) == 1;
+  d.require(has_e8m0 ? "scale_vec::2X" : "scale_vec::4X");
+  d.require_sm(120);
+  return multiply_accumulate<8>(d, kE2m1, kE2m1, has_e8m0);
+}
+
 Action mma(Decoder& d) {
-  const int bits = d.require_any({"m16n8k16", "m16n8k32"}) == 0 ? 16 : 8;
   for (const char* modifier : {"aligned", "row", "col"}) d.require(modifier);
+  d.meet(Meeting::kHere);
+  if (d.take("block_scale")) return block_scaled_mma(d);
+  const int bits = d.require_any({"m16n8k16", "m16n8k32"}) == 0 ? 16 : 8;
   const auto [result, a, b, addend] = std::array{d.type(), d.type(), d.type(), d.type()};
   const auto fits = [&](const Type& type) {
     return type.is_float() && type.bits == bits && type.count == 1;
@@ -96,7 +152,6 @@ Action mma(Decoder& d) {
     d.reject("unknown types");
   }
   d.require_sm(bits == 8 ? 89 : 80);
-  d.meet(Meeting::kHere);
   return bits == 16 ? multiply_accumulate<2>(d, *a.format, *b.format)
                     : multiply_accumulate<4>(d, *a.format, *b.format);
 }

@@ -28,6 +28,9 @@ std::span<const Row> memory_rows();
 std::span<const Row> control_rows();
 std::span<const Row> collective_rows();
 std::span<const Row> matrix_rows();
+std::span<const Row> memory_barrier_rows();
+std::span<const Row> bulk_copy_rows();
+std::span<const Row> warpgroup_rows();
 
 // The row with the longest name that the opcode starts with, or null.
 const Row* find_row(std::string_view opcode);

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
-#include <vector>
+#include <deque>
 
 #include "tests/cuda_sim/machine/memory.hpp"
 
@@ -21,12 +21,13 @@ class AsyncCopies {
   void commit() { ++committed_; }
 
   void wait(uint64_t groups_left) {
-    auto copy = pending_.begin();
-    for (; copy != pending_.end() && copy->group + groups_left < committed_; ++copy) {
-      std::memset(copy->to, 0, copy->size);
-      if (copy->from_size != 0) std::memcpy(copy->to, copy->from, copy->from_size);
-    }
-    pending_.erase(pending_.begin(), copy);
+    while (!pending_.empty() && pending_.front().group + groups_left < committed_) finish_one();
+  }
+
+  // For a barrier that waits for the copies issued so far, whatever their groups.
+  uint64_t issued() const { return finished_ + pending_.size(); }
+  void finish_first(uint64_t count) {
+    while (finished_ < count) finish_one();
   }
 
   void clear() { pending_.clear(); }
@@ -39,7 +40,17 @@ class AsyncCopies {
     uint32_t from_size;
     uint64_t group;
   };
-  std::vector<Copy> pending_;
+
+  void finish_one() {
+    const Copy& copy = pending_.front();
+    std::memset(copy.to, 0, copy.size);
+    if (copy.from_size != 0) std::memcpy(copy.to, copy.from, copy.from_size);
+    pending_.pop_front();
+    ++finished_;
+  }
+
+  std::deque<Copy> pending_;
+  uint64_t finished_ = 0;
   uint64_t committed_ = 0;
 };
 

@@ -39,6 +39,8 @@ void Block::run(uint64_t index, Random& random) {
   position_ = coordinates(index, launch_.blocks);
   shared_.assign(shared_layout_.end(), kPoison);
   barriers_.fill({});
+  memory_barriers_.clear();
+  proxy_fences_.reset(shared_.size(), volume(launch_.threads));
   std::vector<Warp*> unfinished;
   for (const auto& warp : warps_) {
     warp->reset();
@@ -57,8 +59,16 @@ void Block::run(uint64_t index, Random& random) {
     if (idle_rounds == kIdleRoundsInDeadlock) {
       std::string paths;
       for (const auto& warp : warps_) paths += warp->describe_paths();
+      for (const auto& [address, barrier] : memory_barriers_) {
+        paths += join("\n  the mbarrier at ", Hex{address}, " ", barrier.describe());
+      }
       fail(CUDA_ERROR_LAUNCH_TIMEOUT, describe(), ": deadlock", paths);
     }
+  }
+  for (const auto& [address, barrier] : memory_barriers_) {
+    if (!barrier.has_copies()) continue;
+    fail(CUDA_ERROR_LAUNCH_FAILED, describe(), ": no thread waited for a copy to the mbarrier at ",
+         Hex{address});
   }
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "tests/cuda_sim/machine/proxy_fences.hpp"
 #include "tests/cuda_sim/machine/warp.hpp"
 
 namespace cuda_sim {
@@ -45,6 +47,9 @@ class Block {
   const Layout& shared_layout() const { return shared_layout_; }
   uint8_t* shared_bytes() { return shared_.data(); }
   Barrier& barrier(int number) { return barriers_[number]; }
+  // By their addresses in shared memory.
+  std::map<uint64_t, MemoryBarrier>& memory_barriers() { return memory_barriers_; }
+  ProxyFences& proxy_fences() { return proxy_fences_; }
   ThreadPlace place_of(int warp, int lane) const;
   // Lets the barrier's threads go if all have arrived.
   bool try_release(int number);
@@ -59,6 +64,8 @@ class Block {
   std::vector<uint8_t> shared_;
   std::vector<std::unique_ptr<Warp>> warps_;
   std::array<Barrier, kBarriers> barriers_;
+  std::map<uint64_t, MemoryBarrier> memory_barriers_;
+  ProxyFences proxy_fences_;
   Dim3 position_{};
 };
 

@@ -31,6 +31,7 @@ void Warp::reset() {
   std::ranges::fill(registers_, poison);
   local_.assign(kernel_.local.end() * kLanes, kPoison);
   for (const auto& [slot, value] : kernel_.constants) registers_[slot].fill(value);
+  warpgroup_ = {};
   live_ = 0;
   const uint64_t threads = volume(block_.launch().threads);
   for (int lane = 0; lane < kLanes && std::cmp_less(index_ * kLanes + lane, threads); ++lane) {
@@ -46,9 +47,11 @@ void Warp::reset() {
 Warp::Outcome Warp::run() {
   release(kYielded);
   loops_left_ = kLoopsPerTurn;
-  bool ran = false;
-  while (run_earliest_path() || pass_warp_barriers()) ran = true;
-  if (!ran) return Outcome::kBlocked;
+  release(kPaused);
+  executed_ = 0;
+  while (run_earliest_path() || pass_warp_barriers()) {
+  }
+  if (executed_ == 0) return Outcome::kBlocked;
   if (waiting_at(kYielded) == 0) return Outcome::kProgressed;
   const uint64_t before = std::exchange(last_fingerprint_, fingerprint());
   return before == last_fingerprint_ ? Outcome::kSpinning : Outcome::kProgressed;
@@ -70,6 +73,7 @@ bool Warp::run_earliest_path() {
     const Instruction& instruction = kernel_.code[current_.pc];
     if (instruction.meeting != Meeting::kNone && awaited(current_) != 0) break;
     ++current_.pc;
+    ++executed_;
     line_ = instruction.line;
     const LaneMask lanes = current_.lanes & test(instruction.guard);
     if (lanes != 0) instruction.action(*this, lanes);
@@ -99,6 +103,7 @@ bool Warp::pass_warp_barriers() {
   for (Path path : std::exchange(parked_, {})) {
     if (at_warp_barrier(path) && (awaited(path) & ~arrived) == 0) {
       ++path.pc;
+      ++executed_;
       passed = true;
     }
     park(path);
@@ -136,12 +141,23 @@ void Warp::jump(LaneMask lanes, Label label) {
 }
 
 void Warp::exit(LaneMask lanes) {
+  for_lanes(lanes, [&](int lane) {
+    if (stores_[lane].empty()) return;
+    fault(lane, CUDA_ERROR_LAUNCH_FAILED, "the thread exits before TMA has read what it stores");
+  });
   live_ &= ~lanes;
   current_.lanes &= ~lanes;
   switch_pc_ = 0;
 }
 
 void Warp::wait_at(LaneMask lanes, int barrier) { leave(lanes, current_.pc, barrier); }
+
+void Warp::pause(LaneMask lanes) { leave(lanes, current_.pc, kPaused); }
+
+void Warp::retry(LaneMask lanes) {
+  if (lanes == current_.lanes) --executed_;
+  leave(lanes, current_.pc - 1, kPaused);
+}
 
 LaneMask Warp::waiting_at(int barrier) const {
   LaneMask lanes = 0;
@@ -165,9 +181,8 @@ uint64_t Warp::fingerprint() const {
   return hash;
 }
 
-uint8_t* Warp::memory(Space space, const Address& address, int lane, uint32_t size,
-                      uint32_t alignment, Access access) {
-  uint64_t at = (registers_[address.base][lane] + address.offset) & address.mask;
+uint8_t* Warp::memory_at(Space space, uint64_t at, int lane, uint32_t size, uint32_t alignment,
+                         Access access) {
   if (space == Space::kGeneric) {
     const bool windowed =
         at >= window_of(Space::kShared) && at < window_of(Space::kParam) + (1ULL << 56);
@@ -193,6 +208,7 @@ uint8_t* Warp::memory(Space space, const Address& address, int lane, uint32_t si
     }
   } else if (space == Space::kShared) {
     bytes = within(block_.shared_layout(), block_.shared_bytes());
+    if (access == Access::kWrite) block_.proxy_fences().note_write(at, thread(lane));
   } else if (space == Space::kLocal) {
     bytes = within(kernel_.local, local_.data() + lane * kernel_.local.end());
   } else if (access == Access::kWrite) {
@@ -206,6 +222,20 @@ uint8_t* Warp::memory(Space space, const Address& address, int lane, uint32_t si
     refuse(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned", join("not a multiple of ", alignment));
   }
   return bytes;
+}
+
+MemoryBarrier& Warp::memory_barrier(const Address& address, int lane) {
+  const auto found = block_.memory_barriers().find(locate(address, lane));
+  if (found != block_.memory_barriers().end()) return found->second;
+  fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "no mbarrier was initialized there");
+}
+
+void Warp::require_fenced(int lane, uint64_t address, uint64_t size) const {
+  const std::optional<uint32_t> writer = block_.proxy_fences().unfenced(address, size);
+  if (!writer) return;
+  fault(lane, CUDA_ERROR_LAUNCH_FAILED,
+        join(block_.describe_thread(*writer / kLanes, *writer % kLanes),
+             " wrote this shared memory, and has run no fence.proxy.async since"));
 }
 
 void Warp::require_all_lanes(LaneMask lanes) const {
@@ -225,6 +255,7 @@ std::string Warp::describe_paths() const {
     const bool at_barrier = path.state >= 0;
     const std::string what = at_barrier               ? join("wait at barrier ", path.state)
                              : path.state == kYielded ? "loop with no progress"
+                             : path.state == kPaused  ? "wait at an mbarrier"
                                                       : join("wait for lanes ", Hex{awaited(path)});
     text += join("\n  lanes ", Hex{path.lanes}, " of warp ", index_, ", from ",
                  block_.describe_thread(index_, std::countr_zero(path.lanes)), ", ", what, ", ",

@@ -2,10 +2,13 @@
 
 #include <bit>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "tests/cuda_sim/error.hpp"
 #include "tests/cuda_sim/machine/async_copies.hpp"
+#include "tests/cuda_sim/machine/deferred_groups.hpp"
+#include "tests/cuda_sim/machine/memory_barrier.hpp"
 #include "tests/cuda_sim/machine/program.hpp"
 
 namespace cuda_sim {
@@ -36,6 +39,18 @@ class Warp {
  public:
   enum class Outcome { kProgressed, kSpinning, kBlocked };
 
+  // A register that unfinished wgmma instructions will write.
+  struct HeldSum {
+    Register values;
+    int products = 0;
+  };
+  // This warp's share of wgmma.
+  struct Warpgroup {
+    DeferredGroups products;
+    std::unordered_map<Slot, HeldSum> sums;
+    bool is_fenced = false;
+  };
+
   Warp(Block& block, int index);
   void reset();
   // Runs until every lane has exited, is blocked, or has looped for a long time.
@@ -45,9 +60,12 @@ class Warp {
 
   Block& block() { return block_; }
   int index() const { return index_; }
+  uint32_t thread(int lane) const { return index_ * kLanes + lane; }
   LaneMask live() const { return live_; }
   LaneMask waiting_at(int barrier) const;
   AsyncCopies& copies(int lane) { return copies_[lane]; }
+  DeferredGroups& stores(int lane) { return stores_[lane]; }
+  Warpgroup& warpgroup() { return warpgroup_; }
 
   Register& reg(Slot slot) { return registers_[slot]; }
   LaneMask test(Predicate predicate) const {
@@ -59,11 +77,24 @@ class Warp {
 
   // The host's copy of the bytes, after every check.
   uint8_t* memory(Space space, const Address& address, int lane, uint32_t size, uint32_t alignment,
-                  Access access);
+                  Access access) {
+    return memory_at(space, locate(address, lane), lane, size, alignment, access);
+  }
+  uint8_t* memory_at(Space space, uint64_t at, int lane, uint32_t size, uint32_t alignment,
+                     Access access);
+  uint64_t locate(const Address& address, int lane) const {
+    return (registers_[address.base][lane] + address.offset) & address.mask;
+  }
+  MemoryBarrier& memory_barrier(const Address& address, int lane);
+  // For shared memory that TMA or wgmma is about to use.
+  void require_fenced(int lane, uint64_t address, uint64_t size) const;
 
   void jump(LaneMask lanes, Label label);
   void exit(LaneMask lanes);
   void wait_at(LaneMask lanes, int barrier);
+  // These lanes stop for this round. They go on with the next instruction, or repeat this one.
+  void pause(LaneMask lanes);
+  void retry(LaneMask lanes);
 
   void require_all_lanes(LaneMask lanes) const;
   [[noreturn]] void fault(int lane, CUresult code, const std::string& cause) const;
@@ -71,11 +102,12 @@ class Warp {
  private:
   static constexpr int kRunning = -1;
   static constexpr int kYielded = -2;
+  static constexpr int kPaused = -3;
 
   struct Path {
     uint32_t pc;
     LaneMask lanes;
-    int state;  // kRunning, kYielded or a barrier's number.
+    int state;  // kRunning, kYielded, kPaused or a barrier's number.
   };
 
   void park(Path path);
@@ -91,6 +123,8 @@ class Warp {
   std::vector<Register> registers_;
   std::vector<uint8_t> local_;
   std::array<AsyncCopies, kLanes> copies_;
+  std::array<DeferredGroups, kLanes> stores_;
+  Warpgroup warpgroup_;
 
   LaneMask live_ = 0;
   std::vector<Path> parked_;
@@ -98,6 +132,7 @@ class Warp {
   uint32_t switch_pc_ = 0;  // The current path stops here or later, to let another catch up.
   int line_ = 0;
   int loops_left_ = 0;
+  int64_t executed_ = 0;  // In this round, apart from retries.
   uint64_t last_fingerprint_ = 0;
 };
 

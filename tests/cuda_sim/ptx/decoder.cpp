@@ -112,13 +112,15 @@ std::vector<Slot> Decoder::dests(size_t count) {
   return slots;
 }
 
+Slot Decoder::source_of(const Term& term) {
+  if (term.negated) reject("an unexpected `!`");
+  return term.name.empty() ? symbols_.constant(term.literal_as(last_type_))
+                           : symbols_.value(term.name, term.value).slot;
+}
+
 std::vector<Slot> Decoder::sources(size_t count) {
   std::vector<Slot> slots;
-  for (const Term& term : next_terms(count)) {
-    if (term.negated) reject("an unexpected `!`");
-    slots.push_back(term.name.empty() ? symbols_.constant(term.literal_as(last_type_))
-                                      : symbols_.value(term.name, term.value).slot);
-  }
+  for (const Term& term : next_terms(count)) slots.push_back(source_of(term));
   return slots;
 }
 
@@ -134,22 +136,37 @@ Predicate Decoder::predicate() {
   return {value.slot, term.negated ? kAllLanes : 0};
 }
 
-Address Decoder::address() {
+const std::vector<Term>& Decoder::next_address(size_t count) {
   const Operand& operand = next_operand();
-  if (operand.kind != Operand::Kind::kAddress || operand.terms.size() != 1) {
+  if (operand.kind != Operand::Kind::kAddress || operand.terms.size() != count) {
     reject("a missing address");
   }
-  const Term& term = operand.terms[0];
+  return operand.terms;
+}
+
+Address Decoder::address_of(const Term& term) {
   if (term.name.empty()) return {symbols_.constant(0), term.value, low_bits(64)};
   const Symbols::Value base = symbols_.value(term.name);
   return {base.slot, term.value, low_bits(base.bits)};
 }
 
-uint64_t Decoder::literal() {
-  const Term& term = next_terms(1)[0];
-  if (!term.name.empty()) reject(join(term.name, " is not a literal"));
-  return term.value;
+Address Decoder::address() { return address_of(next_address(1)[0]); }
+
+Decoder::TensorAddress Decoder::tensor_address() {
+  const std::vector<Term>& terms = next_address(3);
+  return {address_of(terms[0]), {source_of(terms[1]), source_of(terms[2])}};
 }
+
+std::vector<uint64_t> Decoder::literals(size_t count) {
+  std::vector<uint64_t> values;
+  for (const Term& term : next_terms(count)) {
+    if (!term.name.empty()) reject(join(term.name, " is not a literal"));
+    values.push_back(term.value);
+  }
+  return values;
+}
+
+uint64_t Decoder::literal() { return literals(1)[0]; }
 
 Label Decoder::label() { return symbols_.label(next_terms(1)[0].name); }
 

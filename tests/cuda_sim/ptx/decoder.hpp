@@ -16,6 +16,11 @@ class Decoder {
   using Names = std::initializer_list<std::string_view>;
   static constexpr int kAbsent = -1;
 
+  struct TensorAddress {
+    Address map;
+    std::array<Slot, 2> coordinates;
+  };
+
   Decoder(std::string_view opcode, std::vector<Operand> operands, Symbols& symbols, int sm);
   Instruction decode();
 
@@ -40,7 +45,9 @@ class Decoder {
   std::vector<Slot> sources(size_t count = 0);
   Predicate predicate();
   Address address();
+  TensorAddress tensor_address();
   uint64_t literal();
+  std::vector<uint64_t> literals(size_t count);
   Label label();
   std::vector<Label> branch_targets();
 
@@ -50,6 +57,9 @@ class Decoder {
  private:
   const Operand& next_operand();
   const std::vector<Term>& next_terms(size_t count);
+  const std::vector<Term>& next_address(size_t count);
+  Slot source_of(const Term& term);
+  Address address_of(const Term& term);
 
   std::string_view opcode_;
   std::vector<std::string_view> modifiers_;

@@ -73,9 +73,12 @@ Operand parse_operand(Tokens& tokens) {
     operand.kind = Operand::Kind::kAddress;
   }
   const bool scalar = operand.kind == Operand::Kind::kScalar;
+  bool has_coordinates = false;  // `[map, {x, y}]`
   do {
+    has_coordinates |= operand.kind == Operand::Kind::kAddress && tokens.take("{");
     operand.terms.push_back(parse_term(tokens));
   } while (tokens.take(scalar ? "|" : ","));
+  if (has_coordinates) tokens.expect("}");
   if (!scalar) tokens.expect(operand.kind == Operand::Kind::kVector ? "}" : "]");
   return operand;
 }

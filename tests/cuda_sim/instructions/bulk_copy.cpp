@@ -1,0 +1,175 @@
+// TMA. A load's destination is poison from its issue until a thread waits at its barrier. A store
+// reads its source only when its thread waits for it.
+
+#include <cstring>
+
+#include "tests/cuda_sim/instructions/lanewise.hpp"
+#include "tests/cuda_sim/machine/block.hpp"
+#include "tests/cuda_sim/machine/shared_layouts.hpp"
+#include "tests/cuda_sim/machine/tensor_map.hpp"
+
+namespace cuda_sim {
+namespace {
+
+// A box at some coordinates, and its place in shared memory.
+class Box {
+ public:
+  Box(Warp& warp, int lane, const Decoder::TensorAddress& tensor, const Address& shared)
+      : warp_(&warp),
+        lane_(lane),
+        col_(static_cast<int32_t>(warp.reg(tensor.coordinates[0])[lane])),
+        row_(static_cast<int32_t>(warp.reg(tensor.coordinates[1])[lane])),
+        start_(warp.locate(shared, lane)) {
+    std::memcpy(
+        &map_,
+        warp.memory(Space::kGeneric, tensor.map, lane, sizeof(CUtensorMap), 64, Access::kRead),
+        sizeof map_);
+    if (map_.magic != TensorMap::kMagic) {
+      warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "that is not an encoded tensor map");
+    }
+    if (col_ * map_.item_bytes % 16 != 0) {
+      warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "the box does not start on 16 bytes");
+    }
+    // A swizzle repeats every 8 rows.
+    bytes_ =
+        warp.memory(Space::kShared, shared, lane, size(), 8 * map_.swizzle_span, Access::kRead);
+  }
+
+  uint8_t* bytes() const { return bytes_; }
+  uint32_t size() const { return map_.box_bytes(); }
+  uint64_t start() const { return start_; }
+
+  // Calls visit(shared, global, count) for each 16 bytes, or fewer, that lie inside the matrix.
+  template <class F>
+  void for_pieces(F visit) const {
+    const auto row_bytes = static_cast<int64_t>(map_.extents[0] * map_.item_bytes);
+    for (uint32_t offset = 0; offset < size(); offset += 16) {
+      const int64_t row = row_ + offset / map_.box_row_bytes();
+      const int64_t byte = col_ * map_.item_bytes + offset % map_.box_row_bytes();
+      if (row < 0 || std::cmp_greater_equal(row, map_.extents[1]) || byte < 0 || byte >= row_bytes)
+        continue;
+      const int64_t count = std::min<int64_t>(row_bytes - byte, 16);
+      const uint64_t address = map_.address + row * map_.row_stride + byte;
+      GlobalMemory& memory = *warp_->block().launch().memory;
+      uint8_t* global = memory.find(address, count);
+      if (global == nullptr) {
+        warp_->fault(lane_, CUDA_ERROR_ILLEGAL_ADDRESS, "TMA reaches " + memory.describe(address));
+      }
+      visit(bytes_ + swizzle(offset, map_.swizzle_span), global, count);
+    }
+  }
+
+ private:
+  Warp* warp_;
+  int lane_;
+  int64_t col_;
+  int64_t row_;
+  uint64_t start_;
+  TensorMap map_;
+  uint8_t* bytes_;
+};
+
+template <class F>
+void start_load(Warp& warp, int lane, const Address& at, uint8_t* to, uint32_t size, F copy) {
+  MemoryBarrier& barrier = warp.memory_barrier(at, lane);
+  warp.require_fenced(lane, warp.locate(at, lane), 8);
+  std::memset(to, kPoison, size);
+  barrier.defer([&barrier, size, copy] {
+    copy();
+    barrier.add_bytes(-int64_t{size});
+  });
+}
+
+// A block is its own cluster.
+void take_load_modifiers(Decoder& d) {
+  d.require_any({"shared::cluster", "shared::cta"});
+  d.require("global");
+  d.require("mbarrier::complete_tx::bytes");
+}
+
+Action load_bytes(Decoder& d) {
+  d.require_sm(90);
+  take_load_modifiers(d);
+  const Address to = d.address();
+  const Address from = d.address();
+  const Slot bytes = d.source();
+  return [=, barrier = d.address()](Warp& warp, LaneMask lanes) {
+    for_lanes(lanes, [&](int lane) {
+      const uint32_t size = warp.reg(bytes)[lane];
+      if (size == 0 || size % 16 != 0) {
+        warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, join("a bulk copy of ", size, " bytes"));
+      }
+      uint8_t* dest = warp.memory(Space::kShared, to, lane, size, 16, Access::kRead);
+      const uint8_t* source = warp.memory(Space::kGlobal, from, lane, size, 16, Access::kRead);
+      start_load(warp, lane, barrier, dest, size, [=] { std::memcpy(dest, source, size); });
+    });
+  };
+}
+
+Action load_box(Decoder& d) {
+  take_load_modifiers(d);
+  const Address to = d.address();
+  const Decoder::TensorAddress from = d.tensor_address();
+  return [=, barrier = d.address()](Warp& warp, LaneMask lanes) {
+    for_lanes(lanes, [&](int lane) {
+      const Box box(warp, lane, from, to);
+      start_load(warp, lane, barrier, box.bytes(), box.size(), [box] {
+        std::memset(box.bytes(), 0, box.size());
+        box.for_pieces([](uint8_t* shared, const uint8_t* global, int64_t count) {
+          std::memcpy(shared, global, count);
+        });
+      });
+    });
+  };
+}
+
+Action store_box(Decoder& d) {
+  d.require("global");
+  d.require("shared::cta");
+  const Decoder::TensorAddress to = d.tensor_address();
+  return [=, from = d.address()](Warp& warp, LaneMask lanes) {
+    for_lanes(lanes, [&](int lane) {
+      const Box box(warp, lane, to, from);
+      warp.require_fenced(lane, box.start(), box.size());
+      warp.stores(lane).issue([box] {
+        box.for_pieces([](const uint8_t* shared, uint8_t* global, int64_t count) {
+          std::memcpy(global, shared, count);
+        });
+      });
+    });
+  };
+}
+
+Action copy_box(Decoder& d) {
+  d.require_sm(90);
+  d.require("2d");
+  d.take("tile");
+  return d.take("bulk_group") ? store_box(d) : load_box(d);
+}
+
+Action commit_group(Decoder&) {
+  return [](Warp& warp, LaneMask lanes) {
+    for_lanes(lanes, [&](int lane) { warp.stores(lane).commit(); });
+  };
+}
+
+Action wait_group(Decoder& d) {
+  d.take("read");
+  return [groups_left = d.literal()](Warp& warp, LaneMask lanes) {
+    for_lanes(lanes, [&](int lane) { warp.stores(lane).wait(groups_left); });
+  };
+}
+
+}  // namespace
+
+std::span<const Row> bulk_copy_rows() {
+  static constexpr auto kRows = std::to_array<Row>({
+      {"cp.async.bulk", load_bytes},
+      {"cp.async.bulk.tensor", copy_box},
+      {"cp.async.bulk.commit_group", commit_group},
+      {"cp.async.bulk.wait_group", wait_group},
+  });
+  return kRows;
+}
+
+}  // namespace cuda_sim
