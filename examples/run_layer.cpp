@@ -76,6 +76,7 @@ bool run_layer(const bj::Checkpoint& model, const std::string& name) {
   weights.bias = {};  // The check is of the product alone.
 
   bj::Runtime runtime;
+  const std::vector<float> plain = dequantized(runtime, weights);
   std::mt19937 random(1);
   std::normal_distribution<float> bell;
   bool right = true;
@@ -83,7 +84,6 @@ bool run_layer(const bj::Checkpoint& model, const std::string& name) {
     const bj::Linear layer(runtime, weights, {.in = bj::f32, .pack = pack});
     std::printf("%s %s: %s\n", pack ? "Packed" : "In place", name.c_str(),
                 to_string(layer.specs().back()).c_str());
-    const std::vector<float> plain = dequantized(runtime, weights);
     for (const std::int64_t m : {1, 16, 128}) {
       std::vector<float> x(m * layer.k());
       std::vector<float> y(m * layer.n());

@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp checkpoint/*.cpp convert/*.cpp cpu/*.cpp
-  cuda/*.cpp linear/*.cpp measure/*.cpp model/*.cpp ops/*.cpp reference/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp base/*.cpp cache/*.cpp checkpoint/*.cpp convert/*.cpp
+  cpu/*.cpp cuda/*.cpp linear/*.cpp measure/*.cpp model/*.cpp ops/*.cpp reference/*.cpp)
 choose_cuda_sources(sources "/(cuda/(driver|gpu|memory|module|tensor_maps)|gpu_stream)\\.cpp$")
 # The ceilings must be real ones in any build type.
 set_source_files_properties(measure/roofline.cpp PROPERTIES COMPILE_OPTIONS -O3)

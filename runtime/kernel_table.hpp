@@ -6,7 +6,7 @@
 #include <shared_mutex>
 #include <unordered_map>
 
-#include "runtime/kernel_state.hpp"
+#include "runtime/ops/kernel_state.hpp"
 
 namespace blockjit {
 

@@ -14,7 +14,7 @@
 
 #include "codegen/fail.hpp"
 #include "codegen/text.hpp"
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 namespace blockjit {
 namespace {

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "codegen/fail.hpp"
+#include "runtime/base/fork_gate.hpp"
 #include "runtime/cache/size_cap.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
-#include "runtime/fork_gate.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace blockjit {

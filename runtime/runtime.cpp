@@ -1,10 +1,10 @@
 #include "codegen/fail.hpp"
+#include "runtime/base/fork_gate.hpp"
+#include "runtime/base/posix.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cpu/packing.hpp"
 #include "runtime/cuda/gpu.hpp"
-#include "runtime/fork_gate.hpp"
-#include "runtime/posix.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace blockjit {

@@ -22,6 +22,8 @@ set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
 set_property(SOURCE cuda_setup_test.cpp deployment/prewarm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_NVRTC_LIBRARY="${BLOCKJIT_NVRTC_LIBRARY}")
+set_property(SOURCE deployment/released_test.cpp folders_test.cpp PROPERTY COMPILE_DEFINITIONS
+  BLOCKJIT_SOURCE="${PROJECT_SOURCE_DIR}")
 add_executable(test-engine deployment/engine.cpp)
 target_link_libraries(test-engine PRIVATE blockjit::blockjit)
 add_library(fault-shim MODULE deployment/fault_shim.cpp)
@@ -75,7 +77,11 @@ if(NOT BLOCKJIT_SANITIZE)
   add_test(NAME OpenMp.AForkedChildMayLoadTheLibraryLate
     COMMAND late-load-host $<TARGET_FILE:late-load-plugin>)
 
-  add_test(NAME Install.AnOutsideProjectBuildsTheExamples
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples)
+  add_executable(released-api-1 released/api_1.cpp)
+  target_link_libraries(released-api-1 PRIVATE blockjit::blockjit)
+  target_compile_options(released-api-1 PRIVATE -O0)
+  add_test(NAME Install.OutsideProgramsAndThoseOfEachReleaseWork
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples
+      $<TARGET_FILE:released-api-1>)
   add_test(NAME Demo.Runs COMMAND blockjit-demo)
 endif()

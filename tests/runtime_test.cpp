@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "codegen/plan.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/base/settings.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/variable.hpp"

@@ -9,9 +9,9 @@
 
 #include <blockjit/blockjit.hpp>
 
+#include "runtime/base/settings.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/measure/gemm_problem.hpp"
-#include "runtime/settings.hpp"
 #include "tools/temporary_folder.hpp"
 
 namespace blockjit {

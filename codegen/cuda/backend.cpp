@@ -3,7 +3,6 @@
 #include "codegen/any_spec.hpp"
 #include "codegen/cuda/nvrtc.hpp"
 #include "codegen/cuda/recipe.hpp"
-#include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
 #include "codegen/templates.hpp"
 
@@ -17,29 +16,14 @@ std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
 bool serves(const Spec& /*spec*/, Target target) { return is_cuda(target); }
 
 Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
-  Plan plan;
-  std::int64_t served = 0;
-  for (Recipe& recipe : recipes_of(spec, target)) {
-    const std::size_t index =
-        std::ranges::find(plan.variants, recipe.variant.name, &Variant::name) -
-        plan.variants.begin();
-    if (served < recipe.last_m) {
-      plan.buckets.push_back(
-          {.m = {served + 1, recipe.last_m}, .variant = index, .reason = std::move(recipe.reason)});
-      served = recipe.last_m;
-    }
-    recipe.variant.backend = &backend();
-    if (index == plan.variants.size()) plan.variants.push_back(std::move(recipe.variant));
-  }
+  Plan plan = plan_from(recipes_of(spec, target), backend());
   if (plan.variants.size() > 1) plan.unaligned = plan.variants.size() - 1;
   return plan;
 }
 
 Recipe recipe_of(const Spec& spec, Target target, std::string_view variant) {
-  for (Recipe& recipe : recipes_of(with_choice(spec, {}, std::string(variant)), target)) {
-    if (recipe.variant.name == variant) return std::move(recipe);
-  }
-  fail(ErrorCode::invalid_spec, "{}: no variant {}", name_of(spec.op()), variant);
+  return recipe_named(recipes_of(with_choice(spec, {}, std::string(variant)), target), spec.op(),
+                      variant);
 }
 
 std::string source_of(const Recipe& recipe) {

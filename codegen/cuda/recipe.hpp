@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "codegen/plan.hpp"
+#include "codegen/recipe.hpp"
 
 namespace blockjit::cuda {
 
@@ -26,16 +26,7 @@ class Constants {
   std::string text_;
 };
 
-/// A variant, and what its program is made of.
-struct Recipe {
-  Variant variant;
-  /// The largest M for which it is the first choice.
-  std::int64_t last_m = MRange{}.max;
-  /// Why it is, for `inspect`.
-  std::string reason;
-  Constants constants;
-  std::vector<std::string_view> templates;
-};
+using Recipe = RecipeOf<Constants>;
 
 /// The planners of the ops. Each gives its recipes in order of M, and may repeat one. The last
 /// takes views of any alignment, and if it is the only one, any M.

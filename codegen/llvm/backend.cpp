@@ -1,7 +1,6 @@
 #include "codegen/llvm/backend.hpp"
 
 #include "codegen/any_spec.hpp"
-#include "codegen/fail.hpp"
 #include "codegen/llvm/compiler.hpp"
 #include "codegen/llvm/recipe.hpp"
 #include "codegen/target_table.hpp"
@@ -14,11 +13,8 @@ std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
   return std::visit([&](const auto& fields) { return recipes(fields, target); }, fields_of(spec));
 }
 
-Recipe recipe_named(const Spec& spec, Target target, std::string_view variant) {
-  for (Recipe& recipe : recipes_of(spec, target)) {
-    if (recipe.variant.name == variant) return std::move(recipe);
-  }
-  fail(ErrorCode::invalid_spec, "{}: no variant {}", name_of(spec.op()), variant);
+Recipe recipe_of(const Spec& spec, Target target, std::string_view variant) {
+  return recipe_named(recipes_of(spec, target), spec.op(), variant);
 }
 
 std::string source_of(const Recipe& recipe, Target target) {
@@ -39,19 +35,12 @@ std::string source_of(const Recipe& recipe, Target target) {
 bool serves(const Spec& /*spec*/, Target target) { return !is_cuda(target); }
 
 Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
-  Plan plan;
-  for (Recipe& recipe : recipes_of(spec, target)) {
-    const std::int64_t first_m = plan.buckets.empty() ? 1 : plan.buckets.back().m.max + 1;
-    plan.buckets.push_back({.m = {first_m, recipe.last_m}, .variant = plan.variants.size()});
-    recipe.variant.backend = &backend();
-    plan.variants.push_back(std::move(recipe.variant));
-  }
-  return plan;
+  return plan_from(recipes_of(spec, target), backend());
 }
 
 Binary generate(const Spec& spec, Target target, std::string_view variant,
                 const Toolchain& /*toolchain*/) {
-  const Recipe recipe = recipe_named(spec, target, variant);
+  const Recipe recipe = recipe_of(spec, target, variant);
   std::set<std::string> stages;
   for (const Route& route : recipe.variant.routes) {
     for (const Stage& stage : route.stages) stages.insert(stage.symbol);
@@ -60,7 +49,7 @@ Binary generate(const Spec& spec, Target target, std::string_view variant,
 }
 
 std::string source(const Spec& spec, Target target, std::string_view variant) {
-  return source_of(recipe_named(spec, target, variant), target);
+  return source_of(recipe_of(spec, target, variant), target);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "codegen/plan.hpp"
+#include "codegen/recipe.hpp"
 
 namespace blockjit::ir {
 
@@ -27,14 +27,7 @@ class Constants {
   std::string text_;
 };
 
-/// A variant, and what its module is made of.
-struct Recipe {
-  Variant variant;
-  /// The largest M for which it is the first choice.
-  std::int64_t last_m = MRange{}.max;
-  Constants constants;
-  std::vector<std::string_view> templates;
-};
+using Recipe = RecipeOf<Constants>;
 
 /// The planners of the ops. Each gives its recipes in order of M.
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target);

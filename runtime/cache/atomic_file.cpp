@@ -6,7 +6,7 @@
 #include <random>
 #include <system_error>
 
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 namespace blockjit {
 

@@ -8,10 +8,10 @@
 
 #include <blockjit/runtime.hpp>
 
+#include "runtime/base/log.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/cache/cache_folder.hpp"
 #include "runtime/cache/memory_cache.hpp"
-#include "runtime/log.hpp"
-#include "runtime/settings.hpp"
 
 namespace blockjit {
 

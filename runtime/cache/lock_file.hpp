@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 namespace blockjit {
 

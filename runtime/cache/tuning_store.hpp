@@ -7,9 +7,9 @@
 
 #include <blockjit/device.hpp>
 
+#include "runtime/base/log.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/cache/cache_folder.hpp"
-#include "runtime/log.hpp"
-#include "runtime/settings.hpp"
 
 /// Tuning results, in a cache folder as tuning/SPEC/MACHINE-mFIRST-LAST.json:
 ///

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 namespace blockjit::checkpoint {
 

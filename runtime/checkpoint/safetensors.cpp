@@ -6,8 +6,8 @@
 #include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
+#include "runtime/base/posix.hpp"
 #include "runtime/checkpoint/safetensors_header.hpp"
-#include "runtime/posix.hpp"
 
 namespace blockjit {
 

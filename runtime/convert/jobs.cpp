@@ -5,7 +5,7 @@
 #include <exception>
 #include <utility>
 
-#include "runtime/settings.hpp"
+#include "runtime/base/settings.hpp"
 
 namespace blockjit::conversion {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <blockjit/kernel.hpp>
 
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 namespace blockjit {
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 namespace blockjit {
 namespace {

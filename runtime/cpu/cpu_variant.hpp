@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "runtime/base/loaded_variant.hpp"
 #include "runtime/cpu/loaded_code.hpp"
-#include "runtime/loaded_variant.hpp"
 
 namespace blockjit {
 

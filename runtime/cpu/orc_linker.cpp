@@ -2,8 +2,8 @@
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 
 #include "codegen/llvm/checked.hpp"
+#include "runtime/base/fork_gate.hpp"
 #include "runtime/cpu/loaded_code.hpp"
-#include "runtime/fork_gate.hpp"
 
 namespace blockjit {
 namespace {

@@ -6,8 +6,8 @@
 #include "codegen/fail.hpp"
 #include "codegen/packed_layout.hpp"
 #include "codegen/plan.hpp"
+#include "runtime/base/view_check.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
-#include "runtime/ops/view_check.hpp"
 
 namespace blockjit {
 namespace {

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "codegen/plan.hpp"
-#include "runtime/log.hpp"
+#include "runtime/base/log.hpp"
 
 namespace blockjit {
 

@@ -7,7 +7,7 @@
 
 #include <blockjit/device.hpp>
 
-#include "runtime/loaded_variant.hpp"
+#include "runtime/base/loaded_variant.hpp"
 
 /// What the rest of the runtime knows of CUDA. Each call opens the driver if it is the first, and
 /// throws `unsupported` if there is none, or if the build has no CUDA back end.

@@ -7,7 +7,7 @@
 #include "runtime/linear/state.hpp"
 #include "runtime/linear/views.hpp"
 #include "runtime/ops/call_check.hpp"
-#include "runtime/workspace.hpp"
+#include "runtime/ops/workspace.hpp"
 
 namespace blockjit {
 namespace {
@@ -88,14 +88,13 @@ std::int64_t check(const Linear::State& layer, const LinearArgs& args) {
 
 }  // namespace
 
-Linear::Linear(Runtime& runtime, const LinearWeights& weights, const LinearOptions& options,
-               Device device)
-    : Linear(fused(runtime, std::vector{weights}, options, device)) {}
+Linear::Linear(Runtime& runtime, const LinearWeights& weights, const LinearOptions& options)
+    : Linear(fused(runtime, std::vector{weights}, options)) {}
 
 Linear Linear::fused(Runtime& runtime, const std::vector<LinearWeights>& parts,
-                     const LinearOptions& options, Device device) {
+                     const LinearOptions& options) {
   Linear layer;
-  layer.state_ = std::make_shared<State>(runtime, parts, options, device);
+  layer.state_ = std::make_shared<State>(runtime, parts, options);
   return layer;
 }
 

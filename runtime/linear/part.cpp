@@ -5,8 +5,8 @@
 
 #include "codegen/fail.hpp"
 #include "codegen/format_rules.hpp"
+#include "runtime/base/view_check.hpp"
 #include "runtime/linear/views.hpp"
-#include "runtime/ops/view_check.hpp"
 
 namespace blockjit::linear {
 namespace {

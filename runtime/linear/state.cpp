@@ -123,8 +123,8 @@ class StepBuilder {
 }  // namespace
 
 Linear::State::State(Runtime& runtime, const std::vector<LinearWeights>& weights,
-                     const LinearOptions& options, Device device)
-    : in(options.in), out(options.out.value_or(options.in)), m(options.m), store(device) {
+                     const LinearOptions& options)
+    : in(options.in), out(options.out.value_or(options.in)), m(options.m), store(options.device) {
   if (!is_float(in) || !is_float(out)) {
     fail(kCode, "linear: {} is {}, but must be f32, f16 or bf16", is_float(in) ? "out" : "in",
          to_string(is_float(in) ? out : in));

@@ -28,8 +28,7 @@ struct Linear::State {
   };
 
   /// Checks the parts, makes the copies that they need, and compiles.
-  State(Runtime& runtime, const std::vector<LinearWeights>& weights, const LinearOptions& options,
-        Device device);
+  State(Runtime& runtime, const std::vector<LinearWeights>& weights, const LinearOptions& options);
 
   DType in;
   DType out;

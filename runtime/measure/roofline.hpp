@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/base/posix.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/measure/multiply_peak.hpp"
 #include "runtime/measure/timing.hpp"
-#include "runtime/posix.hpp"
 
 namespace blockjit::measure {
 

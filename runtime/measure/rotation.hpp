@@ -7,8 +7,8 @@
 #include <span>
 
 #include "codegen/sizes.hpp"
+#include "runtime/base/posix.hpp"
 #include "runtime/measure/gpu_stream.hpp"
-#include "runtime/posix.hpp"
 
 namespace blockjit::measure {
 

@@ -1,7 +1,7 @@
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
+#include "runtime/base/fork_gate.hpp"
 #include "runtime/cpu/host.hpp"
-#include "runtime/fork_gate.hpp"
 #include "runtime/measure/trial.hpp"
 #include "runtime/runtime_state.hpp"
 

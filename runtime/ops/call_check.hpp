@@ -5,7 +5,7 @@
 
 #include <blockjit/kernel.hpp>
 
-#include "runtime/ops/view_check.hpp"
+#include "runtime/base/view_check.hpp"
 
 namespace blockjit {
 

@@ -5,8 +5,8 @@
 #include <blockjit/quantize.hpp>
 
 #include "codegen/fail.hpp"
-#include "runtime/kernel_state.hpp"
 #include "runtime/ops/call_check.hpp"
+#include "runtime/ops/kernel_state.hpp"
 
 namespace blockjit {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "codegen/fail.hpp"
 #include "runtime/cpu/packing.hpp"
-#include "runtime/kernel_state.hpp"
 #include "runtime/ops/call_check.hpp"
+#include "runtime/ops/kernel_state.hpp"
 
 namespace blockjit {
 namespace {

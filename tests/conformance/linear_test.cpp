@@ -13,7 +13,8 @@ const Format kSwizzled = nvfp4.with_layout(ScaleLayout::swizzled);
 Linear layer_of(const std::vector<LinearWeights>& parts, LinearOptions options,
                 const Place& place = places().back()) {
   options.m = kTokens;  // A GPU's other variants are slow to compile.
-  return Linear::fused(*place.runtime, parts, options, place.device);
+  options.device = place.device;
+  return Linear::fused(*place.runtime, parts, options);
 }
 
 GuardedMatrix tokens(std::int64_t k, DType type = bf16) { return bell_rows(type, kTokens, k, 0); }

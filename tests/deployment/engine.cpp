@@ -96,8 +96,8 @@ void run(const std::vector<std::string>& words) {
       for (const auto& parts : Rank(model, rank, ranks).groups()) {
         for (const int way : {0, 1, 2, 3}) {
           const bj::LinearOptions options{
-              .in = bj::f32, .quantize_input = way >= 2, .pack = way % 2 == 1};
-          const bj::Linear layer = bj::Linear::fused(runtime, parts, options, device);
+              .in = bj::f32, .quantize_input = way >= 2, .pack = way % 2 == 1, .device = device};
+          const bj::Linear layer = bj::Linear::fused(runtime, parts, options);
           if (smallest.size() < 4U * threads) smallest.push_back(layer);
         }
       }

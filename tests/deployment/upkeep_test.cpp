@@ -2,7 +2,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "runtime/settings.hpp"
+#include "runtime/base/settings.hpp"
 #include "tests/deployment/fixture.hpp"
 
 namespace blockjit::test {

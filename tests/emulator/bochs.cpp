@@ -11,7 +11,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 namespace blockjit::test {
 namespace {

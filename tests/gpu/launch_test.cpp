@@ -93,8 +93,8 @@ TEST(GpuLaunch, AGraphOfALayerReadsItsSliceOfWeightsThatAreOnTheCard) {
     *view = mirror.add(*view);
   }
   mirror.upload();
-  const Linear linear(shared_runtime(), on_card, {.out = f32, .quantize_input = true, .m = 3},
-                      kGpu);
+  const Linear linear(shared_runtime(), on_card,
+                      {.out = f32, .quantize_input = true, .m = 3, .device = kGpu});
   const GuardedMatrix in = bell_rows(bf16, 3, 128, 0);
   const GuardedMatrix out(f32, 3, 64);
   const Linear on_cpu(shared_runtime(), on_card, {.out = f32});

@@ -4,13 +4,13 @@ import torch
 import transformers
 
 
-def small_model(kind="llama"):
+def small_model(kind="llama", heads=2):
     sizes = {
         "vocab_size": 256,
         "hidden_size": 128,
         "intermediate_size": 384,
         "num_hidden_layers": 2,
-        "num_attention_heads": 2,
+        "num_attention_heads": heads,
     }
     text = sizes | {"num_key_value_heads": 2, "head_dim": 64, "pad_token_id": 0}
     experts = text | {"num_local_experts": 4, "num_experts_per_tok": 2}

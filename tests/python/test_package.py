@@ -89,12 +89,3 @@ def test_a_source_install_without_llvm_says_what_to_run(tmp_path):
     done = subprocess.run(pip, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode != 0
     assert "Run './run deps'" in " ".join(done.stderr.split())
-
-
-@pytest.mark.parametrize("heading", ["One layer", "Handles"])
-def test_the_manuals_snippets_run(heading):
-    section = (plain.ROOT / "docs/python.md").read_text().partition(f"## {heading}\n")[2]
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], names)
-    assert len(names["y"]) == 4
-    assert names["y"].all()

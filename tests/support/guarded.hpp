@@ -8,7 +8,7 @@
 
 #include <blockjit/tensor_view.hpp>
 
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 namespace blockjit::test {
 

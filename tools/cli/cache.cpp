@@ -4,8 +4,8 @@
 
 #include <blockjit/cache.hpp>
 
+#include "runtime/base/settings.hpp"
 #include "runtime/cache/cache_folder.hpp"
-#include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/shown.hpp"

@@ -1,10 +1,10 @@
 #include "codegen/plan.hpp"
 #include "codegen/target_table.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/cache/cache_folder.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cuda/gpu.hpp"
-#include "runtime/settings.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <blockjit/error.hpp>
 
-#include "runtime/settings.hpp"
+#include "runtime/base/settings.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace blockjit::cli {

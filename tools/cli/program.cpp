@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "codegen/fail.hpp"
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 #include "tools/cuda_toolkits.hpp"
 #include "tools/temporary_folder.hpp"
 

@@ -1,6 +1,7 @@
 """A real model's tokens a second and its memory, on blockjit and in transformers alone."""
 
 import argparse
+import faulthandler
 import multiprocessing
 import random
 import re
@@ -27,6 +28,7 @@ def resident_megabytes() -> float:
 
 def serve(pipe: Connection, folder: Path, is_ours: bool, dtype: torch.dtype) -> None:
     """In a process of its own, so that its memory is its own. It generates at each request."""
+    faulthandler.enable()
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     prompt = generate.chat_tokens(
         transformers.AutoTokenizer.from_pretrained(folder), generate.PROMPT
@@ -68,6 +70,8 @@ def main() -> None:
                 time.sleep(0.3)  # OpenMP's idle threads spin for up to 0.2 s.
                 pipes[name].send(True)
                 results[name].append(pipes[name].recv())
+        for pipe in pipes.values():
+            pipe.send(False)
 
     print(
         f"{'':<20}{'tokens/s':>10}{'over bf16':>11}{'over f32':>10}{'weights MB':>12}{'RSS MB':>8}"

@@ -7,6 +7,7 @@
 
 namespace blockjit {
 
+/// Later releases may append to this.
 enum class ErrorCode {
   invalid_spec,      ///< A spec is malformed or describes nothing that can exist.
   invalid_argument,  ///< A tensor, an option or a name is wrong. Nothing was written.

@@ -80,6 +80,7 @@ inline constexpr Format mxfp8{e4m3, 1, 32, e8m0};
 inline constexpr Format mxfp4{e2m1, 1, 32, e8m0};
 inline constexpr Format nvfp4{e2m1, 1, 16, e4m3};
 
+/// The text that specs use, which `Format::parse` reads back.
 BLOCKJIT_API std::string to_string(DType type);
 BLOCKJIT_API std::string to_string(const Format& format);
 

@@ -84,7 +84,7 @@ struct RelayoutSpec {
 /// Later releases append to this.
 enum class Op { gemm, quantize, dequantize, relayout };
 
-/// A valid spec of any op. Immutable, and cheap to copy.
+/// A valid spec of any op. Immutable, so threads may share it, and cheap to copy.
 class BLOCKJIT_API Spec {
  public:
   /// Each throws `invalid_spec` if the fields describe nothing that can exist.

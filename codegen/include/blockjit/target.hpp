@@ -17,6 +17,7 @@ class BLOCKJIT_API Target {
   /// Every target that this build generates code for. Of two CPU targets, the better comes later.
   static std::vector<Target> all();
 
+  /// Valid for as long as the library is loaded.
   [[nodiscard]] std::string_view name() const { return name_; }
 
   friend bool operator==(const Target&, const Target&) = default;

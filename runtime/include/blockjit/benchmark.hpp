@@ -29,7 +29,7 @@ struct Measurement {
   double gflops = 0;
   double gbps = 0;
   /// Its share of what the device could do. For a GEMM on the CPU that is bound by reading memory
-  /// or by f32 multiply-adds, and for all else by a copy.
+  /// or by its vector multiply-adds, and for all else by a copy.
   double roofline = 0;
   double error = 0;  ///< Relative to the reference, in 2-norms.
 };
@@ -40,17 +40,18 @@ struct TuneResult {
   std::string planned{};
   /// The fastest of the others. Empty if none came near.
   std::string challenger{};
-  double speedup = 1;  ///< The challenger's, over the planned variant.
-  double noise = 0;    ///< What `speedup` must pass 1 by.
-  bool stored = false;
+  double speedup = 1;   ///< The challenger's, over the planned variant.
+  double noise = 0;     ///< What `speedup` must pass 1 by.
+  bool stored = false;  ///< Whether the challenger now serves this range.
   /// Why each variant that was left out was: a wrong result, or a failure to compile.
   std::vector<std::string> dropped{};
 };
 
 struct TuneOptions {
   Device device = Device::cpu();
+  /// As for a benchmark.
   bool in_place = false;
-  /// Called with each result, once it is stored. To stop, throw from it.
+  /// Called on the calling thread with each result, once it is stored. To stop, throw from it.
   std::function<void(const TuneResult&)> progress{};
 };
 

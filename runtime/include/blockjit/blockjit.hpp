@@ -1,5 +1,14 @@
 #pragma once
 
+// The whole API. Unless a comment says otherwise:
+//
+// - Specs, options, arguments and reports are plain values. Write them with designated
+//   initializers, since later releases append fields.
+// - A call keeps no pointer, view or callback that it was given, once it returns. On a GPU, memory
+//   must stay valid until the stream has run the call.
+// - Any number of threads may call free functions and const methods at once.
+// - Every failure is an `Error`.
+
 #include <blockjit/benchmark.hpp>
 #include <blockjit/cache.hpp>
 #include <blockjit/checkpoint.hpp>

@@ -23,8 +23,8 @@ struct CheckpointOptions {
   bool allow_unscaled = false;
 };
 
-/// A model's safetensors files, mapped read-only, and the layers in them. Immutable and cheap to
-/// copy. The files must be left unchanged while it lives.
+/// A model's safetensors files, mapped read-only, and the layers in them. Immutable, so threads may
+/// share it, and cheap to copy. The files must be left unchanged while it lives.
 class BLOCKJIT_API Checkpoint {
  public:
   struct Layer {

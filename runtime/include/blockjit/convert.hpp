@@ -60,7 +60,8 @@ struct ConvertReport {
 
 /// Converts the checkpoint at `source`, a folder or a file, into the folder `destination`. That
 /// must be absent, empty, or left by the same call when it was stopped, which then resumes. A file
-/// gets its name only once it is complete and on the disk.
+/// gets its name only once it is complete and on the disk. The source is only read. Conversions
+/// into different folders may run at once, also on one runtime.
 BLOCKJIT_API ConvertReport convert(Runtime& runtime, const std::filesystem::path& source,
                                    const std::filesystem::path& destination,
                                    const ConvertOptions& options = {});

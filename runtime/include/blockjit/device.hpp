@@ -28,6 +28,7 @@ class BLOCKJIT_API Device {
   int index_;
 };
 
+/// The text that `parse` reads.
 BLOCKJIT_API std::string to_string(Device device);
 
 }  // namespace blockjit

@@ -6,7 +6,8 @@
 
 namespace blockjit {
 
-/// A host's own parallel-for, to run a CPU call on the host's threads.
+/// A host's own parallel-for, to run a CPU call on the host's threads. The host owns it, and it is
+/// used only during the call that is given it. Calls that share one may enter it at once.
 class BLOCKJIT_API Executor {
  public:
   /// A cheap reference to work, valid until `parallel_for` returns. Calling it never throws,

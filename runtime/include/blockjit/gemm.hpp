@@ -24,6 +24,7 @@ struct GemmArgs {
   void* stream = nullptr;
 };
 
+/// From `Runtime::compile`. Calls that overlap need an output and a workspace each.
 class BLOCKJIT_API GemmKernel : public Kernel {
  public:
   void operator()(const GemmArgs& args) const;

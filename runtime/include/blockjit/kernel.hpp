@@ -11,7 +11,8 @@
 
 namespace blockjit {
 
-/// Scratch memory on the kernel's device, with any contents and any alignment.
+/// Scratch memory on the kernel's device, with any contents and any alignment. The caller owns it,
+/// and it serves one call at a time.
 struct Workspace {
   void* data = nullptr;
   std::size_t bytes = 0;
@@ -30,7 +31,7 @@ class BLOCKJIT_API Kernel {
   [[nodiscard]] std::size_t workspace_bytes(std::int64_t max_m) const;
 
   /// The name of the variant that serves `m`. On a GPU, views that are not aligned get a slower
-  /// one.
+  /// one. The name lives as long as the handle.
   [[nodiscard]] const std::string& variant(std::int64_t m) const;
 
   [[nodiscard]] Device device() const;

@@ -21,7 +21,8 @@ struct Slice {
   std::int64_t end = 0;
 };
 
-/// One layer's tensors, as a checkpoint stores them. Each may be on any device.
+/// One layer's tensors, as a checkpoint stores them. Each may be on any device. Like views, they
+/// own nothing, unless there is an `owner`.
 struct LinearWeights {
   Format format{};
   TensorView codes{};  ///< [n,k]
@@ -54,6 +55,7 @@ struct LinearOptions {
   MRange m{};
   /// For packing on the CPU. Without it, that uses OpenMP.
   Executor* executor = nullptr;
+  Device device = Device::cpu();
 };
 
 /// `workspace`, `executor` and `stream` are as for a GEMM.
@@ -77,15 +79,14 @@ class BLOCKJIT_API Linear {
   Linear() = default;
 
   /// Work that writes the weights on a GPU must have finished.
-  Linear(Runtime& runtime, const LinearWeights& weights, const LinearOptions& options = {},
-         Device device = Device::cpu());
+  Linear(Runtime& runtime, const LinearWeights& weights, const LinearOptions& options = {});
 
   /// Layers that share an input, such as gate and up, with their outputs side by side. Each keeps
   /// its own format, bias and global scales.
   [[nodiscard]] static Linear fused(Runtime& runtime, const std::vector<LinearWeights>& parts,
-                                    const LinearOptions& options = {},
-                                    Device device = Device::cpu());
+                                    const LinearOptions& options = {});
 
+  /// Calls that overlap need an output and a workspace each.
   void operator()(const LinearArgs& args) const;
 
   /// The workspace that is enough for every M up to `max_m`.

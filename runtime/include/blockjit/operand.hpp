@@ -9,7 +9,8 @@
 
 namespace blockjit {
 
-/// A matrix and, if it is quantized, its scales. Like a view, it owns nothing.
+/// A matrix and, if it is quantized, its scales. Like a view, it owns nothing, so keep the
+/// `PackedWeights` that it was made from.
 class Operand {
  public:
   Operand() = default;

@@ -18,10 +18,12 @@ struct PackOptions {
   Executor* executor = nullptr;
 };
 
-/// Weights' codes, rearranged by `Runtime::pack` for the CPU's kernels. Immutable and cheap to
-/// copy. It owns its bytes unless the caller supplied them. They are not a storage format.
+/// Weights' codes, rearranged by `Runtime::pack` for the CPU's kernels. Immutable, so threads
+/// may share it, and cheap to copy. It owns its bytes unless the caller supplied them. They are not
+/// a storage format.
 class PackedWeights {
  public:
+  /// Empty. Using it is an error.
   PackedWeights() = default;
   /// Bytes that `pack` wrote, or a copy that starts on a multiple of 64. It does not own them.
   explicit PackedWeights(std::span<const std::byte> bytes) : bytes_(bytes) {}

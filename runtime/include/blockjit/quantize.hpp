@@ -11,7 +11,7 @@
 #include <blockjit/tensor_view.hpp>
 
 // In each of these calls, what is written must not overlap any other argument. `workspace`,
-// `executor` and `stream` are as for a GEMM.
+// `executor` and `stream` are as for a GEMM, and so are calls that overlap.
 //
 // NVFP4 has a global scale, which is one f32 of shape [] or [1]. Libraries disagree on which way
 // round it goes, so it has two names here. The *encode* scale, about 2688 / amax, multiplies values

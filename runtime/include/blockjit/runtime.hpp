@@ -42,7 +42,7 @@ struct RuntimeOptions {
   /// BLOCKJIT_LOG: `warn` by default.
   std::optional<LogLevel> log_level{};
   /// Takes the log in place of stderr, one message at a time. It must not call the runtime, or
-  /// fork.
+  /// fork. The runtime keeps a copy, and calls it on any thread.
   std::function<void(LogLevel, std::string_view)> log_sink{};
   /// BLOCKJIT_NVRTC: this libnvrtc.so rather than the first that is found.
   std::optional<std::filesystem::path> nvrtc{};
@@ -63,6 +63,7 @@ struct CacheCounts {
 /// one at once. A forked child may go on using it for the CPU.
 class BLOCKJIT_API Runtime {
  public:
+  /// Both read the environment, and open no device.
   Runtime();
   explicit Runtime(const RuntimeOptions& options);
   Runtime(const Runtime&) = delete;
@@ -96,6 +97,7 @@ class BLOCKJIT_API Runtime {
   /// and the result serves every spec with that dtype, n and k.
   [[nodiscard]] PackedWeights pack(const TensorView& codes, Device device = Device::cpu(),
                                    const PackOptions& options = {}) const;
+  /// The memory that `pack` needs.
   [[nodiscard]] std::size_t packed_bytes(const TensorView& codes,
                                          Device device = Device::cpu()) const;
 

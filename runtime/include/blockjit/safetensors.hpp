@@ -16,8 +16,8 @@
 
 namespace blockjit {
 
-/// A safetensors file, mapped read-only. Immutable and cheap to copy. Its bytes and views stay
-/// valid while any copy lives and the file is left unchanged.
+/// A safetensors file, mapped read-only. Immutable, so threads may share it, and cheap to copy. Its
+/// bytes and views stay valid while any copy lives and the file is left unchanged.
 class BLOCKJIT_API SafetensorsFile {
  public:
   struct Tensor {

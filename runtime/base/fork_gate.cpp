@@ -1,4 +1,4 @@
-#include "runtime/fork_gate.hpp"
+#include "runtime/base/fork_gate.hpp"
 
 #include <pthread.h>
 

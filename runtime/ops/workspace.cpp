@@ -1,4 +1,4 @@
-#include "runtime/workspace.hpp"
+#include "runtime/ops/workspace.hpp"
 
 #include "codegen/fail.hpp"
 #include "codegen/stage.hpp"

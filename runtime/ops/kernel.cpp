@@ -1,8 +1,8 @@
 #include "codegen/fail.hpp"
 #include "codegen/spec_text.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
-#include "runtime/kernel_state.hpp"
-#include "runtime/workspace.hpp"
+#include "runtime/ops/kernel_state.hpp"
+#include "runtime/ops/workspace.hpp"
 
 namespace blockjit {
 namespace {

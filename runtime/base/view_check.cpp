@@ -1,4 +1,4 @@
-#include "runtime/ops/view_check.hpp"
+#include "runtime/base/view_check.hpp"
 
 #include <fmt/ranges.h>
 

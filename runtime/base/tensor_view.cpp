@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "codegen/fail.hpp"
-#include "runtime/ops/view_check.hpp"
+#include "runtime/base/view_check.hpp"
 
 namespace blockjit {
 

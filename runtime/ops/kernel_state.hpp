@@ -7,7 +7,7 @@
 #include <blockjit/kernel.hpp>
 
 #include "codegen/any_spec.hpp"
-#include "runtime/loaded_variant.hpp"
+#include "runtime/base/loaded_variant.hpp"
 
 namespace blockjit {
 

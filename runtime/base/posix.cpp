@@ -1,4 +1,4 @@
-#include "runtime/posix.hpp"
+#include "runtime/base/posix.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>
