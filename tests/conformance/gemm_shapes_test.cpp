@@ -16,6 +16,7 @@ void expect_right(GemmCase& call) {
     const GemmKernel kernel = place.compile(call.spec);
     for (const Weights weights : kBothWeights) {
       if (weights == Weights::packed && !can_pack(kernel)) continue;
+      if (weights == Weights::in_place && can_pack(kernel) && call.m > 512 && is_slow) continue;
       call.run(kernel, weights, nullptr);
       EXPECT_TRUE(call.is_right(full_run() ? 256 : 131)) << kernel.target().name();
     }

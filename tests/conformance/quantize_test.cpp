@@ -73,10 +73,12 @@ TEST(Quantize, EveryF16AndBf16ValueIsRightAsAnElement) {
   }
 }
 
+// A quick run in the simulator takes one input type for each shape.
 TEST(Quantize, Fp4ShapesAreRightInEveryLayout) {
   for (const auto& [m, k] :
        {std::pair{128, 64}, {256, 128}, {120, 64}, {200, 256}, {1, 2880}, {131, 2880}}) {
     for (const DType type : {f16, bf16}) {
+      if (is_simulated() && !full_run() && (type == f16) != (m % 128 == 0 || m == 1)) continue;
       const GuardedMatrix in = bell_rows(type, m, k);
       for (const std::string format : {"nvfp4", "mxfp4"}) {
         for (const char* layout : {"", ":swizzled", ":swizzled8x4", ":colmajor"}) {

@@ -276,12 +276,11 @@ void checkpoints(bj::Runtime& runtime, const fs::path& work) {
   expect(file.view(name + ".weight", bj::f32).shape() == bj::Dims{kSize, kSize});
   expect(throws(bj::ErrorCode::bad_file, [&] { return bj::SafetensorsFile(work / "absent"); }));
 
-  const bj::CheckpointOptions reading{.block_size = 128, .allow_unscaled = false};
   bj::ConvertProgress last;
   const bj::ConvertReport report = bj::convert(
       runtime, work / "plain", work / "fp8",
       bj::ConvertOptions{.to = bj::fp8_block(128, 128),
-                         .source = reading,
+                         .source = {},
                          .skip = {},
                          .dry_run = false,
                          .threads = 1,
@@ -295,7 +294,8 @@ void checkpoints(bj::Runtime& runtime, const fs::path& work) {
            !written.resumed);
   }
 
-  const bj::Checkpoint model(work / "fp8", reading);
+  const bj::Checkpoint model(work / "fp8",
+                             bj::CheckpointOptions{.block_size = 128, .allow_unscaled = false});
   const bj::Checkpoint::Layers& layers = model.layers();
   const bj::Checkpoint::Layer& listed = layers.at(name);
   expect(listed.format == bj::fp8_block(128, 128) && listed.k == kSize && !listed.experts);

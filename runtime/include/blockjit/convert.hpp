@@ -24,6 +24,7 @@ struct ConvertProgress {
 struct ConvertOptions {
   /// `bf16`, `f16` or `f32` dequantizes. `fp8_block(128, 128)`, `nvfp4` or `mxfp4` quantizes.
   Format to = bf16;
+  /// How to read a quantized source.
   CheckpointOptions source{};
   /// Globs of more layers to leave alone when quantizing. Each must match one.
   std::vector<std::string> skip{};
