@@ -105,11 +105,13 @@ void Decoder::apply_mask(const Vector& vector) {
 }
 
 std::unique_ptr<Decoder> make_decoder(Assembler& as, const Geometry& geometry) {
-  if (geometry.tiling.decode == Decode::shift) return std::make_unique<ShiftDecoder>(as);
+  if (geometry.shifts()) return std::make_unique<ShiftDecoder>(as);
   return std::make_unique<HalfDecoder>(as, geometry);
 }
 
-// The exponent bias of the wider type, less E4M3's 7.
-int decode_loss(Decode decode) { return decode == Decode::shift ? 127 - 7 : 15 - 7; }
+// The exponent bias of the wider type, less the code's own.
+int decode_loss(const Geometry& geometry) {
+  return (geometry.shifts() ? 127 : 15) - (geometry.fp4() ? 1 : 7);
+}
 
 }  // namespace blockjit::x86

@@ -48,6 +48,6 @@ class Decoder {
 std::unique_ptr<Decoder> make_decoder(Assembler& as, const Geometry& geometry);
 
 /// The power of two that a decoder leaves out, for the activations to make up.
-int decode_loss(Decode decode);
+int decode_loss(const Geometry& geometry);
 
 }  // namespace blockjit::x86

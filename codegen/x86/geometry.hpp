@@ -26,7 +26,7 @@ inline constexpr int kChunk = 128;
 
 /// What weights become, and so what multiplies them.
 enum class Decode {
-  shift,    ///< FP8 to f32.
+  shift,    ///< FP8 to f32, or MXFP4 for one row. Subnormal codes become denormals.
   half,     ///< FP8 to f32.
   table,    ///< FP4 to f32.
   integer,  ///< FP4 to bytes, where the activations are FP4 too.
@@ -62,6 +62,7 @@ struct Geometry {
 
   [[nodiscard]] bool fp4() const { return spec.b.element() == e2m1; }
   [[nodiscard]] bool integers() const { return tiling.decode == Decode::integer; }
+  [[nodiscard]] bool shifts() const { return tiling.decode == Decode::shift; }
   [[nodiscard]] bool tiles() const { return tiling.decode == Decode::tile; }
   [[nodiscard]] bool pairs() const { return tiles() || tiling.decode == Decode::dot; }
   /// Whether decoded weights lack a power of two and their NaNs: see `Decoder`.
@@ -109,9 +110,9 @@ struct Geometry {
   [[nodiscard]] int spans() const { return kChunk / span(); }
   [[nodiscard]] int chunks() const { return static_cast<int>(ceil_div(spec.k, kChunk)); }
 
-  /// Floats that meet FP8 weights as floats get a scale of our own: see `records_float.cpp`.
+  /// Floats that make up for a decoder's loss get a scale of our own: see `records_float.cpp`.
   [[nodiscard]] bool has_row_scales() const {
-    return spec.a.scaled() ? !folds_row_scales() : fp8_as_floats();
+    return spec.a.scaled() ? !folds_row_scales() : fp8_as_floats() || shifts();
   }
   [[nodiscard]] int activation_bytes() const {
     if (integers()) return 1;

@@ -199,6 +199,55 @@ class Fp4Multiplier final : public FloatMultiplier {
   NibbleDecoder decoder_;
 };
 
+/// For one row on AVX2, where decoding is most of the work. It moves a code's bits into an f32, as
+/// FP8's `shift` does, in 17 instructions for a quad where the table takes 21.
+class Fp4ShiftMultiplier final : public FloatMultiplier {
+ public:
+  Fp4ShiftMultiplier(const StageContext& context, const WeightSource& source)
+      : FloatMultiplier(context, source, step_of(context.geometry)) {}
+
+  // A multiply by 4 picks a byte from each word, extends its sign and shifts it.
+  void begin_decoding() override {
+    as.vmovaps(selector(0), as.splat(0x00040004));
+    as.vmovaps(selector(1), as.splat(0x04000400));
+    as.vmovaps(mask(), as.splat(0x81C00000));
+  }
+
+  void multiply_codes() override {
+    for (int index = 0; index < step() / kQuadNibbles; ++index) {
+      for (const int half : {0, 1}) {
+        for (int j = 0; j < PackedLayout::kLaneBytes; ++j)
+          load_activation(activation(j), 0, index * kQuadNibbles + 2 * j + half);
+        for (int strip = 0; strip < strips(); ++strip) multiply_half(strip, index, half);
+      }
+    }
+  }
+
+ private:
+  void multiply_half(int strip, int index, int half) {
+    const Vector codes = spare(0);
+    const Vector high = spare(1);
+    const Vector low = spare(2);
+    const Address stored = ptr[quad(strip, index)];
+    if (half == 0) {
+      as.vmovups(codes, stored);
+      as.vpsllw(codes, codes, 4);
+    }
+    for (const int j : {0, 1}) {
+      as.vpmaddubsw(high, selector(j), half == 0 ? static_cast<const Operand&>(codes) : stored);
+      as.vpslld(low, high, 16);
+      as.and_bits(high, high, mask());
+      as.and_bits(low, low, mask());
+      as.vfmadd231ps(sum(0, strip), high, activation(j + 2));
+      as.vfmadd231ps(sum(0, strip, sets() - 1), low, activation(j));
+    }
+  }
+
+  [[nodiscard]] Vector activation(int j) const { return spare(3 + j); }
+  [[nodiscard]] Vector selector(int j) const { return spare(7 + j); }
+  [[nodiscard]] Vector mask() const { return spare(9); }
+};
+
 class LookupMultiplier final : public FloatMultiplier {
  public:
   LookupMultiplier(const StageContext& context, const WeightSource& source)
@@ -243,6 +292,7 @@ std::unique_ptr<Multiplier> make_fp8_multiplier(const StageContext& context,
 
 std::unique_ptr<Multiplier> make_fp4_multiplier(const StageContext& context,
                                                 const WeightSource& source) {
+  if (context.geometry.shifts()) return std::make_unique<Fp4ShiftMultiplier>(context, source);
   return std::make_unique<Fp4Multiplier>(context, source);
 }
 

@@ -9,9 +9,6 @@ namespace {
 
 constexpr Ymm kFactor = ymm15;
 
-/// Floats below 2^8 can take a factor of 2^120.
-constexpr int kLargestExponent = 7;
-
 class FloatWriter final : public SpanWriter {
  public:
   using SpanWriter::SpanWriter;
@@ -34,9 +31,11 @@ class FloatWriter final : public SpanWriter {
   // Floats get a scale too: the least power of two, from 1 up, that keeps the span finite once
   // it carries the decoder's factor. Magnitudes are compared as integers, so NaN is the largest.
   void choose_scale() {
+    // Floats below 2^8 can take FP8's factor of 2^120, and those below 4 can take FP4's.
+    const std::uint32_t unscaled = power_of_two(geometry.fp4() ? 1 : 7);
     const Ymm largest = ymm0;
     const Ymm value = ymm1;
-    as.vmovaps(largest, as.splat(power_of_two(kLargestExponent)));
+    as.vmovaps(largest, as.splat(unscaled));
     for (int k = 0; k < span(); k += kYmmLanes) {
       load(value, k);
       as.vpand(value, value, as.splat(0x7F800000));
@@ -49,7 +48,7 @@ class FloatWriter final : public SpanWriter {
       as.vpmaxsd(largest, largest, value);
     }
     const Ymm excess = largest;
-    as.vpsubd(excess, largest, as.splat(power_of_two(kLargestExponent)));
+    as.vpsubd(excess, largest, as.splat(unscaled));
     as.vpaddd(kScale, excess, as.splat(power_of_two(0)));
     as.vmovaps(kFactor, as.splat(power_of_two(gain())));
     as.vpsubd(kFactor, kFactor, excess);
@@ -88,8 +87,8 @@ class FloatWriter final : public SpanWriter {
   }
 
   [[nodiscard]] int gain() const {
-    if (geometry.fp4()) return geometry.wide() ? 0 : -kNibbleFloatExponent;
-    return decode_loss(geometry.tiling.decode) - prepare_loss(geometry);
+    if (geometry.fp4() && !geometry.shifts()) return geometry.wide() ? 0 : -kNibbleFloatExponent;
+    return decode_loss(geometry) - prepare_loss(geometry);
   }
 };
 

@@ -76,6 +76,14 @@ std::vector<Decode> vector_decodes(const GemmSpec& spec, Isa isa) {
   return {Decode::shift, Decode::half};
 }
 
+/// AMD's tiling for one row of floats on MXFP4. With more rows or NVFP4's shorter spans, shifting
+/// saves no more than the row's scales cost.
+std::optional<Tiling> fp4_shift_tiling(const GemmSpec& spec, Isa isa) {
+  if (is_wide(isa) || spec.b.element() != e2m1 || spec.b.scale_type() != e8m0 || spec.a.scaled())
+    return std::nullopt;
+  return Tiling{.decode = Decode::shift, .vectors = 3, .sets = 2};
+}
+
 std::vector<Tiling> amx_tilings(const GemmSpec& spec, Isa isa) {
   return isa == Isa::amx && fits_pairs(spec) ? tilings_of(spec, Decode::tile, isa)
                                              : std::vector<Tiling>{};
@@ -88,6 +96,7 @@ std::vector<Tiling> candidate_tilings(const GemmSpec& spec, Isa isa) {
   for (const Decode decode : vector_decodes(spec, isa)) {
     std::ranges::copy(tilings_of(spec, decode, isa), std::back_inserter(tilings));
   }
+  if (const auto shift = fp4_shift_tiling(spec, isa)) tilings.push_back(*shift);
   // Intel's dot products may be no quicker than its FMAs, so there `tune` gets both.
   if (isa == Isa::amx && tilings.front().decode == Decode::dot) {
     const Decode floats = spec.b.element() == e2m1 ? Decode::table : Decode::half;
@@ -101,6 +110,9 @@ std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Vendor vendor)
   const std::vector<Decode> decodes = vector_decodes(spec, isa);
   std::vector<Tiling> tilings =
       tilings_of(spec, vendor == Vendor::amd ? decodes.front() : decodes.back(), isa);
+  if (const auto shift = fp4_shift_tiling(spec, isa); shift && vendor == Vendor::amd) {
+    tilings.front() = *shift;
+  }
   if (const std::vector<Tiling> amx = amx_tilings(spec, isa); !amx.empty()) {
     std::erase_if(tilings, [](const Tiling& tiling) { return tiling.block_rows > tiling.rows; });
     tilings.insert(tilings.end(), amx.begin(), amx.end());

@@ -5,10 +5,10 @@ namespace {
 
 // Lines that are wanted soon go to L1. A tile of few rows, which consumes weights as fast
 // as memory gives them, and row-major weights, whose rows can share cache sets, do better with a
-// long lead into L2.
+// long lead into L2. FP4's shifts are bound by decoding, however few the rows.
 bool prefetches_to_l1(const Geometry& geometry) {
-  return geometry.placement == Placement::packed &&
-         geometry.tiling.rows > (geometry.wide() ? 4 : 2);
+  if (geometry.placement != Placement::packed) return false;
+  return geometry.tiling.rows > (geometry.wide() ? 4 : 2) || (geometry.fp4() && geometry.shifts());
 }
 
 /// An address can scale its index by 8, but not by 16.
