@@ -1,0 +1,114 @@
+"""Builds or runs each snippet of the README and the manual, with small stand-ins for the models."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import blockjit
+import plain
+import pytest
+from small_models import small_model
+
+PAGES = [plain.ROOT / "README.md", *sorted(plain.ROOT.glob("docs/*.md"))]
+
+# What the C++ snippets take from the program around them.
+SURROUNDINGS = """
+#include <blockjit/blockjit.hpp>
+namespace bj = blockjit;
+extern bj::Runtime runtime;
+extern bj::GemmSpec spec;
+extern bj::TensorView x, y, codes, scales;
+extern void *scratch, *stream;
+extern long max_m;
+"""
+
+# At full size these take minutes.
+SMALLER = {
+    "m=1..512 n=5120 k=5120": "m=1..2 n=64 k=128",
+    "tune --model Qwen3-8B-FP8 --threads 32": "tune --threads 1 'gemm m=1 n=8 k=32 a=f32 b=mxfp4 out=f32'",
+    ",sm_90a": "",
+    "./engine": "blockjit info",
+}
+
+# Other tests run these programs, with their own paths.
+TESTED_ELSEWHERE = re.compile(r"cmake |/tmp/kit/run|pip install |.*blockjit-emulated-tests ")
+
+
+def snippets(language):
+    return [
+        pytest.param(text, id=f"{page.stem}-{index}")
+        for page in PAGES
+        for index, text in enumerate(
+            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        )
+    ]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    small_model().save_pretrained(folder / "Llama-3.1-8B")
+    shutil.copytree(folder / "Llama-3.1-8B", folder / "SmolLM2-135M-Instruct")
+    blockjit.convert(folder / "Llama-3.1-8B", folder / "Qwen3-8B-FP8", "fp8")
+    # It is cut among 8 ranks.
+    small_model(heads=8).save_pretrained(folder / "wide")
+    blockjit.convert(folder / "wide", folder / "DeepSeek-V3", "fp8")
+    return folder
+
+
+@pytest.fixture
+def among_models(models, tmp_path, monkeypatch):
+    for model in models.iterdir():
+        (tmp_path / model.name).symlink_to(model)
+    (tmp_path / "build").symlink_to(plain.ROOT / "build")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize("text", snippets("cpp"))
+def test_cpp_compiles(text):
+    body = re.sub(r"^#include.*", "", text, flags=re.M)
+    includes = [f"-I{plain.ROOT / part / 'include'}" for part in ("codegen", "runtime")]
+    command = ["c++", "-std=c++20", "-Wall", "-Werror", "-fsyntax-only", *includes, "-xc++", "-"]
+    subprocess.run(command, input=f"{SURROUNDINGS}void f() {{{body}}}", text=True, check=True)
+
+
+@pytest.mark.parametrize("text", snippets("python"))
+def test_python_runs(text, among_models):
+    names = {}
+    exec(text, names)
+    if "y" in names:
+        assert len(names["y"]) == 4
+        assert names["y"].all()
+    else:
+        assert any(isinstance(each, blockjit.nn.Linear) for each in names["model"].modules())
+
+
+@pytest.mark.parametrize("text", snippets("sh"))
+def test_commands_run(text, among_models):
+    usage = subprocess.check_output([plain.ROOT / "run", "help"], text=True)
+    for large, small in SMALLER.items():
+        text = text.replace(large, small)
+    commands = [line for line in text.splitlines() if not TESTED_ELSEWHERE.match(line)]
+    if not commands:
+        pytest.skip("other tests run these programs")
+    for line in commands:
+        if line.startswith("./run "):
+            assert f"\n  {line.split()[1]} " in usage
+        else:
+            subprocess.run(["bash", "-c", line], check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())
+    assert links
+    for path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
