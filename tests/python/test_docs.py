@@ -28,7 +28,7 @@ extern long max_m;
 # At full size these take minutes.
 SMALLER = {
     "m=1..512 n=5120 k=5120": "m=1..2 n=64 k=128",
-    "tune --model Qwen3-8B-FP8 --threads 32": "tune --threads 1 'gemm m=1 n=8 k=32 a=f32 b=mxfp4 out=f32'",
+    "--model Qwen3-8B-FP8 --threads 32": "--threads 1 'gemm m=1 n=8 k=32 a=f32 b=mxfp4 out=f32'",
     ",sm_90a": "",
     "./engine": "blockjit info",
 }
