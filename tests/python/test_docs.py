@@ -102,11 +102,11 @@ def test_commands_run(text, among_models):
             subprocess.run(["bash", "-c", line], check=True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())
+def test_links_lead_somewhere():
+    link = re.compile(r"\]\(([^)#]*)#?([^)]*)\)")
+    links = [(page, *found) for page in PAGES for found in link.findall(page.read_text())]
     assert links
-    for path, anchor in links:
+    for page, path, anchor in links:
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
