@@ -136,7 +136,9 @@ TEST_F(Upkeep, OnlyOurEntriesAreRemoved) {
            "tuning/" + key + ".bjk", std::string(32, 'b') + ".bjk/inside"}) {
     write_file(cache / name, "mine");
   }
-  Runtime(options()).prewarm({numbered(0)});
+  GemmSpec one_entry = numbered(0);
+  one_entry.variant = Runtime(options()).compile(one_entry).variant(1);
+  Runtime(options()).prewarm({one_entry});
   auto others = contents_of(cache);
   std::erase_if(others, [](const auto& file) { return file.second.starts_with("BLOCKJIT"); });
   EXPECT_TRUE(others.contains("manifest.txt"));

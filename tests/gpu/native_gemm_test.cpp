@@ -13,6 +13,7 @@ struct NativeCase {
   Spacing out = Spacing::dense;
 };
 
+// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest's name.
 void PrintTo(const NativeCase& one, std::ostream* stream) { *stream << one.keys; }
 
 class NativeGemm : public testing::TestWithParam<NativeCase> {};
