@@ -32,10 +32,10 @@ fi
 for program in "${@:3}"; do
   "$program" "$(mktemp -d -p "$work")"
 done
-names() { nm --dynamic --demangle --just-symbols "$@" | sort -u; }
+functions() { nm --dynamic --demangle --just-symbols "$@" | grep -F '(' | sort -u; }
 # The last pattern is for what only the library's own classes call.
-if comm -23 <(names --defined-only "$library") <(names --undefined-only "${@:3}") |
-  grep -Ev '^(typeinfo|vtable)|::(state|handle_for)\b|::State::'; then
+if comm -23 <(functions --defined-only "$library") <(functions --undefined-only "${@:3}") |
+  grep -Ev '::(state|handle_for)\b|::State::'; then
   echo "No program in tests/released makes the public calls above. Add one that does." >&2
   exit 1
 fi
