@@ -19,7 +19,7 @@ int main() {
 
   bj::Runtime runtime;
   const bj::GemmKernel gemm = runtime.compile(
-      {.n = kN, .k = kK, .a = bj::f32, .b = bj::fp8_block(128, 128), .out = bj::f32});
+      bj::GemmSpec{.n = kN, .k = kK, .a = bj::f32, .b = bj::fp8_block(128, 128), .out = bj::f32});
 
   gemm({.a = bj::TensorView(x.data(), bj::f32, {kM, kK}),
         .b = {bj::TensorView(codes.data(), bj::e4m3, {kN, kK}),

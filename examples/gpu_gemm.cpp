@@ -37,12 +37,12 @@ bj::TensorView filled(T value, bj::DType type, std::int64_t rows, std::int64_t c
 
 int main() try {
   bj::Runtime runtime;
-  const bj::GemmKernel gemm = runtime.compile({.m = {1, 16},
-                                               .n = 256,
-                                               .k = 2048,
-                                               .a = bj::bf16,
-                                               .b = bj::fp8_block(128, 128),
-                                               .out = bj::f32},
+  const bj::GemmKernel gemm = runtime.compile(bj::GemmSpec{.m = {1, 16},
+                                                           .n = 256,
+                                                           .k = 2048,
+                                                           .a = bj::bf16,
+                                                           .b = bj::fp8_block(128, 128),
+                                                           .out = bj::f32},
                                               bj::Device::cuda(0));
 
   void* context = nullptr;

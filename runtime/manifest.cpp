@@ -59,12 +59,15 @@ std::string plain_text(std::string_view text) {
   return plain;
 }
 
-/// The targets after "prewarmed for", or just a null one if the comment is anything else.
+/// The targets of "prewarmed for A, B", or just a null one if the comment is anything else.
 std::vector<std::optional<Target>> noted_targets(std::string_view comment) {
   std::string text = lower_case(comment);
+  const auto commas = static_cast<std::size_t>(std::ranges::count(text, ','));
   std::ranges::replace_if(text, [](char c) { return c == ',' || c == '#'; }, ' ');
   const auto note = words(text);
   if (note.size() < 3 || note[0] != "prewarmed" || note[1] != "for") return {std::nullopt};
+  const bool is_prose = note.size() > 3 + commas;
+  if (is_prose) return {std::nullopt};
   std::vector<std::optional<Target>> targets;
   for (const std::string_view name : std::span(note).subspan(2)) targets.emplace_back(name);
   return targets;

@@ -32,10 +32,10 @@ void drop(const Error& error, TuneResult& result) {
 /// Every right variant, with the planned one first. If that is wrong, nothing can be trusted.
 std::vector<Entrant> enter_all(Trial& trial, const std::vector<std::string>& names,
                                TuneResult& result) {
-  std::vector entrants{trial.enter(result.planned)};
+  std::vector entrants{trial.enter(result.planned_variant)};
   for (const std::string& name : names) {
     try {
-      if (name != result.planned) entrants.push_back(trial.enter(name));
+      if (name != result.planned_variant) entrants.push_back(trial.enter(name));
     } catch (const Error& error) {
       drop(error, result);
     }
@@ -68,7 +68,7 @@ measure::Speedup final_of(Trial& trial, const Entrant& planned, const Entrant& c
 TuneResult tune_range(Trial& trial, const std::vector<std::string>& names, const MRange& range,
                       std::int64_t large_m) {
   const MRange timed(range.min, std::min(range.max, std::max(range.min, large_m)));
-  TuneResult result{.m = range, .planned = trial.planned(timed.max)};
+  TuneResult result{.m = range, .planned_variant = trial.planned(timed.max)};
   trial.set_m(timed.max);
   const std::vector<Entrant> entrants = enter_all(trial, names, result);
   const std::optional<Entrant> challenger = fastest_other(trial, entrants);

@@ -21,6 +21,7 @@ const LoadedVariant& Kernel::State::serving(std::int64_t m) const {
   for (const Choice& choice : choices) {
     if (m >= choice.m.min && m <= choice.m.max) return *choice.code;
   }
+  if (m < 1) fail(kCode, "{}: M is {}, but must be at least 1", op(), m);
   fail(kCode, "{}: M is {}, but this handle was compiled for m={}", op(), m,
        to_string(MRange{choices.front().m.min, choices.back().m.max}));
 }

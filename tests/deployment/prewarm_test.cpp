@@ -133,6 +133,24 @@ TEST_F(Prewarm, ATargetNoteIsReadHoweverItIsTyped) {
   EXPECT_EQ(out, kCast + "  # prewarmed for generic\n" + kCast + "  # prewarmed for sm_90a\n");
 }
 
+TEST_F(Prewarm, AFewWordsThatStartLikeATargetNoteAreAComment) {
+  write_file(folder.path() / "typed", kCast + " # prewarmed for the staging fleet, in May");
+  ASSERT_EQ(run("blockjit prewarm --manifest typed --print-manifest"), 0) << err;
+  EXPECT_EQ(out, kCast + "\n");
+}
+
+TEST_F(Prewarm, CheckingAFoldersManifestSkipsTheVariantsOfOtherTargets) {
+  run_json("blockjit prewarm --target amx '" + kGemm + " variant=dot-4x48'");
+  const std::string check =
+      "BLOCKJIT_CPU_TARGET=generic blockjit check --manifest cache/manifest.txt";
+  EXPECT_EQ(run(check), 2);
+  EXPECT_THAT(err, HasSubstr("every spec is for another target"));
+  run_json("blockjit prewarm --target generic '" + kCast + "'");
+  EXPECT_EQ(run(check), 0) << err;
+  EXPECT_THAT(out, HasSubstr("1 passed, 0 failed"));
+  EXPECT_THAT(err, HasSubstr("manifest.txt:1: skipped, since it is for amx"));
+}
+
 TEST_F(Prewarm, ManyProcessesRecordOneManifestThatThenServesThem) {
   write_file(folder.path() / "record", "# mine, with no newline");
   const std::string runs =

@@ -130,7 +130,7 @@ TEST_F(Tuning, ItsVerdictReplacesAnOldResultAndServesTheNextHandle) {
   const std::vector<TuneResult> tuned = runtime.tune(spec);
   ASSERT_EQ(tuned.size(), 1);
   EXPECT_EQ(tuned[0].m, MRange(12, 13));
-  EXPECT_EQ(tuned[0].planned, usual(13));
+  EXPECT_EQ(tuned[0].planned_variant, usual(13));
   EXPECT_EQ(tuned[0].stored, tuned[0].speedup > 1 + tuned[0].noise);
   EXPECT_EQ(results().size(), tuned[0].stored ? 1 : 0);
   EXPECT_EQ(runtime.compile(spec).variant(13), tuned[0].stored ? tuned[0].challenger : usual(13));

@@ -151,6 +151,17 @@ TEST_F(Upkeep, OnlyOurEntriesAreRemoved) {
   }
 }
 
+TEST_F(Upkeep, VerifyingReadsTheReadOnlyFoldersUnlessOneIsNamed) {
+  request(0);
+  fs::resize_file(entries_in(cache).at(0), 100);
+  fs::rename(cache, folder.path() / "kernels");
+  const std::string verify = "BLOCKJIT_CACHE_PATH=kernels blockjit cache verify";
+  EXPECT_EQ(run(verify), 1);
+  EXPECT_THAT(out, testing::ContainsRegex("kernels/[0-9a-f]+.bjk is damaged"));
+  EXPECT_EQ(run(verify + " --cache-dir typo"), 0);
+  EXPECT_THAT(err, HasSubstr("typo does not exist"));
+}
+
 TEST_F(Upkeep, AnAbsentFolderIsEmptyAndStaysAbsent) {
   for (const char* command : {"list", "verify", "prune", "clear"}) {
     EXPECT_EQ(run(std::string("blockjit cache ") + command), 0) << err;

@@ -387,9 +387,10 @@ void measuring(const fs::path& work) {
                                       .in_place = true,
                                       .progress = [&](const bj::TuneResult&) { ++reports; }})
           .at(0);
-  expect(reports == 1 && result.m == spec.m && result.planned == row.variant);
+  expect(reports == 1 && result.m == spec.m && result.planned_variant == row.variant);
   expect(result.speedup > 0 && result.noise >= 0 && result.dropped.empty());
-  expect(runtime.compile(spec).variant(1) == (result.stored ? result.challenger : result.planned));
+  expect(runtime.compile(spec).variant(1) ==
+         (result.stored ? result.challenger : result.planned_variant));
 }
 
 }  // namespace

@@ -33,15 +33,22 @@ std::vector<Spec> Arguments::all_specs() const { return specs_of(all_lines()); }
 
 std::vector<Spec> Arguments::device_specs(const Runtime& for_device) const {
   const std::vector<ManifestLine> lines = all_lines();
-  static_cast<void>(for_device.target(named_device()));
+  const Target target = for_device.target(named_device());
+  std::vector<ManifestLine> served;
   for (const ManifestLine& line : lines) {
     try {
       static_cast<void>(for_device.variants(line.spec, named_device()));
+      served.push_back(line);
     } catch (const Error& error) {
-      throw Error(error.code(), line.origin + error.what());
+      if (!line.target || *line.target == target)
+        throw Error(error.code(), line.origin + error.what());
+      fmt::print(stderr, "blockjit: {}skipped, since it is for {}\n", line.origin,
+                 line.target->name());
     }
   }
-  return specs_of(lines);
+  if (served.empty())
+    fail(ErrorCode::invalid_argument, "every spec is for another target than {}", target.name());
+  return specs_of(served);
 }
 
 Device Arguments::named_device() const { return Device::parse(device.value_or("cpu")); }

@@ -1,4 +1,5 @@
 #include <fmt/chrono.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
@@ -19,6 +20,7 @@ Json json_of(const CacheEntry& entry) {
   constexpr std::array kStates{"good", "stale", "damaged"};
   const std::time_t used = std::chrono::system_clock::to_time_t(entry.last_used);
   Json row{{"file", entry.path.filename().string()},
+           {"folder", entry.path.parent_path().string()},
            {"state", kStates.at(static_cast<std::size_t>(entry.state))},
            {"config", entry.config},
            {"compiler", entry.compiler},
@@ -38,6 +40,17 @@ int report(const Arguments& arguments, const CacheRemoval& removal) {
                size_text(removal.bytes_left));
   }
   return 0;
+}
+
+/// The one that is named, or else all that a program would load from.
+std::vector<std::filesystem::path> folders_to_verify(const Arguments& arguments) {
+  const Settings settings(arguments.runtime);
+  std::vector<std::filesystem::path> folders;
+  if (!arguments.runtime.cache_dir) folders = settings.cache_path;
+  const bool is_new = std::ranges::count(folders, settings.cache_dir) == 0;
+  if (folders.empty() || (is_new && !settings.cache_dir.empty()))
+    folders.push_back(settings.cache_dir);
+  return folders;
 }
 
 }  // namespace
@@ -63,8 +76,19 @@ int cache_list(const Arguments& arguments) {
 }
 
 int cache_verify(const Arguments& arguments) {
-  const std::filesystem::path folder = Settings(arguments.runtime).cache_dir;
-  const std::vector<CacheEntry> entries = list_cache(folder);
+  std::vector<CacheEntry> entries;
+  std::vector<std::string> folders;
+  bool is_trusted = true;
+  for (const std::filesystem::path& folder : folders_to_verify(arguments)) {
+    std::ranges::move(list_cache(folder), std::back_inserter(entries));
+    folders.push_back(folder.string());
+    if (!exists(folder)) fmt::print(stderr, "blockjit: {} does not exist\n", folder.string());
+    if (const std::string distrust = CacheFolder(folder).distrust(); !distrust.empty()) {
+      fmt::print(stderr, "blockjit: {} is {}, so nothing is loaded from it\n", folder.string(),
+                 distrust);
+      is_trusted = false;
+    }
+  }
   const auto count = [&](State state) {
     return std::ranges::count(entries, state, &CacheEntry::state);
   };
@@ -73,7 +97,7 @@ int cache_verify(const Arguments& arguments) {
     if (entry.state == State::good) continue;
     const Json row = problems.emplace_back(json_of(entry));
     if (!arguments.json)
-      fmt::print("{} is {}: {}\n", text(row["file"]), text(row["state"]), entry.problem);
+      fmt::print("{} is {}: {}\n", entry.path.string(), text(row["state"]), entry.problem);
   }
   if (arguments.json) {
     print_json({{"good", count(State::good)},
@@ -82,12 +106,9 @@ int cache_verify(const Arguments& arguments) {
                 {"problems", problems}});
   } else {
     fmt::print("{} good, {} stale, {} damaged, in {}\n", count(State::good), count(State::stale),
-               count(State::damaged), folder.string());
+               count(State::damaged), fmt::join(folders, " and "));
   }
-  const std::string distrust = CacheFolder(folder).distrust();
-  if (!distrust.empty())
-    fmt::print(stderr, "blockjit: the folder is {}, so nothing is loaded from it\n", distrust);
-  return count(State::damaged) == 0 && distrust.empty() ? 0 : kFailure;
+  return count(State::damaged) == 0 && is_trusted ? 0 : kFailure;
 }
 
 int cache_prune(const Arguments& arguments) {

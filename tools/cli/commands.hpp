@@ -44,7 +44,8 @@ struct Arguments {
   [[nodiscard]] std::vector<ManifestLine> all_lines() const;
   /// The same without repeats.
   [[nodiscard]] std::vector<Spec> all_specs() const;
-  /// The same, once the device is known to have a kernel for each.
+  /// The same, once the device is known to have a kernel for each. It skips a line that it has
+  /// none for, if that was prewarmed for another target.
   [[nodiscard]] std::vector<Spec> device_specs(const Runtime& for_device) const;
   [[nodiscard]] Device named_device() const;
   /// The named targets without repeats, or else the device's.

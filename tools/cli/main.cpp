@@ -5,6 +5,7 @@
 
 #include <blockjit/error.hpp>
 
+#include "codegen/text.hpp"
 #include "runtime/base/settings.hpp"
 #include "tools/cli/commands.hpp"
 
@@ -111,12 +112,17 @@ class CommandLine {
     sub.add_option("--tp", model.tp, "The model's ranks of tensor parallelism")
         ->check(CLI::Range(1, 1024))
         ->needs(models);
-    const auto add_format = [&](const char* name, const char* help, std::optional<Format>& format) {
-      const auto set = [&format](const std::string& text) { format = Format::parse(text); };
+    const auto add_format = [&](const char* name, const char* help, std::optional<Format>& format,
+                                Format fp8) {
+      const auto set = [&format, fp8](const std::string& text) {
+        format = lower_case(text) == "fp8" ? fp8 : Format::parse(text);
+      };
       sub.add_option_function<std::string>(name, set, help)->type_name("FORMAT")->needs(models);
     };
-    add_format("--a", "The model's activations; by default, both plain and quantized", model.a);
-    add_format("--b", "The model's weights, if it is quantized as it loads", model.b);
+    add_format("--a", "The model's activations; by default, both plain and quantized", model.a,
+               fp8_block(1, 128));
+    add_format("--b", "The model's weights, if it is quantized as it loads", model.b,
+               fp8_block(128, 128));
     const auto set_out = [&model](const std::string& text) {
       model.out = Format::parse(text).element();
     };
@@ -145,7 +151,7 @@ class CommandLine {
     };
     prune
         .add_option_function<std::string>("--max-size", set_size,
-                                          "Such as 2G; by default, BLOCKJIT_CACHE_MAX_SIZE")
+                                          "What may remain, such as 2G or 0; by default, any cap")
         ->type_name("SIZE");
     add_cache(add_to(cache, "clear", "Remove every entry, and no other file", cache_clear));
   }

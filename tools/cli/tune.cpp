@@ -7,7 +7,8 @@ namespace blockjit::cli {
 namespace {
 
 std::string text_of(const TuneResult& result) {
-  const std::string start = fmt::format("{:>11}  {:<16}", range_text(result.m), result.planned);
+  const std::string start =
+      fmt::format("{:>11}  {:<16}", range_text(result.m), result.planned_variant);
   if (result.challenger.empty()) return start + "none came near";
   return fmt::format("{}{:<16}{:>7.2f}{:>6.0f}%{}", start, result.challenger, result.speedup,
                      100 * result.noise, result.stored ? "  stored" : "");
@@ -42,7 +43,7 @@ int tune(const Arguments& arguments) {
       rows.push_back({{"spec", to_string(spec)},
                       {"m", {result.m.min, result.m.max}},
                       {"target", runtime.target(device).name()},
-                      {"planned", result.planned},
+                      {"planned_variant", result.planned_variant},
                       {"challenger", result.challenger.empty() ? Json() : Json(result.challenger)},
                       {"speedup", result.speedup},
                       {"noise", result.noise},

@@ -8,7 +8,8 @@ usage() {
 usage: run                      the tests, then the benchmark
        run test [FLAGS]         the tests, with any GoogleTest flags
        run bench [SPECS FLAGS]  the benchmark, of bench.specs or as 'blockjit bench' would take these
-Logs and JSON go to $OUT, or ./results. The benchmark uses the first GPU in CUDA_VISIBLE_DEVICES.
+Logs and JSON go to $BLOCKJIT_KIT_RESULTS, or ./results.
+The benchmark uses the first GPU in CUDA_VISIBLE_DEVICES.
 TEXT
   exit 2
 }
@@ -31,7 +32,7 @@ mode=${1:-both}
 [[ $# == 0 || $mode == test || $mode == bench ]] || usage
 shift $(($# > 0))
 
-out=$(realpath -m -- "${OUT:-results}")
+out=$(realpath -m -- "${BLOCKJIT_KIT_RESULTS:-results}")
 mkdir -p "$out"
 private=$(mktemp -d)
 trap 'rm -rf "$private"' EXIT

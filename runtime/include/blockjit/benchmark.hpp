@@ -37,7 +37,7 @@ struct Measurement {
 /// What tuning found for one range of M.
 struct TuneResult {
   MRange m{};
-  std::string planned{};
+  std::string planned_variant{};
   /// The fastest of the others. Empty if none came near.
   std::string challenger{};
   double speedup = 1;   ///< The challenger's, over the planned variant.

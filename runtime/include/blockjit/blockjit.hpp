@@ -3,7 +3,8 @@
 // The whole API. Unless a comment says otherwise:
 //
 // - Specs, options, arguments and reports are plain values. Write them with designated
-//   initializers, since later releases append fields.
+//   initializers, since later releases append fields. Name a spec's type in a call to `compile`,
+//   since they also add ops, whose specs may have the same fields.
 // - A call keeps no pointer, view or callback that it was given, once it returns. On a GPU, memory
 //   must stay valid until the stream has run the call.
 // - Any number of threads may call free functions and const methods at once.
