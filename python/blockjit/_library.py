@@ -151,7 +151,12 @@ def _quantize(
 
 
 def _dequantize_out(
-    codes: Tensor, scales: Tensor, format: str, dtype: torch.dtype, decode_scale: Tensor | None
+    codes: Tensor,
+    scales: Tensor,
+    format: str,
+    dtype: torch.dtype,
+    decode_scale: Tensor | None,
+    encode_scale: Tensor | None,
 ) -> Tensor:
     _need_rank("dequantize: codes", codes, 1, math.inf, "[..., K]")
     k = codes.shape[-1] * parse(format).per_byte
@@ -165,6 +170,7 @@ def _dequantize(
     format: str,
     dtype: torch.dtype,
     decode_scale: Tensor | None,
+    encode_scale: Tensor | None,
 ) -> None:
     result = float_name("dequantize: dtype", dtype)
     spec = f"dequantize k={out.shape[-1]} in={parse(format).text} out={result}"
@@ -173,17 +179,18 @@ def _dequantize(
         input=_operand(codes, scales, parse(format)),
         out=_matrix(out),
         decode_scale=decode_scale,
+        encode_scale=encode_scale,
     )
 
 
-def _relayout_out(scales: Tensor, source: str, target: str, m: int, k: int) -> Tensor:
+def _relayout_out(scales: Tensor, in_format: str, out_format: str, m: int, k: int) -> Tensor:
     _need_rank("relayout: scales", scales, 1, 3, "one matrix's, or a stack of them")
-    return parse(target).empty_scales(scales, m, k, *scales.shape[:-2])
+    return parse(out_format).empty_scales(scales, m, k, *scales.shape[:-2])
 
 
-def _relayout(out: Tensor, scales: Tensor, source: str, target: str, m: int, k: int) -> None:
-    spec = f"relayout k={k} in={parse(source).text} out={parse(target).text}"
-    if parse(source).is_swizzled:
+def _relayout(out: Tensor, scales: Tensor, in_format: str, out_format: str, m: int, k: int) -> None:
+    spec = f"relayout k={k} in={parse(in_format).text} out={parse(out_format).text}"
+    if parse(in_format).is_swizzled:
         scales = scales.contiguous()
     _kernel.relayout(_handle(spec, scales.device), input=scales, out=out, m=m)
 
@@ -212,13 +219,13 @@ _register(
     _quantize,
 )
 _register(
-    "dequantize(Tensor codes, Tensor scales, str format, ScalarType dtype, Tensor? decode_scale)"
-    " -> Tensor",
+    "dequantize(Tensor codes, Tensor scales, str format, ScalarType dtype, Tensor? decode_scale,"
+    " Tensor? encode_scale) -> Tensor",
     _dequantize_out,
     _dequantize,
 )
 _register(
-    "relayout(Tensor scales, str source, str target, SymInt m, SymInt k) -> Tensor",
+    "relayout(Tensor scales, str in_format, str out_format, SymInt m, SymInt k) -> Tensor",
     _relayout_out,
     _relayout,
 )

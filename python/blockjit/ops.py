@@ -39,7 +39,8 @@ def gemm(
     """alpha * a @ b.T + bias. `b` is (codes, scales), and so is `a` if it has an `a_format`.
 
     `dtype` is by default that of `a`, or bfloat16 if `a` is quantized. `is_packed` says that the
-    codes of `b` are from `pack`.
+    codes of `b` are from this module's `pack`. NVFP4 needs `alpha`: the product of the operands'
+    decode scales.
     """
     if isinstance(a, Tensor) != (a_format is None):
         raise ArgumentError("gemm: a must be (codes, scales) if and only if a_format is given")
@@ -50,6 +51,10 @@ def gemm(
         dtype = values.dtype if scales is None else torch.bfloat16
     if alpha is not None:
         alpha = _scalar(alpha, values)
+    elif "nvfp4" in (b_format + (a_format or "")).lower():
+        raise ArgumentError(
+            "gemm: nvfp4 needs an alpha, the product of the operands' decode scales"
+        )
     arguments = (values, scales, a_format, *b, b_format, is_packed, bias, alpha, dtype)
     if not is_dynamo_compiling() and (out := _shortcut.gemm(*arguments)) is not None:
         return out
@@ -75,15 +80,16 @@ def dequantize(
     *,
     dtype: torch.dtype = torch.bfloat16,
     decode_scale: Tensor | float | None = None,
+    encode_scale: Tensor | float | None = None,
 ) -> Tensor:
-    """NVFP4 needs `decode_scale`."""
-    scale = _scalar(decode_scale, codes)
-    return cast(Tensor, _ops.dequantize.default(codes, scales, format, dtype, scale))
+    """NVFP4 needs `decode_scale`, to multiply by, or else `encode_scale`, to divide by."""
+    either = _scalar(decode_scale, codes), _scalar(encode_scale, codes)
+    return cast(Tensor, _ops.dequantize.default(codes, scales, format, dtype, *either))
 
 
-def relayout(scales: Tensor, source: str, target: str, m: int, k: int) -> Tensor:
+def relayout(scales: Tensor, in_format: str, out_format: str, m: int, k: int) -> Tensor:
     """The scales of a matrix [m, k] in another layout. With 3 dimensions, they are a stack."""
-    return cast(Tensor, _ops.relayout.default(scales, source, target, m, k))
+    return cast(Tensor, _ops.relayout.default(scales, in_format, out_format, m, k))
 
 
 def pack(codes: Tensor, format: str) -> Tensor:

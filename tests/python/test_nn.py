@@ -126,6 +126,19 @@ def test_a_model_matches_its_dequantized_self(tmp_path, kind, to):
     assert not any(each.is_meta for each in [*model.parameters(), *model.buffers()])
 
 
+@pytest.mark.parametrize(("kind", "to"), [("qwen2", "fp8"), ("qwen3_moe", "nvfp4")])
+@pytest.mark.filterwarnings("ignore:.*transformers")
+def test_prewarming_a_model_covers_loading_and_running_it(tmp_path, run_python, kind, to):
+    folder = quantized(tmp_path, kind, to)
+    blockjit.prewarm(blockjit.model_specs(folder), cache_dir=tmp_path / "kernels")
+    script = """
+        import blockjit, torch
+        blockjit.nn.load_model("model")(input_ids=torch.arange(3, 40)[None])
+        print(blockjit.cache_counts().cached)
+        """
+    assert int(run_python(script, BLOCKJIT_CACHE_PATH="kernels", BLOCKJIT_JIT="off")) > 0
+
+
 def test_the_stacked_experts_of_gpt_oss(tmp_path):
     small_model("gpt_oss").save_pretrained(tmp_path / "model")
     tensors = load_file(tmp_path / "model/model.safetensors")

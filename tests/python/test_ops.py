@@ -28,7 +28,7 @@ def test_opcheck(format):
     registered = torch.ops.blockjit
     for op, arguments in [
         (registered.quantize, (x, format, g, "ceil")),
-        (registered.dequantize, (*a, format, torch.bfloat16, g)),
+        (registered.dequantize, (*a, format, torch.bfloat16, g, None)),
         (registered.gemm, (*a, format, *b, format, False, torch.randn(130), g, torch.float32)),
         (registered.pack, (b[0], format)),
         (
@@ -146,6 +146,19 @@ def test_outputs_are_detached():
         assert not any(each.requires_grad for each in call(x))
     checks = torch.library.opcheck(torch.ops.blockjit.quantize.default, (x, "mxfp4", None, "ceil"))
     assert set(checks.values()) == {"SUCCESS"}
+
+
+def test_nvfp4_cannot_lose_its_global_scale():
+    x = torch.randn(3, 64)
+    b = ops.quantize(x, "nvfp4", encode_scale=256)
+    back = ops.dequantize(*b, "nvfp4", encode_scale=256)
+    plain.assert_same(back, ops.dequantize(*b, "nvfp4", decode_scale=1 / 256))
+    with pytest.raises(blockjit.ArgumentError, match="decode_scale"):
+        ops.dequantize(*b, "nvfp4")
+    with pytest.raises(blockjit.ArgumentError, match="nvfp4 needs an alpha"):
+        ops.gemm(x, b, "NVFP4")
+    with pytest.raises(blockjit.ArgumentError, match="nvfp4 needs an alpha"):
+        ops.gemm(b, ops.quantize(x, FP8), FP8, a_format="nvfp4")
 
 
 def test_scalars_may_be_floats():

@@ -46,7 +46,7 @@ class Linear(QuantizedModule):
     scales: Tensor
     bias: Tensor | None
     alpha: Tensor | None
-    input_scale: Tensor | None
+    input_encode_scale: Tensor | None
 
     def __init__(
         self,
@@ -74,13 +74,13 @@ class Linear(QuantizedModule):
         self.input_format = parsed.for_inputs if quantize_input else None
         self.is_packed = False
 
-        alpha = input_scale = None
+        alpha = for_input = None
         global_scales = (decode_scale, encode_scale, input_decode_scale, input_encode_scale)
         if parsed.has_global_scale:
             factor = _decode_scale("", decode_scale, encode_scale)
             if quantize_input:
                 of_input = _decode_scale("input_", input_decode_scale, input_encode_scale)
-                input_scale = torch.tensor(1 / of_input, dtype=torch.float32, device=codes.device)
+                for_input = torch.tensor(1 / of_input, dtype=torch.float32, device=codes.device)
                 factor *= of_input
             alpha = torch.tensor(factor, dtype=torch.float32, device=codes.device)
         elif any(scale is not None for scale in global_scales):
@@ -90,7 +90,7 @@ class Linear(QuantizedModule):
         self.register_buffer("scales", scales.detach())
         self.register_buffer("bias", None if bias is None else bias.detach())
         self.register_buffer("alpha", alpha)
-        self.register_buffer("input_scale", input_scale)
+        self.register_buffer("input_encode_scale", for_input)
 
     @classmethod
     def from_float(cls, layer: torch.nn.Linear, format: str) -> "Linear":
@@ -111,7 +111,7 @@ class Linear(QuantizedModule):
     def pack(self) -> "Linear":
         """Replaces the codes with the layout that the CPU reads fastest, and returns the layer.
 
-        It can then be neither saved nor run on a GPU. On a GPU, this does nothing.
+        It then has no `state_dict`, and runs only on this CPU target. On a GPU, this does nothing.
         """
         if self.weight.is_cpu and not self.is_packed:
             self.weight = ops.pack(self.weight, self.format)
@@ -122,7 +122,7 @@ class Linear(QuantizedModule):
         check_width(input, self.in_features)
         a: Tensor | tuple[Tensor, Tensor] = input
         if self.input_format is not None:
-            a = ops.quantize(input, self.input_format, encode_scale=self.input_scale)
+            a = ops.quantize(input, self.input_format, encode_scale=self.input_encode_scale)
         return ops.gemm(
             a,
             (self.weight, self.scales),
