@@ -9,15 +9,6 @@ import pytest
 import torch
 
 
-@pytest.fixture(scope="session", autouse=True)
-def isolated(tmp_path_factory):
-    for name in list(os.environ):
-        if name.startswith("BLOCKJIT_") and name != "BLOCKJIT_TEST_FULL":
-            del os.environ[name]
-    os.environ["BLOCKJIT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(tmp_path_factory.mktemp("inductor"))
-
-
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(1)
