@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <system_error>
 
@@ -37,11 +38,17 @@ struct Tally {
   }
 };
 
-/// If there are more than `cap` bytes, it leaves `most`.
+/// If there are more than `cap` bytes, it leaves `most`, or the newest entry if that fits the cap.
 CacheRemoval scan(const CacheFolder& folder, std::int64_t cap, std::int64_t most) {
   const std::vector<CacheFile> files = folder.files();
   CacheRemoval removal;
-  for (const CacheFile& file : files) removal.bytes_left += file.is_entry ? file.bytes : 0;
+  std::int64_t newest = 0;
+  for (const CacheFile& file : files) {
+    if (!file.is_entry) continue;
+    removal.bytes_left += file.bytes;
+    newest = file.bytes;
+  }
+  if (newest <= cap) most = std::max(most, newest);
   if (removal.bytes_left <= cap) most = cap;
   for (const CacheFile& file : files) {
     if (file.is_entry && removal.bytes_left <= most) continue;

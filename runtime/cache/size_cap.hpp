@@ -12,8 +12,8 @@
 /// folder that has had a cap has one, and it can be deleted at any time.
 namespace blockjit {
 
-/// Counts an entry that was just written. Over the cap, it evicts down to 80% of it. Throws if it
-/// cannot.
+/// Counts an entry that was just written. Over the cap, it evicts down to 80% of it, or to the
+/// newest entry if that fits. Throws if it cannot.
 void count_entry(const CacheFolder& folder, std::int64_t bytes, std::optional<std::int64_t> cap);
 
 /// Removes what dead writers left, then the least recently used entries until `most` bytes remain.
