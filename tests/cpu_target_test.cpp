@@ -143,6 +143,7 @@ TEST(WorkSplit, IsCoarsestOnFewThreads) {
 /// Runs weights of every subnormal code, with the kernel's own MXCSR set to trap on a denormal
 /// operand.
 void run_trapping_denormals(GemmSpec spec, Target target, const std::string& variant) {
+  std::ignore = std::signal(SIGFPE, SIG_DFL);  // ASan would turn it into an exit code.
   spec.variant = variant;
   GemmCase call(spec, 9);
   call.b.values.fill([](std::int64_t row, std::int64_t col) { return (row + col) % 8; });
