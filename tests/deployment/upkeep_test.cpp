@@ -99,11 +99,11 @@ TEST_F(Upkeep, TheCapHoldsBetweenProcessesAndAfterDamageToTheTally) {
   const std::string writers =
       "for n in {1..8}; do blockjit check \"gemm n=$((n + $1)) k=64 a=f32 b=mxfp8 out=f32\" & "
       "done; wait";
-  ASSERT_EQ(run_script("export BLOCKJIT_CACHE_MAX_SIZE=150K; write() { " + writers +
+  ASSERT_EQ(run_script("export BLOCKJIT_CACHE_MAX_SIZE=100K; write() { " + writers +
                        "; }\n write 0; echo junk >cache/.blockjit-size; write 8"),
             0);
   EXPECT_EQ(err, "");
-  EXPECT_LE(bytes(), 150 << 10);
+  EXPECT_LE(bytes(), 100 << 10);
   EXPECT_GT(bytes(), 0);
 }
 
