@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <span>
 
 #include "tests/cuda_sim/driver/driver.hpp"
 #include "tests/cuda_sim/driver/image.hpp"
+#include "tests/cuda_sim/machine/cluster.hpp"
 #include "tests/cuda_sim/ptx/parser.hpp"
 
 namespace cuda_sim {
@@ -13,26 +15,26 @@ namespace {
 
 constexpr int64_t kSharedWithoutOptIn = 48 * 1024;
 
-// Runs one block a step, in a random order.
+// Runs one cluster a step, in a random order.
 class KernelWork {
  public:
   explicit KernelWork(Launch launch) : launch_(std::move(launch)) {}
 
   bool operator()(Random& random) {
-    if (!block_) {
-      block_ = std::make_shared<Block>(launch_);
-      remaining_.resize(volume(launch_.blocks));
+    if (!cluster_) {
+      cluster_ = std::make_shared<Cluster>(launch_);
+      remaining_.resize(volume(launch_.blocks) / launch_.cluster_blocks);
       std::iota(remaining_.begin(), remaining_.end(), 0);
       std::ranges::shuffle(remaining_, random);
     }
-    block_->run(remaining_.back(), random);
+    cluster_->run(remaining_.back(), random);
     remaining_.pop_back();
     return remaining_.empty();
   }
 
  private:
   Launch launch_;
-  std::shared_ptr<Block> block_;
+  std::shared_ptr<Cluster> cluster_;
   std::vector<uint64_t> remaining_;
 };
 
@@ -75,6 +77,23 @@ void check_limits(const Function& function, const Launch& launch) {
          " bytes of dynamic shared memory, not ", launch.dynamic_shared,
          ": raise CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES");
   }
+}
+
+void apply(const CUlaunchAttribute& attribute, int sm, Launch& launch) {
+  if (sm < 90) fail(CUDA_ERROR_NOT_SUPPORTED, "launch attribute ", attribute.id, " needs sm_90");
+  if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+    launch.is_dependent = attribute.value.programmaticStreamSerializationAllowed != 0;
+    return;
+  }
+  if (attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+    fail(CUDA_ERROR_NOT_SUPPORTED, "launch attribute ", attribute.id, " is not simulated");
+  const auto [x, y, z] = attribute.value.clusterDim;
+  check_extents("cluster", {x, y, z}, {8, 1, 1});
+  if (launch.blocks[0] % x != 0) {
+    fail(CUDA_ERROR_INVALID_CLUSTER_SIZE, "clusters of ", x, " do not divide ", launch.blocks[0],
+         " blocks");
+  }
+  launch.cluster_blocks = x;
 }
 
 std::vector<uint8_t> copy_params(const Layout& layout, void** values) {
@@ -165,22 +184,32 @@ CUresult cuFuncSetAttribute(CUfunction handle, CUfunction_attribute attribute, i
   });
 }
 
-CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream_handle, void** params, void** extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* settings, CUfunction handle, void** params,
+                          void** extra) {
   return enter(__func__, [&](Driver& driver) {
+    const CUlaunchConfig& config = required(settings);
     const Function& function = cuda_sim::current_function(driver, handle);
-    cuda_sim::Stream& stream = driver.stream_of_current(stream_handle);
+    cuda_sim::Stream& stream = driver.stream_of_current(config.hStream);
     if (extra != nullptr) fail(CUDA_ERROR_NOT_SUPPORTED, "`extra` is not simulated");
     cuda_sim::Launch launch{.program = driver.modules.at(function.module).program,
                             .kernel = function.kernel,
                             .memory = &function.context->memory,
-                            .blocks = {grid_x, grid_y, grid_z},
-                            .threads = {block_x, block_y, block_z},
-                            .dynamic_shared = shared_bytes,
+                            .blocks = {config.gridDimX, config.gridDimY, config.gridDimZ},
+                            .threads = {config.blockDimX, config.blockDimY, config.blockDimZ},
+                            .dynamic_shared = config.sharedMemBytes,
                             .params = cuda_sim::copy_params(function.kernel->params, params)};
+    for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs))
+      cuda_sim::apply(attribute, function.context->sm, launch);
     cuda_sim::check_limits(function, launch);
     function.context->submit(stream, cuda_sim::KernelWork(std::move(launch)));
     if (stream.capture) stream.capture->graph.modules.push_back(function.module);
   });
+}
+
+CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void** params, void** extra) {
+  const CUlaunchConfig config{grid_x,  grid_y,       grid_z, block_x, block_y,
+                              block_z, shared_bytes, stream, nullptr, 0};
+  return cuLaunchKernelEx(&config, handle, params, extra);
 }

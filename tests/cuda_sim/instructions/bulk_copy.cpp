@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "tests/cuda_sim/instructions/lanewise.hpp"
-#include "tests/cuda_sim/machine/block.hpp"
+#include "tests/cuda_sim/machine/cluster.hpp"
 #include "tests/cuda_sim/machine/shared_layouts.hpp"
 #include "tests/cuda_sim/machine/tensor_map.hpp"
 
@@ -24,6 +24,7 @@ class Box {
         &map_,
         warp.memory(Space::kGeneric, tensor.map, lane, sizeof(CUtensorMap), 64, Access::kRead),
         sizeof map_);
+    warp.require_previous_kernel_ended(lane);
     if (map_.magic != TensorMap::kMagic) {
       warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "that is not an encoded tensor map");
     }
@@ -33,6 +34,13 @@ class Box {
     // A swizzle repeats every 8 rows.
     bytes_ =
         warp.memory(Space::kShared, shared, lane, size(), 8 * map_.swizzle_span, Access::kRead);
+  }
+
+  // The same box, in the shared memory of another block.
+  Box in(Block& block) const {
+    Box other = *this;
+    other.bytes_ = block.shared_bytes() + start_;
+    return other;
   }
 
   uint8_t* bytes() const { return bytes_; }
@@ -69,18 +77,13 @@ class Box {
   uint8_t* bytes_;
 };
 
-template <class F>
-void start_load(Warp& warp, int lane, const Address& at, uint8_t* to, uint32_t size, F copy) {
-  MemoryBarrier& barrier = warp.memory_barrier(at, lane);
+// The barrier is at the same place in whichever block receives the bytes.
+MemoryBarrier& barrier_of_load(Warp& warp, int lane, const Address& at, Block& receiver) {
   warp.require_fenced(lane, warp.locate(at, lane), 8);
-  std::memset(to, kPoison, size);
-  barrier.defer([&barrier, size, copy] {
-    copy();
-    barrier.add_bytes(-int64_t{size});
-  });
+  return ClusterPlace(receiver, warp.locate(at, lane)).barrier(warp, lane);
 }
 
-// A block is its own cluster.
+// Only a multicast may reach another block.
 void take_load_modifiers(Decoder& d) {
   d.require_any({"shared::cluster", "shared::cta"});
   d.require("global");
@@ -101,26 +104,52 @@ Action load_bytes(Decoder& d) {
       }
       uint8_t* dest = warp.memory(Space::kShared, to, lane, size, 16, Access::kRead);
       const uint8_t* source = warp.memory(Space::kGlobal, from, lane, size, 16, Access::kRead);
-      start_load(warp, lane, barrier, dest, size, [=] { std::memcpy(dest, source, size); });
+      barrier_of_load(warp, lane, barrier, warp.block()).defer_bytes(dest, size, [=] {
+        std::memcpy(dest, source, size);
+      });
     });
   };
 }
 
+void start_load(const Box& box, MemoryBarrier& barrier) {
+  barrier.defer_bytes(box.bytes(), box.size(), [box] {
+    std::memset(box.bytes(), 0, box.size());
+    box.for_pieces([](uint8_t* shared, const uint8_t* global, int64_t count) {
+      std::memcpy(shared, global, count);
+    });
+  });
+}
+
 Action load_box(Decoder& d) {
   take_load_modifiers(d);
+  const bool is_multicast = d.take("multicast::cluster");
   const Address to = d.address();
   const Decoder::TensorAddress from = d.tensor_address();
-  return [=, barrier = d.address()](Warp& warp, LaneMask lanes) {
+  const Address barrier = d.address();
+  const Slot ranks = is_multicast ? d.source() : kSinkSlot;
+  return [=](Warp& warp, LaneMask lanes) {
     for_lanes(lanes, [&](int lane) {
       const Box box(warp, lane, from, to);
-      start_load(warp, lane, barrier, box.bytes(), box.size(), [box] {
-        std::memset(box.bytes(), 0, box.size());
-        box.for_pieces([](uint8_t* shared, const uint8_t* global, int64_t count) {
-          std::memcpy(shared, global, count);
-        });
-      });
+      const auto send_to = [&](Block& block) {
+        start_load(box.in(block), barrier_of_load(warp, lane, barrier, block));
+      };
+      if (!is_multicast) return send_to(warp.block());
+      for_lanes(static_cast<uint16_t>(warp.reg(ranks)[lane]),
+                [&](int rank) { send_to(warp.block().cluster().reach(warp, lane, rank)); });
     });
   };
+}
+
+// Neither of these has an effect that a program can see.
+Action prefetch_box(Decoder& d) {
+  for (const char* modifier : {"2d", "L2", "global"}) d.require(modifier);
+  d.tensor_address();
+  return no_action();
+}
+
+Action prefetch_map(Decoder& d) {
+  d.address();
+  return no_action();
 }
 
 Action store_box(Decoder& d) {
@@ -166,6 +195,8 @@ std::span<const Row> bulk_copy_rows() {
   static constexpr auto kRows = std::to_array<Row>({
       {"cp.async.bulk", load_bytes},
       {"cp.async.bulk.tensor", copy_box},
+      {"cp.async.bulk.prefetch.tensor", prefetch_box},
+      {"prefetch.tensormap", prefetch_map},
       {"cp.async.bulk.commit_group", commit_group},
       {"cp.async.bulk.wait_group", wait_group},
   });

@@ -34,6 +34,31 @@ Action ldmatrix(Decoder& d) {
   };
 }
 
+// The reverse of ldmatrix.
+Action stmatrix(Decoder& d) {
+  d.require_sm(90);
+  for (const char* modifier : {"sync", "aligned", "m8n8", "b16"}) d.require(modifier);
+  const int matrices = 1 << d.require_any({"x1", "x2", "x4"});
+  const bool transposed = d.take("trans");
+  const Space space = d.space();
+  const Address address = d.address();
+  const std::vector<Slot> sources = d.sources(matrices);
+  d.meet(Meeting::kHere);
+  return [=](Warp& warp, LaneMask lanes) {
+    warp.require_all_lanes(lanes);
+    std::array<std::array<uint16_t, 8>, kLanes> rows;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      for (int index = 0; index < 2 * matrices; ++index) {
+        const Cell cell = ldmatrix_cell(transposed, lane, index);
+        rows[cell.row][cell.col] = warp.reg(sources[index / 2])[lane] >> 16 * (index % 2);
+      }
+    }
+    for (int lane = 0; lane < 8 * matrices; ++lane) {
+      std::memcpy(warp.memory(space, address, lane, 16, 16, Access::kWrite), &rows[lane], 16);
+    }
+  };
+}
+
 template <int kRows, int kCols>
 using Matrix = std::array<std::array<double, kCols>, kRows>;
 
@@ -159,7 +184,8 @@ Action mma(Decoder& d) {
 }  // namespace
 
 std::span<const Row> matrix_rows() {
-  static constexpr auto kRows = std::to_array<Row>({{"ldmatrix", ldmatrix}, {"mma.sync", mma}});
+  static constexpr auto kRows =
+      std::to_array<Row>({{"ldmatrix", ldmatrix}, {"stmatrix", stmatrix}, {"mma.sync", mma}});
   return kRows;
 }
 

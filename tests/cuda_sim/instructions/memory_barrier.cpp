@@ -1,16 +1,16 @@
 // mbarrier, and the fence between threads' writes and TMA.
 
 #include "tests/cuda_sim/instructions/lanewise.hpp"
-#include "tests/cuda_sim/machine/block.hpp"
+#include "tests/cuda_sim/machine/cluster.hpp"
 
 namespace cuda_sim {
 namespace {
 
-void take_modifiers(Decoder& d) {
+void take_modifiers(Decoder& d, bool is_remote = false) {
   d.require_sm(90);
   d.take_any({"release", "acquire", "relaxed"});
-  d.take("cta");
-  d.require_any({"shared", "shared::cta"});
+  d.take_any({"cta", "cluster"});
+  if (!is_remote) d.require_any({"shared", "shared::cta"});
   d.require("b64");
 }
 
@@ -47,13 +47,15 @@ Action expect_tx(Decoder& d) {
 
 Action arrive(Decoder& d) {
   const bool expects = d.take("expect_tx");
-  take_modifiers(d);
+  const bool is_remote = d.take("shared::cluster");
+  take_modifiers(d, is_remote);
   if (d.dest() != kSinkSlot) d.reject("a state, which is not simulated,");
   const Address address = d.address();
   const Slot bytes = expects ? d.source() : kSinkSlot;
   return [=](Warp& warp, LaneMask lanes) {
     for_lanes(lanes, [&](int lane) {
-      MemoryBarrier& barrier = warp.memory_barrier(address, lane);
+      MemoryBarrier& barrier = is_remote ? ClusterPlace(warp, lane, address).barrier(warp, lane)
+                                         : warp.memory_barrier(address, lane);
       if (!barrier.takes_arrivals()) {
         warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                    "an arrival too many at an mbarrier that " + barrier.describe());

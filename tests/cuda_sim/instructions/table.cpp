@@ -12,9 +12,10 @@ using Index = std::map<std::pair<std::string_view, Row::Types>, const Row*>;
 
 Index make_index() {
   Index index;
-  for (const auto rows : {integer_rows(), bit_rows(), float_rows(), select_rows(), convert_rows(),
-                          memory_rows(), control_rows(), collective_rows(), matrix_rows(),
-                          memory_barrier_rows(), bulk_copy_rows(), warpgroup_rows()}) {
+  for (const auto rows :
+       {integer_rows(), bit_rows(), float_rows(), select_rows(), convert_rows(), memory_rows(),
+        control_rows(), collective_rows(), matrix_rows(), memory_barrier_rows(), bulk_copy_rows(),
+        warpgroup_rows(), cluster_rows()}) {
     for (const Row& row : rows) index[{row.name, row.types}] = &row;
   }
   return index;

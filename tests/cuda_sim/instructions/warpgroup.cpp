@@ -1,7 +1,8 @@
-// wgmma for E4M3, and setmaxnreg. Each warp computes its own 16 rows, and only when it waits for
-// them. Until then their registers are poison, and shared memory has not been read.
+// wgmma, and setmaxnreg. Each warp computes its own 16 rows, and only when it waits for them. Until
+// then their registers are poison, and no operand has been read.
 
 #include <cmath>
+#include <cstring>
 
 #include "tests/cuda_sim/instructions/fragment_layouts.hpp"
 #include "tests/cuda_sim/instructions/lanewise.hpp"
@@ -21,6 +22,13 @@ struct Row32 {
   bool has_nan = false;
 };
 
+const uint8_t* read_16_bytes(Warp& warp, MatrixDescriptor matrix, uint32_t row, uint32_t byte) {
+  const uint32_t address = matrix.address(row, byte);
+  const uint8_t* bytes = warp.memory_at(Space::kShared, address, 0, 16, 16, Access::kRead);
+  warp.require_fenced(0, address, 16);
+  return bytes;
+}
+
 Row32 read_row(Warp& warp, MatrixDescriptor matrix, uint32_t row) {
   static const auto kValues = [] {
     std::array<float, 256> values;
@@ -29,9 +37,7 @@ Row32 read_row(Warp& warp, MatrixDescriptor matrix, uint32_t row) {
   }();
   Row32 result;
   for (int first = 0; first < kDepth; first += 16) {
-    const uint32_t address = matrix.address(row, first);
-    const uint8_t* codes = warp.memory_at(Space::kShared, address, 0, 16, 16, Access::kRead);
-    warp.require_fenced(0, address, 16);
+    const uint8_t* codes = read_16_bytes(warp, matrix, row, first);
     for (int k = 0; k < 16; ++k) {
       const int magnitude = codes[k] & 0x7F;
       result.has_nan |= magnitude == 0x7F;
@@ -59,40 +65,75 @@ float truncated_sum(const Row32& a, const Row32& b, float addend) {
   return std::bit_cast<float>(sum & ~0U << (23 - kKeptBits));
 }
 
-struct Product {
-  std::vector<Slot> sums;
-  MatrixDescriptor a;
-  MatrixDescriptor b;
-  bool adds;
-
-  void issue(Warp& warp) const {
-    for (const Slot slot : sums) {
-      Warp::HeldSum& held = warp.warpgroup().sums[slot];
-      if (held.products++ == 0) held.values = warp.reg(slot);
-      warp.reg(slot).fill(kRegisterPoison);
-    }
-    warp.warpgroup().products.issue([&warp, *this] { finish(warp); });
+// E4M3 by E4M3, both from shared memory.
+class Fp8Operands {
+ public:
+  Fp8Operands(Warp& warp, MatrixDescriptor a, MatrixDescriptor b, size_t cols) : cols_(cols) {
+    for (int row = 0; row < 16; ++row) rows_[row] = read_row(warp, a, warp.index() % 4 * 16 + row);
+    for (size_t col = 0; col < cols; ++col) cols_[col] = read_row(warp, b, col);
   }
 
-  void finish(Warp& warp) const {
-    const int in_group = warp.index() % 4;
-    std::array<Row32, 16> rows;
-    for (int row = 0; row < 16; ++row) rows[row] = read_row(warp, a, 16 * in_group + row);
-    std::vector<Row32> cols(2 * sums.size());
-    for (size_t col = 0; col < cols.size(); ++col) cols[col] = read_row(warp, b, col);
+  float add(int row, int col, float addend) const {
+    return truncated_sum(rows_[row], cols_[col], addend);
+  }
+
+ private:
+  std::array<Row32, 16> rows_;
+  std::vector<Row32> cols_;
+};
+
+// f16 or bf16, with A in registers. Like `mma`, it sums in double and rounds once.
+class HalfOperands {
+ public:
+  HalfOperands(Warp& warp, FloatFormat format, const std::vector<Slot>& a, MatrixDescriptor b,
+               size_t cols)
+      : cols_(cols) {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      for (int index = 0; index < 8; ++index) {
+        const Cell cell = mma_a_cell(2, lane, index);
+        rows_[cell.row][cell.col] = format.decode(warp.reg(a[index / 2])[lane] >> 16 * (index % 2));
+      }
+    }
+    for (size_t col = 0; col < cols; ++col) {
+      std::array<uint16_t, 16> bits;
+      for (const int k : {0, 8}) std::memcpy(&bits[k], read_16_bytes(warp, b, col, 2 * k), 16);
+      for (int k = 0; k < 16; ++k) cols_[col][k] = format.decode(bits[k]);
+    }
+  }
+
+  float add(int row, int col, float addend) const {
+    double sum = addend;
+    for (int k = 0; k < 16; ++k) sum += rows_[row][k] * cols_[col][k];
+    return std::isnan(sum) ? std::bit_cast<float>(0x7FFFFFFF) : static_cast<float>(sum);
+  }
+
+ private:
+  std::array<std::array<double, 16>, 16> rows_;
+  std::vector<std::array<double, 16>> cols_;
+};
+
+// At the wait, `read_operands()` gives one of those.
+template <class F>
+void issue(Warp& warp, const std::vector<Slot>& sums, bool adds, F read_operands) {
+  for (const Slot slot : sums) {
+    Warp::HeldSum& held = warp.warpgroup().sums[slot];
+    if (held.products++ == 0) held.values = warp.reg(slot);
+    warp.reg(slot).fill(kRegisterPoison);
+  }
+  warp.warpgroup().products.issue([=, &warp] {
+    const auto operands = read_operands();
     for (size_t index = 0; index < sums.size(); ++index) {
       Warp::HeldSum& held = warp.warpgroup().sums[sums[index]];
       for (int lane = 0; lane < kLanes; ++lane) {
-        const Cell cell = wgmma_d_cell(in_group * kLanes + lane, index);
+        const Cell cell = wgmma_d_cell(lane, index);
         const float addend =
             adds ? std::bit_cast<float>(static_cast<uint32_t>(held.values[lane])) : 0;
-        held.values[lane] =
-            std::bit_cast<uint32_t>(truncated_sum(rows[cell.row % 16], cols[cell.col], addend));
+        held.values[lane] = std::bit_cast<uint32_t>(operands.add(cell.row, cell.col, addend));
       }
       if (--held.products == 0) warp.reg(sums[index]) = held.values;
     }
-  }
-};
+  });
+}
 
 void take_warpgroup_modifiers(Decoder& d) {
   d.require_sm(90);
@@ -113,21 +154,33 @@ MatrixDescriptor descriptor_in(Warp& warp, Slot slot) {
 
 Action mma_async(Decoder& d) {
   take_warpgroup_modifiers(d);
-  for (const char* type : {"f32", "e4m3", "e4m3"}) d.require(type);
+  d.require("f32");
+  const Type type = d.type();
+  d.require(type.name);
+  const bool is_fp8 = type.format == &kE4m3;
+  if (!is_fp8 && type.format != &kF16 && type.format != &kBf16) d.reject("unknown types");
   const std::vector<Slot> sums = d.dests();
-  d.require(join("m64n", 2 * sums.size(), "k32"));
-  const Slot a = d.source();
+  const size_t cols = 2 * sums.size();
+  d.require(join("m64n", cols, is_fp8 ? "k32" : "k16"));
+  const std::vector<Slot> a = d.sources(is_fp8 ? 1 : 4);
   const Slot b = d.source();
-  const Predicate adds = d.predicate();
-  for (int operand = 0; operand < 2; ++operand) {
-    if (d.literal() != 1) d.reject("a negated operand, which is not simulated,");
-  }
+  const Predicate predicate = d.predicate();
+  if (d.literal() != 1 || d.literal() != 1 || (!is_fp8 && d.literal() != 0))
+    d.reject("a negated or transposed operand, which is not simulated,");
   return [=](Warp& warp, LaneMask lanes) {
     warp.require_all_lanes(lanes);
     if (!warp.warpgroup().is_fenced) {
       warp.fault(0, CUDA_ERROR_ILLEGAL_INSTRUCTION, "there was no wgmma.fence since the last wait");
     }
-    Product{sums, descriptor_in(warp, a), descriptor_in(warp, b), warp.test(adds) != 0}.issue(warp);
+    const bool adds = warp.test(predicate) != 0;
+    const MatrixDescriptor wide = descriptor_in(warp, b);
+    if (is_fp8) {
+      const MatrixDescriptor tall = descriptor_in(warp, a[0]);
+      issue(warp, sums, adds, [=, &warp] { return Fp8Operands(warp, tall, wide, cols); });
+    } else {
+      issue(warp, sums, adds,
+            [=, &warp] { return HalfOperands(warp, *type.format, a, wide, cols); });
+    }
   };
 }
 

@@ -1,24 +1,10 @@
 #include "tests/cuda_sim/machine/block.hpp"
 
 #include <algorithm>
-#include <cfenv>
 #include <utility>
 
 namespace cuda_sim {
 namespace {
-
-// The calling thread may flush subnormals or round in another direction.
-class DefaultFloatEnvironment {
- public:
-  DefaultFloatEnvironment() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_;
-};
 
 std::string describe_dims(const Dim3& dims) {
   return join("(", dims[0], ", ", dims[1], ", ", dims[2], ")");
@@ -26,7 +12,8 @@ std::string describe_dims(const Dim3& dims) {
 
 }  // namespace
 
-Block::Block(Launch launch) : launch_(std::move(launch)), shared_layout_(launch_.kernel->shared) {
+Block::Block(Cluster& cluster, Launch& launch)
+    : cluster_(cluster), launch_(launch), shared_layout_(launch_.kernel->shared) {
   shared_layout_.add("dynamic shared memory", launch_.dynamic_shared,
                      launch_.kernel->dynamic_shared_alignment);
   for (int warp = 0; std::cmp_less(warp * kLanes, volume(launch_.threads)); ++warp) {
@@ -34,42 +21,41 @@ Block::Block(Launch launch) : launch_(std::move(launch)), shared_layout_(launch_
   }
 }
 
-void Block::run(uint64_t index, Random& random) {
-  const DefaultFloatEnvironment environment;
+void Block::start(uint64_t index) {
   position_ = coordinates(index, launch_.blocks);
   shared_.assign(shared_layout_.end(), kPoison);
   barriers_.fill({});
   memory_barriers_.clear();
   proxy_fences_.reset(shared_.size(), volume(launch_.threads));
-  std::vector<Warp*> unfinished;
   for (const auto& warp : warps_) {
     warp->reset();
-    unfinished.push_back(warp.get());
+    unfinished_.push_back(warp.get());
   }
-  // A spinning warp may be about to see what a later warp wrote in the same round.
-  constexpr int kIdleRoundsInDeadlock = 2;
-  int idle_rounds = 0;
-  while (!unfinished.empty()) {
-    std::ranges::shuffle(unfinished, random);
-    bool progressed = false;
-    for (Warp* warp : unfinished) progressed |= warp->run() == Warp::Outcome::kProgressed;
-    for (int number = 0; number < kBarriers; ++number) progressed |= try_release(number);
-    std::erase_if(unfinished, [](const Warp* warp) { return warp->live() == 0; });
-    idle_rounds = progressed ? 0 : idle_rounds + 1;
-    if (idle_rounds == kIdleRoundsInDeadlock) {
-      std::string paths;
-      for (const auto& warp : warps_) paths += warp->describe_paths();
-      for (const auto& [address, barrier] : memory_barriers_) {
-        paths += join("\n  the mbarrier at ", Hex{address}, " ", barrier.describe());
-      }
-      fail(CUDA_ERROR_LAUNCH_TIMEOUT, describe(), ": deadlock", paths);
-    }
-  }
+}
+
+bool Block::run_round(Random& random) {
+  if (has_ended()) return false;
+  std::ranges::shuffle(unfinished_, random);
+  bool progressed = false;
+  for (Warp* warp : unfinished_) progressed |= warp->run() == Warp::Outcome::kProgressed;
+  for (int number = 0; number < kBarriers; ++number) progressed |= try_release(number);
+  std::erase_if(unfinished_, [](const Warp* warp) { return warp->live() == 0; });
   for (const auto& [address, barrier] : memory_barriers_) {
-    if (!barrier.has_copies()) continue;
+    if (!has_ended() || !barrier.has_copies()) continue;
     fail(CUDA_ERROR_LAUNCH_FAILED, describe(), ": no thread waited for a copy to the mbarrier at ",
          Hex{address});
   }
+  return progressed;
+}
+
+bool Block::waits_for_cluster() const {
+  return std::ranges::all_of(unfinished_, [](const Warp* warp) {
+    return warp->waiting_at(kClusterBarrier) == warp->live();
+  });
+}
+
+void Block::pass_cluster_barrier() {
+  for (Warp* warp : unfinished_) warp->release(kClusterBarrier);
 }
 
 // Hardware counts whole warps, however many of their lanes are alive.
@@ -103,6 +89,15 @@ ThreadPlace Block::place_of(int warp, int lane) const {
 
 std::string Block::describe() const {
   return join("kernel ", launch_.kernel->name, ", block ", describe_dims(position_));
+}
+
+std::string Block::describe_waits() const {
+  std::string text;
+  for (const auto& warp : warps_) text += warp->describe_paths();
+  for (const auto& [address, barrier] : memory_barriers_) {
+    text += join("\n  the mbarrier at ", Hex{address}, " ", barrier.describe());
+  }
+  return text;
 }
 
 std::string Block::describe_thread(int warp, int lane) const {

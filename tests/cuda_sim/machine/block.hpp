@@ -20,13 +20,19 @@ struct Launch {
   Dim3 blocks;
   Dim3 threads;
   uint32_t dynamic_shared;
+  uint32_t cluster_blocks = 1;
+  // Whether it may start before the stream's earlier kernel has ended.
+  bool is_dependent = false;
   std::vector<uint8_t> params;  // Laid out by Kernel::params.
 };
 
-// Runs a launch's thread blocks, one at a time, in the same storage.
+class Cluster;
+
+// One thread block of a cluster. Its storage serves one block of the launch after another.
 class Block {
  public:
   static constexpr int kBarriers = 16;
+  static constexpr int kClusterBarrier = kBarriers;
 
   struct Barrier {
     uint32_t expected = 0;  // 0 stands for every thread that has not exited.
@@ -36,13 +42,19 @@ class Block {
     std::vector<std::function<void(const Barrier&)>> on_release;
   };
 
-  explicit Block(Launch launch);
+  Block(Cluster& cluster, Launch& launch);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
-  // Throws Error on a fault or a deadlock.
-  void run(uint64_t index, Random& random);
+  void start(uint64_t index);
+  // Gives each warp a turn, and returns whether any got further. Throws Error on a fault.
+  bool run_round(Random& random);
+  bool has_ended() const { return unfinished_.empty(); }
+  // Whether every thread that has not exited waits at the cluster's barrier.
+  bool waits_for_cluster() const;
+  void pass_cluster_barrier();
 
+  Cluster& cluster() { return cluster_; }
   Launch& launch() { return launch_; }
   const Layout& shared_layout() const { return shared_layout_; }
   uint8_t* shared_bytes() { return shared_.data(); }
@@ -55,14 +67,17 @@ class Block {
   bool try_release(int number);
 
   std::string describe() const;
+  std::string describe_waits() const;
   std::string describe_thread(int warp, int lane) const;
   std::string describe_line(int line) const;
 
  private:
-  Launch launch_;
+  Cluster& cluster_;
+  Launch& launch_;
   Layout shared_layout_;
   std::vector<uint8_t> shared_;
   std::vector<std::unique_ptr<Warp>> warps_;
+  std::vector<Warp*> unfinished_;
   std::array<Barrier, kBarriers> barriers_;
   std::map<uint64_t, MemoryBarrier> memory_barriers_;
   ProxyFences proxy_fences_;

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <deque>
 #include <functional>
 #include <string>
 #include <utility>
 
 #include "tests/cuda_sim/error.hpp"
+#include "tests/cuda_sim/machine/memory.hpp"
 
 namespace cuda_sim {
 
@@ -23,6 +25,14 @@ class MemoryBarrier {
   void add_bytes(int64_t count) { bytes_ += count, settle(); }
 
   void defer(std::function<void()> copy) { copies_.push_back(std::move(copy)); }
+  // For a copy that reports its bytes. They are poison until it runs.
+  void defer_bytes(uint8_t* to, uint32_t size, std::function<void()> copy) {
+    std::memset(to, kPoison, size);
+    defer([this, size, copy = std::move(copy)] {
+      copy();
+      add_bytes(-int64_t{size});
+    });
+  }
   bool has_copies() const { return !copies_.empty(); }
 
   bool has_ended(bool odd_phase) {

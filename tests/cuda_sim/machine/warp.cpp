@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "tests/cuda_sim/machine/block.hpp"
+#include "tests/cuda_sim/machine/cluster.hpp"
 
 namespace cuda_sim {
 namespace {
@@ -40,6 +40,7 @@ void Warp::reset() {
     const ThreadPlace place = block_.place_of(index_, lane);
     for (const auto& [slot, read] : kernel_.specials) registers_[slot][lane] = read(place);
   }
+  early_ = block_.launch().is_dependent ? live_ : 0;
   parked_ = {{0, live_, kRunning}};
   last_fingerprint_ = 0;
 }
@@ -202,6 +203,7 @@ uint8_t* Warp::memory_at(Space space, uint64_t at, int lane, uint32_t size, uint
   Launch& launch = block_.launch();
   uint8_t* bytes = nullptr;
   if (space == Space::kGlobal) {
+    require_previous_kernel_ended(lane);
     bytes = launch.memory->find(at, size);
     if (bytes == nullptr) [[unlikely]] {
       refuse(CUDA_ERROR_ILLEGAL_ADDRESS, "out-of-bounds", launch.memory->describe(at));
@@ -225,9 +227,13 @@ uint8_t* Warp::memory_at(Space space, uint64_t at, int lane, uint32_t size, uint
 }
 
 MemoryBarrier& Warp::memory_barrier(const Address& address, int lane) {
-  const auto found = block_.memory_barriers().find(locate(address, lane));
-  if (found != block_.memory_barriers().end()) return found->second;
-  fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "no mbarrier was initialized there");
+  return ClusterPlace(block_, locate(address, lane)).barrier(*this, lane);
+}
+
+void Warp::require_previous_kernel_ended(int lane) const {
+  if ((early_ >> lane & 1) == 0) return;
+  fault(lane, CUDA_ERROR_LAUNCH_FAILED,
+        "the previous kernel may still be running, as there was no griddepcontrol.wait");
 }
 
 void Warp::require_fenced(int lane, uint64_t address, uint64_t size) const {

@@ -89,6 +89,10 @@ class Warp {
   // For shared memory that TMA or wgmma is about to use.
   void require_fenced(int lane, uint64_t address, uint64_t size) const;
 
+  // In a dependent launch, a thread may use global memory only after it has waited.
+  void wait_for_previous_kernel(LaneMask lanes) { early_ &= ~lanes; }
+  void require_previous_kernel_ended(int lane) const;
+
   void jump(LaneMask lanes, Label label);
   void exit(LaneMask lanes);
   void wait_at(LaneMask lanes, int barrier);
@@ -127,6 +131,7 @@ class Warp {
   Warpgroup warpgroup_;
 
   LaneMask live_ = 0;
+  LaneMask early_ = 0;  // Those that may be running beside the previous kernel.
   std::vector<Path> parked_;
   Path current_{};
   uint32_t switch_pc_ = 0;  // The current path stops here or later, to let another catch up.

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "tests/cuda_sim/machine/block.hpp"
+
+namespace cuda_sim {
+
+// Runs a launch's clusters, one at a time, in the same storage. In a launch that names no cluster,
+// each block is one.
+class Cluster {
+ public:
+  // A shared::cluster address is the offset in a block's shared memory, and above that the block's
+  // rank plus 1. With 0 there, it is in the thread's own block.
+  static constexpr int kRankShift = 24;
+  static constexpr uint64_t kOffsetMask = (1 << kRankShift) - 1;
+
+  explicit Cluster(Launch launch);
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+
+  // Throws Error on a fault or a deadlock.
+  void run(uint64_t index, Random& random);
+
+  // The block of that rank, for a thread that is about to touch its shared memory.
+  Block& reach(const Warp& warp, int lane, uint64_t rank) const;
+
+ private:
+  bool try_pass_barrier();
+
+  Launch launch_;
+  std::vector<std::unique_ptr<Block>> blocks_;
+  bool has_met_ = false;
+};
+
+// Bytes in the shared memory of some block of the cluster.
+struct ClusterPlace {
+  ClusterPlace(Block& owner, uint64_t start) : block(&owner), offset(start) {}
+  // From a shared::cluster address.
+  ClusterPlace(Warp& warp, int lane, const Address& address);
+
+  uint8_t* bytes(const Warp& warp, int lane, uint32_t size, uint32_t alignment) const;
+  MemoryBarrier& barrier(const Warp& warp, int lane) const;
+
+  Block* block;
+  uint64_t offset;
+};
+
+}  // namespace cuda_sim
