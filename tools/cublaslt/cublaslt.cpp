@@ -12,6 +12,8 @@ namespace {
 /// What NVIDIA recommends for Hopper, and more than older cards use.
 constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
 
+constexpr int kMostAlgorithms = 8;
+
 // It is never closed, since it registers handlers that run at exit.
 void* open_library() {
   const std::string name = fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
@@ -73,17 +75,19 @@ class Matmul {
       set<std::int32_t>(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F);
     }
     set_scales(example);
-    choose_algorithm();
+    list_algorithms();
   }
 
-  void run(const GemmArgs& args) {
+  [[nodiscard]] std::size_t algorithms() const { return choices_.size(); }
+
+  void run(std::size_t algorithm, const GemmArgs& args) {
     const float alpha = 1;
     const float beta = 0;
     void* out = const_cast<void*>(args.out.data());
     set_scales(args);
     LT_CALL(cublasLtMatmul, library_.get(), operation_.get(), &alpha, args.b.values().data(),
             weights_.get(), args.a.values().data(), activations_.get(), &beta, out, out_.get(), out,
-            out_.get(), &choice_.algo, workspace_.get(), kWorkspaceBytes,
+            out_.get(), &choices_[algorithm].algo, workspace_.get(), kWorkspaceBytes,
             static_cast<cudaStream_t>(args.stream));
   }
 
@@ -100,14 +104,16 @@ class Matmul {
     set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, args.a.scales().data());
   }
 
-  void choose_algorithm() {
+  void list_algorithms() {
     const auto preference = LT_MAKE(cublasLtMatmulPreference);
     LT_CALL(cublasLtMatmulPreferenceSetAttribute, preference.get(),
             CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &kWorkspaceBytes, sizeof(std::size_t));
     int found = 0;
     LT_CALL(cublasLtMatmulAlgoGetHeuristic, library_.get(), operation_.get(), weights_.get(),
-            activations_.get(), out_.get(), out_.get(), preference.get(), 1, &choice_, &found);
+            activations_.get(), out_.get(), out_.get(), preference.get(), kMostAlgorithms,
+            choices_.data(), &found);
     if (found == 0) fail(ErrorCode::unsupported, "it has no algorithm for this shape on this GPU");
+    choices_.resize(found);
   }
 
   Owned<cublasLtHandle_t> library_ = LT_MAKE(cublasLt);
@@ -117,16 +123,19 @@ class Matmul {
   Owned<cublasLtMatrixLayout_t> activations_;
   Owned<cublasLtMatrixLayout_t> out_;
   std::shared_ptr<std::byte> workspace_;
-  cublasLtMatmulHeuristicResult_t choice_{};
+  std::vector<cublasLtMatmulHeuristicResult_t> choices_{kMostAlgorithms};
 };
 
 }  // namespace
 
 void need_cublaslt() { static_cast<void>(LT_MAKE(cublasLt)); }
 
-GemmCall cublaslt_gemm(GpuStream& gpu, const GemmArgs& example) {
+std::vector<GemmCall> cublaslt_gemms(GpuStream& gpu, const GemmArgs& example) {
   const auto matmul = std::make_shared<Matmul>(gpu, example);
-  return [matmul](const GemmArgs& args) { matmul->run(args); };
+  std::vector<GemmCall> calls(matmul->algorithms());
+  for (std::size_t i = 0; i < calls.size(); ++i)
+    calls[i] = [matmul, i](const GemmArgs& args) { matmul->run(i, args); };
+  return calls;
 }
 
 }  // namespace blockjit::measure

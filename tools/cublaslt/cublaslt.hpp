@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include <blockjit/gemm.hpp>
 
@@ -10,11 +11,11 @@ namespace blockjit::measure {
 
 using GemmCall = std::function<void(const GemmArgs&)>;
 
-/// cuBLASLt's first choice of algorithm for dense views shaped like `example`'s, with bf16 output.
-/// Both operands are bf16, or else `a` is e4m3:1x128:colmajor and `b` is e4m3:128x128.
+/// The algorithms that cuBLASLt suggests, up to 8, for dense views shaped like `example`'s, with
+/// bf16 output. Both operands are bf16, or else `a` is e4m3:1x128:colmajor and `b` is e4m3:128x128.
 ///
 /// The library is opened at first use. Throws `unsupported` if it, or an algorithm, is absent.
-GemmCall cublaslt_gemm(GpuStream& gpu, const GemmArgs& example);
+std::vector<GemmCall> cublaslt_gemms(GpuStream& gpu, const GemmArgs& example);
 
 /// Throws as that does, if the library is absent or cannot start on the current context.
 void need_cublaslt();

@@ -21,6 +21,14 @@ GemmSpec spec_of(const GemmSpec& ours, PeerFormat format, Device device) {
   return spec;
 }
 
+/// Its first suggestion is often not its best.
+Contender fastest_of(GpuStream& gpu, const std::vector<Contender>& algorithms) {
+  // A graph cannot capture what a first call loads.
+  for (const Contender& algorithm : algorithms) algorithm.queue();
+  const std::vector<Series> seconds = interleave_graphs(gpu, algorithms, {.least = 3, .most = 3});
+  return algorithms[std::ranges::min_element(seconds, {}, median) - seconds.begin()];
+}
+
 }  // namespace
 
 GpuPeer::GpuPeer(const Runtime& runtime, GpuStream& gpu, const GemmSpec& ours, PeerFormat format)
@@ -32,8 +40,12 @@ Entrant GpuPeer::enter(const std::string& name, std::int64_t m) {
   // Each column of the activations' scales must start on 16 bytes.
   const std::int64_t rows = spec_.a.scaled() ? round_up(m, 4) : m;
   const auto problem = std::make_shared<GemmProblem>(spec_, rows, weights_);
-  const GemmCall call = cublaslt_gemm(gpu_, problem->next_args(Weights::in_place));
-  const Work queue = [problem, call] { call(problem->next_args(Weights::in_place)); };
+  std::vector<Contender> algorithms;
+  for (const GemmCall& call : cublaslt_gemms(gpu_, problem->next_args(Weights::in_place))) {
+    algorithms.push_back(
+        {[problem, call] { call(problem->next_args(Weights::in_place)); }, weights_.copies()});
+  }
+  const Work queue = fastest_of(gpu_, algorithms).queue;
   const double error = problem->error_after(queue);
   const double most = tensor_core_tolerance(spec_.out);
   if (error <= most) return {name, error, {queue, weights_.copies()}};

@@ -15,7 +15,7 @@ class GpuPeer {
  public:
   GpuPeer(const Runtime& runtime, GpuStream& gpu, const GemmSpec& ours, PeerFormat format);
 
-  /// A call whose result has been checked. It must not outlive the peer.
+  /// Its fastest algorithm, whose result has been checked. It must not outlive the peer.
   Entrant enter(const std::string& name, std::int64_t m);
 
  private:
