@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 
@@ -106,6 +107,9 @@ struct Stage {
   /// the work.
   std::int64_t least_blocks = 1;
   int blocks_per_sm = 32;
+  static constexpr int kBlockForEachTask = std::numeric_limits<int>::max();
+  /// Consecutive blocks form clusters of this many, which divides the number of tasks.
+  int cluster_blocks = 1;
   /// With these, the block is a `GemmBlock`, and the kernel takes their tensor maps last.
   std::optional<GemmBoxes> boxes{};
 

@@ -112,6 +112,11 @@ TEST_P(NativeCudaCode, UsesTmaAndTheTargetsOwnProductAndDoesNotSpill) {
       const char* const product = "QGMMA\\.64x[0-9]+x32\\.F32\\.E4M3\\.E4M3";
       gemm(shape + "a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32", product);
       gemm(shape + "a=e4m3:row b=e4m3:row out=f32", product);
+      gemm(shape + "a=bf16 b=e4m3:128x128 out=bf16", "HGMMA\\.64x[0-9]+x16\\.F32\\.BF16");
+      gemm(shape + "a=bf16 b=nvfp4 out=bf16 bias=f32", "HGMMA\\.64x[0-9]+x16\\.F32\\.BF16");
+      if (!full_run()) continue;
+      gemm(shape + "a=f16 b=nvfp4:swizzled out=f32", "HGMMA\\.64x[0-9]+x16\\.F32 ");
+      gemm(shape + "a=bf16 b=mxfp4 out=bf16", "HGMMA\\.64x[0-9]+x16\\.F32\\.BF16");
     } else {
       gemm(shape + "a=nvfp4:swizzled b=nvfp4:swizzled out=bf16 bias=f32",
            "OMMA\\.SF\\.16864\\.F32\\.E2M1\\.E2M1\\.UE4M3");
@@ -125,12 +130,12 @@ TEST_P(NativeCudaCode, UsesTmaAndTheTargetsOwnProductAndDoesNotSpill) {
 TEST(NativeCudaRemarks, ShowASerializedWgmmaAndAnIgnoredSetmaxnreg) {
   const Target target("sm_90a");
   const std::string source = cuda::backend().source(
-      Spec::parse("gemm n=128 k=512 a=e4m3:1x128 b=e4m3:128x128 out=bf16"), target, "tma-128x64");
+      Spec::parse("gemm n=128 k=512 a=e4m3:1x128 b=e4m3:128x128 out=bf16"), target, "tma-128x128");
   const auto remarks_with = [&](const char* from, const char* to) {
     return cuda::compile(replaced(source, from, to), target, {}).remarks;
   };
-  EXPECT_THAT(remarks_with("WGMMA(1);", "sums[0] += 1; WGMMA(1);"), HasSubstr("serialized"));
-  EXPECT_THAT(remarks_with("__launch_bounds__(kThreads, 1)", ""),
+  EXPECT_THAT(remarks_with("WGMMA(1);", "sums[0][0] += 1; WGMMA(1);"), HasSubstr("serialized"));
+  EXPECT_THAT(remarks_with("__launch_bounds__(kThreads, kBlocksOnSm)", ""),
               HasSubstr("'setmaxnreg' ignored"));
 }
 

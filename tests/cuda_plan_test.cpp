@@ -17,8 +17,11 @@ Plan plan_of(const std::string& keys, const char* target) {
 }
 
 TEST(CudaPlan, AHandleHasAtMostEightNativeVariantsAndSwapsASmallM) {
-  for (const auto& [formats, target] :
-       {std::pair{kFp8, "sm_90a"}, {kFp4, "sm_120a"}, {kFp4, "sm_121a"}}) {
+  for (const auto& [formats, target] : {std::pair{kFp8, "sm_90a"},
+                                        {" a=bf16 b=e4m3:128x128 out=bf16", "sm_90a"},
+                                        {" a=f16 b=nvfp4 out=f32", "sm_90a"},
+                                        {kFp4, "sm_120a"},
+                                        {kFp4, "sm_121a"}}) {
     for (const char* shape : {"n=2112 k=7168", "n=24576 k=1536", "n=32768 k=512", "n=7168 k=16384",
                               "n=4096 k=7168", "n=7168 k=2048", "n=1 k=32"}) {
       const Plan plan = plan_of(shape + formats, target);
@@ -45,7 +48,9 @@ TEST(CudaPlan, KIsSplitOnlyWhereTheTilesCannotFillTheCard) {
 TEST(CudaPlan, WhatANativeKernelCannotTakeIsPortableAndSaysWhy) {
   const std::vector<std::array<std::string, 3>> cases{
       {"k=520" + kFp8, "sm_90a", "k to be a multiple of 16"},
-      {"k=512 a=bf16 b=e4m3:128x128 out=bf16", "sm_90a", "FP8 in both"},
+      {"k=512" + kFp4, "sm_90a", "FP8 in both a and b, or bf16 or f16 in a"},
+      {"k=512 a=f16 b=mxfp4 out=f16", "sm_90a", "bf16 in a for MXFP4"},
+      {"k=131104 a=bf16 b=nvfp4 out=bf16", "sm_90a", "k to be at most 131072"},
       {"k=512 a=mxfp8 b=mxfp8 out=bf16", "sm_90a", "a multiple of 128"},
       {"k=528" + kFp4, "sm_120a", "k to be a multiple of 32"},
       {"k=512 a=mxfp4 b=nvfp4 out=bf16", "sm_121a", "NVFP4 in both"},

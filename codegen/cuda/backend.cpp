@@ -22,14 +22,16 @@ Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
 }
 
 Recipe recipe_of(const Spec& spec, Target target, std::string_view variant) {
-  return recipe_named(recipes_of(with_choice(spec, {}, std::string(variant)), target), spec.op(),
-                      variant);
+  Recipe recipe = recipe_named(recipes_of(with_choice(spec, {}, std::string(variant)), target),
+                               spec.op(), variant);
+  recipe.constants.integer("kLaunchesOverlap", has_feature(target, "dependent-launch") ? 1 : 0);
+  return recipe;
 }
 
 std::string source_of(const Recipe& recipe) {
   std::string text(template_text("cuda/types.cuh"));
   text += "\n// ---- The constants of this kernel ----\n" + recipe.constants.text();
-  std::vector<std::string_view> templates{"elements", "access"};
+  std::vector<std::string_view> templates{"launch_order", "elements", "access"};
   templates.insert(templates.end(), recipe.templates.begin(), recipe.templates.end());
   for (const std::string_view name : templates) {
     const std::string path = fmt::format("cuda/{}.cuh", name);

@@ -19,22 +19,26 @@ Recipe gemm_recipe(const GemmSpec& spec, int threads) {
 
 Recipe tensor_core_recipe(const GemmSpec& spec, const Tasks& tasks, Stage multiply) {
   const int threads = multiply.threads;
+  const bool reduces_in_scratch = tasks.splits > 1 && multiply.cluster_blocks == 1;
   Recipe recipe = gemm_recipe(spec, threads);
   recipe.templates.emplace_back("tasks");
   recipe.constants.integer("kTileM", tasks.tile_m);
   recipe.constants.integer("kTileN", tasks.tile_n);
   recipe.constants.integer("kStep", tasks.step);
   recipe.constants.integer("kSplits", tasks.splits);
+  recipe.constants.integer("kReducesInScratch", reduces_in_scratch ? 1 : 0);
+  recipe.constants.integer("kTilesInPair", tasks.tiles_in_pair);
   recipe.constants.integer("kTilesDown", tasks.tiles_down);
   recipe.constants.integer("kSharedBytes", multiply.shared_bytes);
 
   multiply.rows_per_task = tasks.tile_m;
-  multiply.tasks_across = ceil_div(spec.n, tasks.tile_n) * tasks.splits;
+  multiply.tasks_across =
+      round_up(ceil_div(spec.n, tasks.tile_n), tasks.tiles_in_pair) * tasks.splits;
   std::vector<Stage> launches{std::move(multiply)};
-  if (tasks.splits > 1) {
+  if (tasks.splits > 1) recipe.variant.rows_per_pass = tasks.rows_per_pass;
+  if (reduces_in_scratch) {
     launches.push_back(
         {.symbol = "reduce", .tasks_across = ceil_div(spec.n, threads), .threads = threads});
-    recipe.variant.rows_per_pass = tasks.rows_per_pass;
     recipe.variant.scratch_bytes_per_row = bytes_of(f32, tasks.splits * spec.n);
   }
   recipe.variant.routes = {{.name = "always", .stages = std::move(launches)}};

@@ -4,6 +4,10 @@
 
 namespace blockjit::cuda {
 
+/// The longest K that tensor cores may sum alone. They truncate after every 16 terms, so their
+/// error grows in step with K, and past this it would near the documented 1e-3.
+inline constexpr std::int64_t kLongestTensorCoreSum = 131072;
+
 /// The constants that every GEMM has.
 Recipe gemm_recipe(const GemmSpec& spec, int threads);
 
@@ -13,8 +17,9 @@ struct Tasks {
   std::int64_t tile_n;
   std::int64_t step;
   std::int64_t splits;
+  int tiles_in_pair = 1;
   std::int64_t tiles_down;
-  /// If K is split, this bounds the scratch.
+  /// If K is split, this bounds the scratch and the grid.
   std::int64_t rows_per_pass;
 };
 

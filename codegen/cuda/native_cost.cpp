@@ -14,6 +14,9 @@ namespace {
 constexpr std::int64_t kSharedRate = 128;
 constexpr std::int64_t kPortRate = 48;  ///< To or from the L2.
 
+/// The weights that one SM decodes in a cycle.
+constexpr std::int64_t kDecodeRate = 40;
+
 /// In cycles.
 constexpr std::int64_t kLoadLatency = 1200;
 constexpr std::int64_t kMultiplyLatency = 150;
@@ -35,7 +38,10 @@ class Model {
         steps_(ceil_div(ceil_div(spec.k, tiling.step), tiling.splits)) {}
 
   [[nodiscard]] NativeCost total() const {
-    const std::int64_t sms = gpu_.nominal_sms;
+    // A cluster's blocks must be in one group of about 16 SMs, so larger clusters leave some idle.
+    const std::int64_t cluster = tiling_.cluster_blocks();
+    const std::int64_t sms =
+        cluster <= 2 ? gpu_.nominal_sms : gpu_.nominal_sms / 16 * (16 / cluster * cluster);
     const Limit first = wave(std::min(tasks_, sms));
     const std::int64_t last = tasks_ % sms == 0 ? 0 : wave(tasks_ % sms).cycles;
     return {.cycles = kLaunch + kLoadLatency + tasks_ / sms * first.cycles + last + reducing(),
@@ -49,8 +55,12 @@ class Model {
   [[nodiscard]] Limit wave(std::int64_t busy) const {
     // Rows past M are made up by TMA, and not read.
     const std::int64_t fetched =
-        tiling_.stage_bytes - std::max<std::int64_t>(tiling_.m - m_, 0) * tiling_.step_bytes;
-    const std::int64_t from_l2 = std::max(fetched / kPortRate, fetched * busy / gpu_.l2_rate);
+        tiling_.stage_bytes - std::max<std::int64_t>(tiling_.m - m_, 0) * tiling_.activation_bytes;
+    // A block of a pair gets half of its activations from the other's loads.
+    const std::int64_t shared =
+        (tiling_.tiles_in_pair - 1) * std::min(tiling_.m, m_) * tiling_.activation_bytes / 2;
+    const std::int64_t from_l2 =
+        std::max(fetched / kPortRate, (fetched - shared) * busy / gpu_.l2_rate);
     const auto limits = {Limit{steps_ * multiplying(), "the tensor cores"},
                          Limit{steps_ * shared_traffic() / kSharedRate, "shared memory"},
                          Limit{steps_ * from_l2, "the L2 cache"},
@@ -68,7 +78,13 @@ class Model {
   /// warpgroup's band can hide.
   [[nodiscard]] std::int64_t multiplying() const {
     const std::int64_t products = tiling_.m * tiling_.n * tiling_.step / gpu_.multiply_rate;
-    if (spec_.b.element() == e2m1) return std::max(products, kMultiplyLatency);
+    if (tiling_.loop == MainLoop::fp4) return std::max(products, kMultiplyLatency);
+    if (tiling_.loop == MainLoop::weight_only) {
+      const std::int64_t decoding = tiling_.n * tiling_.step / kDecodeRate;
+      // 16-bit products take twice as long as FP8's.
+      return std::max(2 * products, decoding) +
+             (std::min(2 * products, decoding) / 4 + kMultiplyLatency) * 4 / tiling_.warps();
+    }
     const bool scales_each_sum =
         scale_run(tiling_.is_swapped ? spec_.a : spec_.b, tiling_.wide()) % 8 != 0;
     const std::int64_t scaling = tiling_.totals_a_thread() * (scales_each_sum ? 2 : 1);
@@ -80,15 +96,15 @@ class Model {
   /// `mma.sync` reads both for each warp that uses them.
   [[nodiscard]] std::int64_t shared_traffic() const {
     const std::int64_t wide_reads =
-        spec_.b.element() == e2m1 ? tiling_.warps_down : tiling_.tall() / 64;
-    const std::int64_t rows = tiling_.tall() * tiling_.warps_across + tiling_.wide() * wide_reads;
-    return tiling_.stage_bytes + rows * tiling_.step_bytes;
+        tiling_.loop == MainLoop::fp4 ? tiling_.warps_down : tiling_.tall() / 64;
+    return tiling_.stage_bytes + tiling_.tall() * tiling_.warps_across * tiling_.weight_bytes +
+           tiling_.wide() * wide_reads * tiling_.activation_bytes;
   }
 
   /// The whole call's, if the L2 holds what is read again.
   [[nodiscard]] std::int64_t memory_traffic() const {
-    return bytes_of(spec_.b.element(), (m_ + spec_.n) * spec_.k) +
-           bytes_of(spec_.out, m_ * spec_.n);
+    return bytes_of(spec_.a.element(), m_ * spec_.k) +
+           bytes_of(spec_.b.element(), spec_.n * spec_.k) + bytes_of(spec_.out, m_ * spec_.n);
   }
 
   /// One task's totals. The tensor cores stand still meanwhile.
@@ -100,6 +116,7 @@ class Model {
 
   [[nodiscard]] std::int64_t reducing() const {
     if (tiling_.splits == 1) return 0;
+    if (tiling_.output == Output::cluster) return kLoadLatency;
     return kLaunch + bytes_of(f32, tiling_.splits * m_ * spec_.n) / gpu_.l2_rate;
   }
 

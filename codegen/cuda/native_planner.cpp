@@ -23,74 +23,116 @@ constexpr std::array kBuckets{Sizes{16, {1, 16}},        Sizes{32, {24, 32}},
 /// Up to here the weights must be the tall operand, or most of each product would be padding.
 constexpr std::int64_t kAlwaysSwapped = 32;
 constexpr int kLoaderThreads = 128;
+/// The weights that each block asks for while the kernel before it is still running.
+constexpr std::int64_t kPrefetchedBytes = 32 << 10;
 
 // Names are kept in users' specs, so one must never change its meaning.
 std::string name_of(const NativeTiling& tiling) {
-  return fmt::format("{}-{}x{}{}", tiling.is_swapped ? "swap" : "tma", tiling.m, tiling.n,
-                     tiling.splits == 1 ? "" : fmt::format("-k{}", tiling.splits));
+  return fmt::format("{}-{}x{}{}{}", tiling.is_swapped ? "swap" : "tma", tiling.m, tiling.n,
+                     tiling.splits == 1 ? "" : fmt::format("-k{}", tiling.splits),
+                     tiling.tiles_in_pair == 1 ? "" : "-pair");
 }
 
-void define_wgmma(std::int64_t wide, Constants& constants) {
-  const std::int64_t sums = wide / 2;
-  std::vector<std::string> places;
-  std::vector<std::string> operands;
-  for (std::int64_t i = 0; i < sums; ++i) {
-    places.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format(R"("+f"(s[{}]))", i));
-  }
+/// The macros of wgmma.cuh. The operands after the sums are the tall one, which is a descriptor or
+/// four registers, the wide one's descriptor, and whether to add to the sums.
+void define_wgmma(const GemmSpec& spec, const NativeTiling& tiling, Constants& constants) {
+  std::int64_t next = 0;
+  const auto take = [&](std::int64_t count) {
+    std::vector<std::string> places(count);
+    for (std::string& place : places) place = fmt::format("%{}", next++);
+    return fmt::format("{}", fmt::join(places, ", "));
+  };
+  const std::int64_t sums = tiling.wide() / 2;
+  const std::string of_sums = take(sums);
+  const std::string of_tall = tiling.loop == MainLoop::fp8 ? take(1) : "{" + take(4) + "}";
+  const DType type = spec.a.element();
   constants.macro("WGMMA_OPERANDS",
-                  fmt::format(R"("m64n{}k32.f32.e4m3.e4m3 {{{}}}, %{}, %{}, %{}")", wide,
-                              fmt::join(places, ","), sums, sums + 1, sums + 2));
+                  fmt::format(R"("m64n{0}k{1}.f32.{2}.{2} {{{3}}}, {4}, {5}")", tiling.wide(),
+                              32 / byte_size(type), to_string(type), of_sums, of_tall, take(2)));
+  std::vector<std::string> operands(sums);
+  for (std::int64_t i = 0; i < sums; ++i)
+    operands[i] = fmt::format(R"("+f"(s[{}][{}]))", i / 4, i % 4);
   constants.macro("WGMMA_SUMS(s)", fmt::format("{}", fmt::join(operands, ", ")));
 }
 
 Stage launch_of(const GemmSpec& spec, const NativeTiling& tiling) {
-  const auto codes = [&](std::int64_t box_rows) {
-    return Boxes{.item_bytes = 1,
-                 .row_items = bytes_of(spec.a.element(), spec.k),
-                 .box_rows = box_rows,
-                 .box_bytes = tiling.step_bytes};
-  };
+  const GemmBoxes boxes{.a = {.row_items = bytes_of(spec.a.element(), spec.k),
+                              .box_rows = tiling.m / tiling.tiles_in_pair,
+                              .box_bytes = std::min<std::int64_t>(tiling.activation_bytes, 128)},
+                        .b = {.row_items = bytes_of(spec.b.element(), spec.k),
+                              .box_rows = tiling.n,
+                              .box_bytes = tiling.weight_bytes},
+                        .out = {.item_bytes = byte_size(spec.out),
+                                .row_items = spec.n,
+                                .box_rows = tiling.output == Output::transposed ? tiling.m : 16,
+                                .box_bytes = tiling.box_bytes}};
   return {.symbol = "multiply",
           .threads = 32 * tiling.warps() + kLoaderThreads,
           .shared_bytes = static_cast<int>(tiling.shared_bytes),
-          .blocks_per_sm = 1,
-          .boxes = GemmBoxes{.a = codes(tiling.m),
-                             .b = codes(tiling.n),
-                             .out = {.item_bytes = byte_size(spec.out),
-                                     .row_items = spec.n,
-                                     .box_rows = 16,
-                                     .box_bytes = tiling.box_bytes}}};
+          .blocks_per_sm =
+              tiling.output == Output::cluster ? Stage::kBlockForEachTask : tiling.blocks_on_sm,
+          .cluster_blocks = tiling.cluster_blocks(),
+          .boxes = boxes};
+}
+
+std::vector<std::string_view> loop_templates(const GemmSpec& spec, MainLoop loop) {
+  if (loop == MainLoop::fp4) return {"native_fp4"};
+  if (loop == MainLoop::fp8) return {"wgmma", "native_sum_scales", "native_fp8"};
+  if (spec.b.element() == e2m1) return {"wgmma", "native_decode_fp4", "native_weight_only"};
+  return {"wgmma", "native_sum_scales", "native_decode_fp8", "native_weight_only"};
+}
+
+std::string description_of(const NativeTiling& tiling) {
+  constexpr std::array kLoops{"wgmma", "wgmma on decoded weights", "block-scaled mma"};
+  const char* cluster = tiling.output == Output::cluster ? " that a cluster adds" : "";
+  if (tiling.tiles_in_pair > 1) cluster = ", two blocks sharing the activations";
+  return fmt::format("TMA and {}{}, {} stages, K in {} part{}{}",
+                     kLoops.at(static_cast<std::size_t>(tiling.loop)),
+                     tiling.is_swapped ? " with the operands swapped" : "", tiling.stages,
+                     tiling.splits, tiling.splits == 1 ? "" : "s", cluster);
 }
 
 Recipe native_recipe(const GemmSpec& spec, const TargetInfo& gpu, const NativeTiling& tiling) {
-  const bool is_fp8 = spec.b.element() == e4m3;
+  constexpr std::array kOutputs{"native_output_direct", "native_output_staged",
+                                "native_output_transposed", "native_output_cluster"};
+  const bool uses_wgmma = tiling.loop != MainLoop::fp4;
   Recipe recipe = tensor_core_recipe(spec,
                                      {.tile_m = tiling.m,
                                       .tile_n = tiling.n,
                                       .step = tiling.step,
                                       .splits = tiling.splits,
+                                      .tiles_in_pair = tiling.tiles_in_pair,
                                       .tiles_down = tiles_down(gpu, tiling),
                                       .rows_per_pass = kMostSplitRows},
                                      launch_of(spec, tiling));
-  recipe.templates.insert(
-      recipe.templates.end(),
-      {"tma", "native_tile", is_fp8 ? "native_fp8" : "native_fp4", "native_output", "native_gemm"});
+  std::vector<std::string_view>& templates = recipe.templates;
+  templates.insert(templates.end(), {"tma", "cluster", "native_tile"});
+  std::ranges::copy(loop_templates(spec, tiling.loop), std::back_inserter(templates));
+  templates.insert(templates.end(),
+                   {kOutputs.at(static_cast<std::size_t>(tiling.output)), "native_gemm"});
   Constants& constants = recipe.constants;
   constants.integer("kSwapped", tiling.is_swapped ? 1 : 0);
   constants.integer("kWarpsDown", tiling.warps_down);
   constants.integer("kWarpsAcross", tiling.warps_across);
   constants.integer("kStages", tiling.stages);
-  constants.integer("kBoxBytes", tiling.box_bytes);
+  if (tiling.box_bytes != 0) {
+    constants.integer("kBoxBytes", tiling.box_bytes);
+    constants.integer("kStagedBands", tiling.staged_bands);
+  }
+  constants.integer("kClusterBlocks", tiling.cluster_blocks());
+  constants.integer("kBlocksOnSm", tiling.blocks_on_sm);
+  constants.integer("kPrefetchedSteps",
+                    uses_wgmma ? kPrefetchedBytes / (tiling.n * tiling.weight_bytes) : 0);
   // Three warpgroups start with 168 registers a thread, which two of `wgmma` can outgrow.
-  constants.integer("kMovesRegisters", is_fp8 && tiling.warps() == 8 ? 1 : 0);
-  if (is_fp8) define_wgmma(tiling.wide(), constants);
+  constants.integer("kMovesRegisters", uses_wgmma && tiling.warps() == 8 &&
+                                               tiling.totals_a_thread() > 32 &&
+                                               tiling.blocks_on_sm == 1
+                                           ? 1
+                                           : 0);
+  if (uses_wgmma) define_wgmma(spec, tiling, constants);
 
   recipe.variant.name = name_of(tiling);
-  recipe.variant.description =
-      fmt::format("TMA and {}{}, {} stages, K in {} part{}", is_fp8 ? "wgmma" : "block-scaled mma",
-                  tiling.is_swapped ? " with the operands swapped" : "", tiling.stages,
-                  tiling.splits, tiling.splits == 1 ? "" : "s");
+  recipe.variant.description = description_of(tiling);
   return recipe;
 }
 

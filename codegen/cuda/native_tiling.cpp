@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "codegen/cuda/gemm_planner.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/target_table.hpp"
 
@@ -14,18 +15,40 @@ namespace {
 constexpr std::int64_t kLeastStages = 3;
 constexpr std::int64_t kMostStages = 32;
 constexpr std::int64_t kMostSplits = 16;
+/// The largest cluster that every card of a target can run.
+constexpr std::int64_t kMostClusterBlocks = 8;
 constexpr std::int64_t kBarrierBytes = 8;
+/// The shared memory that the driver takes from each block.
+constexpr std::int64_t kReservedBytes = 1024;
+/// What a struct with no data takes in `Shared`.
+constexpr std::int64_t kEmptyBytes = 16;
 
-bool is_fp4(const GemmSpec& spec) { return spec.b.element() == e2m1; }
+MainLoop loop_of(const GemmSpec& spec) {
+  if (!spec.a.scaled()) return MainLoop::weight_only;
+  return spec.a.element() == e2m1 ? MainLoop::fp4 : MainLoop::fp8;
+}
+
+/// One warpgroup takes 64 tall rows, and two take more.
+int warps_for(int tall) { return tall == 64 ? 4 : 8; }
 
 std::vector<NativeTiling> fp8_tiles() {
   std::vector<NativeTiling> tiles;
   for (const int tall : {64, 128, 256}) {
-    const int warps = tall == 64 ? 4 : 8;
+    const int warps = warps_for(tall);
     for (int m = 8; m <= 64 && tall <= 128; m *= 2) {
       tiles.push_back({.m = m, .n = tall, .is_swapped = true, .warps_down = warps});
     }
     for (int n = 32; n <= 192; n += 16) tiles.push_back({.m = tall, .n = n, .warps_down = warps});
+  }
+  return tiles;
+}
+
+std::vector<NativeTiling> weight_only_tiles() {
+  std::vector<NativeTiling> tiles;
+  for (const int tall : {64, 128, 256}) {
+    for (const int m : {8, 16, 32, 64, 96, 128, 160, 192, 256}) {
+      tiles.push_back({.m = m, .n = tall, .is_swapped = true, .warps_down = warps_for(tall)});
+    }
   }
   return tiles;
 }
@@ -45,48 +68,110 @@ std::vector<NativeTiling> fp4_tiles() {
   return tiles;
 }
 
-/// A thread of `wgmma` holds its totals, one band's sums and its scales. Of its 232 registers, it
-/// needs the rest for addresses and counters.
+std::vector<NativeTiling> tiles_of(MainLoop loop) {
+  if (loop == MainLoop::fp8) return fp8_tiles();
+  return loop == MainLoop::fp4 ? fp4_tiles() : weight_only_tiles();
+}
+
+/// A thread of `wgmma` holds its totals and, for FP8 weights, one band's sums and its scales. Of
+/// its 232 registers, it needs the rest for addresses, counters and decoding.
 bool fits_registers(const GemmSpec& spec, const NativeTiling& tiling) {
-  if (is_fp4(spec)) return true;
   constexpr std::int64_t kMostHeld = 200;
+  if (spec.b.element() == e2m1) return tiling.totals_a_thread() <= 128;
   const std::int64_t run = scale_run(tiling.is_swapped ? spec.a : spec.b, tiling.wide());
-  const std::int64_t scales = run % 8 == 0 ? tiling.wide() / run : tiling.wide() / 4;
+  std::int64_t scales = run % 8 == 0 ? tiling.wide() / run : tiling.wide() / 4;
+  if (tiling.loop == MainLoop::weight_only) scales = 0;
   return tiling.totals_a_thread() + tiling.wide() / 2 + scales + 2 * tiling.bands() <= kMostHeld;
 }
 
-/// The size of a `StepScales` in native_fp8.cuh or native_fp4.cuh.
-std::int64_t scale_bytes(const Format& format, std::int64_t rows, std::int64_t step) {
-  if (format.element() == e2m1) return 128 * step / format.block_cols();
-  return round_up(bytes_of(f32, rows / scale_run(format, rows)), 16);
+/// The size of one operand's scales in a stage.
+std::int64_t scale_bytes(const Format& format, std::int64_t rows, const NativeTiling& tiling) {
+  if (!format.scaled()) return kEmptyBytes;
+  if (format.element() == e4m3) return round_up(bytes_of(f32, rows / scale_run(format, rows)), 16);
+  const std::int64_t scales_in_row = tiling.step / format.block_cols();
+  return tiling.loop == MainLoop::fp4 ? 128 * scales_in_row : bytes_of(f16, rows * scales_in_row);
 }
 
-/// Sets the rest of the fields, for as many stages as fit beside the output.
-void fill_shared_memory(const GemmSpec& spec, const TargetInfo& gpu, NativeTiling& tiling) {
-  const bool is_staged = !tiling.is_swapped && tiling.splits == 1;
-  const std::int64_t output =
-      is_staged ? bytes_of(spec.out, tiling.m * tiling.n) : std::int64_t{16} * tiling.warps();
-  tiling.box_bytes =
-      is_staged ? std::gcd(128, bytes_of(spec.out, tiling.n / tiling.warps_across)) : 0;
-  // A step of 128 bytes reads whole cache lines, and for FP8 it is one scale block.
-  for (const std::int64_t step_bytes : {128, 64}) {
-    tiling.step_bytes = step_bytes;
-    tiling.step = is_fp4(spec) ? 2 * step_bytes : step_bytes;
-    tiling.stage_bytes = (tiling.m + tiling.n) * step_bytes +
-                         scale_bytes(spec.a, tiling.m, tiling.step) +
-                         scale_bytes(spec.b, tiling.n, tiling.step);
-    const std::int64_t with_barriers = tiling.stage_bytes + 2 * kBarrierBytes;
-    tiling.stages = std::min((gpu.shared_bytes - output) / with_barriers, kMostStages);
-    tiling.shared_bytes = tiling.stages * with_barriers + output;
-    if (tiling.stages >= kLeastStages || !is_fp4(spec)) return;
+Output output_of(const GemmSpec& spec, Target target, const NativeTiling& tiling) {
+  if (tiling.splits > 1) {
+    const bool fits = has_feature(target, "clusters") && tiling.splits <= kMostClusterBlocks;
+    return fits ? Output::cluster : Output::direct;
   }
+  if (!tiling.is_swapped) return Output::staged;
+  const bool is_worth_staging = tiling.loop != MainLoop::fp4 && tiling.m >= 32;
+  return is_worth_staging && byte_size(spec.out) == 2 ? Output::transposed : Output::direct;
 }
 
-/// No part may be empty, and partial sums leave unstaged, so they must be few.
+/// The size of the template's `Output`.
+std::int64_t output_bytes(const GemmSpec& spec, const NativeTiling& tiling) {
+  if (tiling.output == Output::direct) return kEmptyBytes;
+  if (tiling.output != Output::cluster)
+    return bytes_of(spec.out, tiling.m * tiling.n) / tiling.bands() * tiling.staged_bands;
+  constexpr std::int64_t kPatch = 16 * 8;
+  return bytes_of(f32, round_up(tiling.m * tiling.n, kPatch * tiling.splits)) + 2 * kBarrierBytes;
+}
+
+/// The lengths of a step to try, the best first. 128 bytes of weights are a whole cache line, and
+/// for FP8 one scale block. Decoded FP4 scales are moved four at a time.
+std::vector<std::int64_t> steps_of(const GemmSpec& spec, const NativeTiling& tiling) {
+  if (spec.b.element() == e4m3) return {128};
+  if (tiling.loop == MainLoop::fp4) return {256, 128};
+  if (tiling.m <= 32) return {256, 128};
+  return {128, 4 * spec.b.block_cols()};
+}
+
+/// Sets the sizes of a tiling whose step and staged bands are chosen.
+void fill_shared_memory(const GemmSpec& spec, const TargetInfo& gpu, NativeTiling& tiling) {
+  tiling.activation_bytes = bytes_of(spec.a.element(), tiling.step);
+  tiling.weight_bytes = bytes_of(spec.b.element(), tiling.step);
+  tiling.stage_bytes = tiling.m * tiling.activation_bytes + tiling.n * tiling.weight_bytes +
+                       scale_bytes(spec.a, tiling.m, tiling) +
+                       scale_bytes(spec.b, tiling.n, tiling);
+  const std::int64_t budget =
+      (gpu.shared_bytes + kReservedBytes) / tiling.blocks_on_sm - kReservedBytes;
+  const std::int64_t output = output_bytes(spec, tiling);
+  const std::int64_t with_barriers = tiling.stage_bytes + 2 * kBarrierBytes;
+  tiling.stages = std::min((budget - output) / with_barriers, kMostStages);
+  tiling.shared_bytes = tiling.stages * with_barriers + output;
+}
+
+/// Sets the fields that follow from the others, and returns whether enough stages fit.
+bool complete(const GemmSpec& spec, Target target, NativeTiling& tiling) {
+  tiling.output = output_of(spec, target, tiling);
+  if (tiling.output == Output::transposed) tiling.box_bytes = 128;
+  if (tiling.output == Output::staged)
+    tiling.box_bytes = std::gcd(128, bytes_of(spec.out, tiling.n / tiling.warps_across));
+  for (const std::int64_t step : steps_of(spec, tiling)) {
+    tiling.step = step;
+    for (const std::int64_t bands : {tiling.bands(), std::int64_t{1}}) {
+      tiling.staged_bands = bands;
+      fill_shared_memory(spec, target_info(target), tiling);
+      if (tiling.stages >= kLeastStages) return true;
+      if (tiling.loop == MainLoop::fp4) break;
+    }
+  }
+  return false;
+}
+
+/// No part may be empty, and partial sums take room, so they must be few.
 bool can_split(const GemmSpec& spec, const NativeTiling& tiling) {
   const std::int64_t steps = ceil_div(spec.k, tiling.step);
   return ceil_div(steps, ceil_div(steps, tiling.splits)) == tiling.splits &&
          tiling.totals_a_thread() <= 64;
+}
+
+/// What `wgmma` needs of the formats, if they lack it.
+std::string_view wgmma_need(const GemmSpec& spec) {
+  const bool is_half = spec.a == Format(bf16) || spec.a == Format(f16);
+  if (!is_half && (spec.a.element() != e4m3 || spec.b.element() != e4m3))
+    return "FP8 in both a and b, or bf16 or f16 in a";
+  for (const Format& format : {spec.a, spec.b}) {
+    if (format.element() == e4m3 && format.block_cols() % 128 != 0 && format.block_cols() < spec.k)
+      return "FP8 blocks whose width is a multiple of 128, or a whole row";
+  }
+  if (spec.a == Format(f16) && spec.b.element() == e2m1 && !has_global_scale(spec.b))
+    return "bf16 in a for MXFP4, whose scales do not fit f16";
+  return "";
 }
 
 }  // namespace
@@ -99,32 +184,36 @@ std::string native_obstacle(const GemmSpec& spec, Target target) {
   const auto because = [&](std::string_view cause) {
     return fmt::format("the native kernel of {} needs {}", target.name(), cause);
   };
+  const bool is_fp4 = spec.b.element() == e2m1;
   if (has_feature(target, "wgmma")) {
-    for (const Format& format : {spec.a, spec.b}) {
-      if (!format.scaled() || format.element() != e4m3) return because("FP8 in both a and b");
-      if (format.block_cols() % 128 != 0 && format.block_cols() < spec.k)
-        return because("blocks whose width is a multiple of 128, or a whole row");
-    }
+    if (const std::string_view need = wgmma_need(spec); !need.empty()) return because(need);
   } else if (has_feature(target, "fp4-mma")) {
-    if (spec.a.element() != e2m1 || !is_fp4(spec) || spec.a.scale_type() != spec.b.scale_type())
+    if (spec.a.element() != e2m1 || !is_fp4 || spec.a.scale_type() != spec.b.scale_type())
       return because("NVFP4 in both a and b, or MXFP4 in both");
   } else {
     return fmt::format("{} has no native kernel", target.name());
   }
-  if (bytes_of(spec.a.element(), spec.k) % 16 != 0)
-    return because(is_fp4(spec) ? "k to be a multiple of 32" : "k to be a multiple of 16");
+  if (bytes_of(spec.b.element(), spec.k) % 16 != 0)
+    return because(is_fp4 ? "k to be a multiple of 32" : "k to be a multiple of 16");
+  if (is_fp4 && spec.k > kLongestTensorCoreSum)
+    return because(fmt::format("k to be at most {}", kLongestTensorCoreSum));
   return "";
 }
 
 std::vector<NativeTiling> native_tilings(const GemmSpec& spec, Target target) {
-  const TargetInfo& gpu = target_info(target);
   std::vector<NativeTiling> tilings;
-  for (NativeTiling tiling : is_fp4(spec) ? fp4_tiles() : fp8_tiles()) {
-    if (!fits_registers(spec, tiling)) continue;
-    for (tiling.splits = 1; tiling.splits <= kMostSplits; ++tiling.splits) {
-      fill_shared_memory(spec, gpu, tiling);
-      if (tiling.stages >= kLeastStages && (tiling.splits == 1 || can_split(spec, tiling)))
+  for (NativeTiling tile : tiles_of(loop_of(spec))) {
+    tile.loop = loop_of(spec);
+    if (!fits_registers(spec, tile)) continue;
+    for (std::int64_t splits = 1; splits <= kMostSplits; ++splits) {
+      NativeTiling tiling = tile;
+      tiling.splits = splits;
+      if (!complete(spec, target, tiling) || (splits > 1 && !can_split(spec, tiling))) continue;
+      tilings.push_back(tiling);
+      if (splits == 1 && has_feature(target, "clusters") && tiling.m >= 64) {
+        tiling.tiles_in_pair = 2;
         tilings.push_back(tiling);
+      }
     }
   }
   return tilings;

@@ -12,7 +12,17 @@ namespace blockjit::cuda {
 /// A split variant's passes have at most this many rows.
 inline constexpr std::int64_t kMostSplitRows = 256;
 
-/// One way to run the native GEMM. native_tile.cuh explains the words.
+/// The main loop of a native GEMM. Each is a template, native_NAME.cuh.
+enum class MainLoop {
+  fp8,          ///< FP8 by FP8, with `wgmma`.
+  weight_only,  ///< 16-bit activations by weights that are decoded in registers, with `wgmma`.
+  fp4,          ///< FP4 by FP4, with the block-scaled `mma.sync`.
+};
+
+/// How its totals leave. Each is a template, native_output_NAME.cuh.
+enum class Output { direct, staged, transposed, cluster };
+
+/// One way to run the native GEMM. native_tile.cuh and tasks.cuh explain the words.
 struct NativeTiling {
   std::int64_t m = 0;
   std::int64_t n = 0;
@@ -20,21 +30,34 @@ struct NativeTiling {
   int warps_down = 0;
   int warps_across = 1;
   std::int64_t splits = 1;
+  /// 2 if a cluster of two blocks shares each load of the activations.
+  int tiles_in_pair = 1;
 
   /// These follow from the rest and the spec.
-  std::int64_t step_bytes = 0;
+  MainLoop loop = MainLoop::fp8;
+  Output output = Output::direct;
   std::int64_t step = 0;
+  /// Of one row, in one step.
+  std::int64_t activation_bytes = 0;
+  std::int64_t weight_bytes = 0;
   std::int64_t stage_bytes = 0;
-  /// A row of a box of staged output, or 0 if the output is not staged.
+  /// A row of a box of output, or 0 if TMA does not write it.
   std::int64_t box_bytes = 0;
+  /// How many of a warp's bands of output fit shared memory at once.
+  std::int64_t staged_bands = 0;
   std::int64_t stages = 0;
   std::int64_t shared_bytes = 0;
+  /// How many blocks fit on an SM.
+  int blocks_on_sm = 1;
 
   [[nodiscard]] std::int64_t tall() const { return is_swapped ? n : m; }
   [[nodiscard]] std::int64_t wide() const { return is_swapped ? m : n; }
   [[nodiscard]] int warps() const { return warps_down * warps_across; }
   [[nodiscard]] std::int64_t bands() const { return tall() / warps_down / 16; }
   [[nodiscard]] std::int64_t totals_a_thread() const { return m * n / warps() / 32; }
+  [[nodiscard]] int cluster_blocks() const {
+    return output == Output::cluster ? static_cast<int>(splits) : tiles_in_pair;
+  }
 };
 
 /// Why no native kernel takes a spec. It is empty if one does.

@@ -110,6 +110,7 @@ Recipe mma_recipe(const GemmSpec& spec, Target target, const Tiling& tiling) {
   Constants& constants = recipe.constants;
   constants.type("kMath", math_of(spec, target));
   constants.integer("kGranule", mma_granule(spec));
+  constants.integer("kIsLong", spec.k > kLongestTensorCoreSum ? 1 : 0);
   constants.integer("kWarpsM", tiling.warps_m);
   constants.integer("kStages", stages);
 

@@ -12,6 +12,9 @@
 namespace blockjit::cuda {
 namespace {
 
+/// A graph has had edges for dependent launches since CUDA 12.3.
+constexpr int kFirstToCaptureOverlap = 12030;
+
 void need_driver_for(const Gpu& gpu, const Binary& binary) {
   int major = 0;
   int minor = 0;
@@ -64,7 +67,12 @@ class Module {
 class GpuVariant final : public LoadedVariant {
  public:
   GpuVariant(const Gpu& gpu, const Variant& variant, const Binary& binary)
-      : LoadedVariant(variant), module_(gpu.device, binary), sm_(gpu.sm), sm_count_(gpu.sm_count) {
+      : LoadedVariant(variant),
+        module_(gpu.device, binary),
+        sm_(gpu.sm),
+        sm_count_(gpu.sm_count),
+        overlaps_(has_feature(gpu.target(), "dependent-launch") &&
+                  gpu.driver >= kFirstToCaptureOverlap) {
     for (const Route& route : variant.routes) {
       std::vector<CUfunction>& functions = functions_.emplace_back();
       for (const Stage& stage : route.stages) functions.push_back(module_.function(stage));
@@ -74,23 +82,53 @@ class GpuVariant final : public LoadedVariant {
   void run(const Launch& launch) const override {
     const Current current(module_.context());
     each_stage(launch, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
-      const std::int64_t blocks = std::min(std::max(tasks, stage.least_blocks),
-                                           std::int64_t{sm_count_} * stage.blocks_per_sm);
       TensorMaps maps{};
       if (stage.boxes)
         encode(*stage.boxes, reinterpret_cast<const GemmBlock&>(launch.block), sm_, maps);
       // The driver reads as many as the kernel takes.
       std::array<void*, 3> parameters{&launch.block, &tasks, &maps};
-      BLOCKJIT_CUDA_CALL(cuLaunchKernel, functions_[launch.route][index], blocks, 1, 1,
-                         stage.threads, 1, 1, stage.shared_bytes,
-                         static_cast<CUstream>(launch.stream), parameters.data(), nullptr);
+      start(functions_[launch.route][index], stage, tasks, static_cast<CUstream>(launch.stream),
+            parameters.data());
     });
   }
 
  private:
+  void start(CUfunction function, const Stage& stage, std::int64_t tasks, CUstream stream,
+             void** parameters) const {
+    const std::int64_t most_blocks = std::int64_t{sm_count_} * stage.blocks_per_sm;
+    const std::int64_t blocks = std::min(
+        std::max(tasks, stage.least_blocks),
+        std::max<std::int64_t>(most_blocks / stage.cluster_blocks, 1) * stage.cluster_blocks);
+    std::array<CUlaunchAttribute, 2> attributes{};
+    unsigned count = 0;
+    if (overlaps_) {
+      CUlaunchAttribute& overlap = attributes[count++];
+      overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      overlap.value.programmaticStreamSerializationAllowed = 1;
+    }
+    if (stage.cluster_blocks > 1) {
+      CUlaunchAttribute& cluster = attributes[count++];
+      cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+      cluster.value.clusterDim = {.x = static_cast<unsigned>(stage.cluster_blocks), .y = 1, .z = 1};
+    }
+    const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(blocks),
+                                .gridDimY = 1,
+                                .gridDimZ = 1,
+                                .blockDimX = static_cast<unsigned>(stage.threads),
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .sharedMemBytes = static_cast<unsigned>(stage.shared_bytes),
+                                .hStream = stream,
+                                .attrs = attributes.data(),
+                                .numAttrs = count};
+    BLOCKJIT_CUDA_CALL(cuLaunchKernelEx, &config, function, parameters, nullptr);
+  }
+
   Module module_;
   int sm_;
   int sm_count_;
+  /// Whether a kernel may start before the one before it has ended: see launch_order.cuh.
+  bool overlaps_;
   std::vector<std::vector<CUfunction>> functions_;  ///< By route, then by stage.
 };
 

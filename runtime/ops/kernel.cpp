@@ -55,7 +55,7 @@ std::size_t Kernel::workspace_bytes(std::int64_t max_m) const {
     if (choice.m.min > max_m) break;
     bytes = std::max(bytes, workspace_for(choice.code->variant(), std::min(max_m, choice.m.max)));
   }
-  return bytes;
+  return device().is_cuda() ? std::max<std::size_t>(bytes, 1) : bytes;
 }
 
 const std::string& Kernel::variant(std::int64_t m) const {

@@ -1,6 +1,7 @@
 // Dequantize. The constants give Quantized, the Format of the input, and kPlain.
 
 extern "C" __global__ void __launch_bounds__(kThreads) dequantize(CastBlock args, i64 tasks) {
+  begin_kernel();
   float global_scale = 1;
   if constexpr (Quantized::kIsNvfp4) global_scale = element_at<f32>(args.global_scale, 0, 0);
 

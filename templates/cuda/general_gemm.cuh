@@ -29,6 +29,7 @@ struct Panel {
 
 // Without a number of blocks for an SM, ptxas may spill a little to fit one more.
 extern "C" __global__ void __launch_bounds__(kThreads, 2) multiply(GemmBlock args, i64 tasks) {
+  begin_kernel();
   constexpr i64 kTasksAcross = ceil_div<i64>(kN, 64);
   __shared__ Panel<A, 32> a;
   __shared__ Panel<B, 64> b;

@@ -47,7 +47,7 @@ INLINE void multiply_slab(float (&sums)[4], const Fragment& top, const Fragment&
 class WarpTile {
  public:
   INLINE void add_step(const Stage& stage) {
-    if constexpr (!Weights::kScalesSums && !Activations::kScalesSums) {
+    if constexpr (!Weights::kScalesSums && !Activations::kScalesSums && !kIsLong) {
 #pragma unroll
       for (int slab = 0; slab < kStep / kSlab; ++slab) add_slab(totals_, stage, slab);
     } else {
@@ -58,8 +58,8 @@ class WarpTile {
   INLINE void add_granules(const Stage& stage) {
 #pragma unroll 1
     for (int granule = 0; granule < kStep / kGranule; ++granule) {
-      // Sums start from zero, so that scales round neither operand. FP8 tensor cores also keep too
-      // few bits for longer ones.
+      // Sums start from zero, so that scales round neither operand. Tensor cores also keep too
+      // few bits for longer ones in FP8, and for very long ones in any type.
       float sums[kBands][kGroups][4] = {};
 #pragma unroll kSlabsUnrolled
       for (int slab = 0; slab < kGranule / kSlab; ++slab) {
@@ -172,6 +172,7 @@ INLINE void start_pipeline(Stage* stages, const Source& a, const Source& b, int 
 
 // Without a number of blocks for an SM, ptxas may spill a little to fit one more.
 extern "C" __global__ void __launch_bounds__(kThreads, 1) multiply(GemmBlock args, i64 tasks) {
+  begin_kernel();
   extern __shared__ uint4 shared[];
   Stage* const stages = reinterpret_cast<Stage*>(shared);
 

@@ -1,5 +1,5 @@
-// One step of the native GEMM on sm_120a and sm_121a: NVFP4 or MXFP4 by the `mma.sync` that applies
-// block scales itself. Each one takes a *slab* of 64 of K.
+// The main loop of the native GEMM on sm_120a and sm_121a: NVFP4 or MXFP4 by the `mma.sync` that
+// applies block scales itself. Each one takes a *slab* of 64 of K.
 
 constexpr int kSlab = 64;
 constexpr int kScaleWidth = A::kIsNvfp4 ? 16 : 32;
@@ -81,41 +81,47 @@ INLINE void multiply_slab(float (&sums)[4], const u32 (&tall)[4], const u32* wid
 #undef MMA
 }
 
-INLINE void add_step(Totals& totals, WarpPlace warp, const Operand<TallScales>& tall,
-                     const Operand<WideScales>& wide, int step, Barrier& empty) {
+struct MainLoop {
+  Totals totals = {};
+
+  INLINE void add_step(WarpPlace warp, const Operand<TallScales>& tall,
+                       const Operand<WideScales>& wide, int step, Barrier& empty) {
 #pragma unroll
-  for (int slab = 0; slab < kStep / kSlab; ++slab) {
-    u32 of_tall[kBands][4];
-    u32 tall_scales[kBands];
+    for (int slab = 0; slab < kStep / kSlab; ++slab) {
+      u32 of_tall[kBands][4];
+      u32 tall_scales[kBands];
 #pragma unroll
-    for (int band = 0; band < kBands; ++band) {
-      const u32 row = warp.band_row(band);
-      load_fragments(
-          of_tall[band],
-          tall.codes + swizzled<kStepBytes>(row + lane() % 16, slab * 32 + lane() / 16 * 16));
-      tall_scales[band] =
-          tall.scales.at(tall.first_row + row + lane() % 2 * 8 + lane() / 4, step, slab);
-    }
+      for (int band = 0; band < kBands; ++band) {
+        const u32 row = warp.band_row(band);
+        load_fragments(
+            of_tall[band],
+            tall.codes + swizzled<kWeightBytes>(row + lane() % 16, slab * 32 + lane() / 16 * 16));
+        tall_scales[band] =
+            tall.scales.at(tall.first_row + row + lane() % 2 * 8 + lane() / 4, step, slab);
+      }
 #pragma unroll
-    for (int pair = 0; pair < kGroups; pair += 2) {
-      u32 of_wide[4];
-      load_fragments(of_wide, wide.codes + swizzled<kStepBytes>(
-                                               warp.group_row(pair + lane() / 16) + lane() % 8,
-                                               slab * 32 + lane() / 8 % 2 * 16));
+      for (int pair = 0; pair < kGroups; pair += 2) {
+        u32 of_wide[4];
+        load_fragments(of_wide, wide.codes + swizzled<kWeightBytes>(
+                                                 warp.group_row(pair + lane() / 16) + lane() % 8,
+                                                 slab * 32 + lane() / 8 % 2 * 16));
 #pragma unroll
-      for (int group = pair; group < pair + 2; ++group) {
-        const u32 wide_scales =
-            wide.scales.at(wide.first_row + warp.group_row(group) + lane() / 4, step, slab);
+        for (int group = pair; group < pair + 2; ++group) {
+          const u32 wide_scales =
+              wide.scales.at(wide.first_row + warp.group_row(group) + lane() / 4, step, slab);
 #pragma unroll
-        for (int band = 0; band < kBands; ++band) {
-          multiply_slab(totals[band][group], of_tall[band], &of_wide[group % 2 * 2],
-                        tall_scales[band], wide_scales);
+          for (int band = 0; band < kBands; ++band) {
+            multiply_slab(totals[band][group], of_tall[band], &of_wide[group % 2 * 2],
+                          tall_scales[band], wide_scales);
+          }
         }
       }
     }
+    // ptxas would otherwise let the release pass loads that are still in flight, and TMA overwrite
+    // them.
+    fence_for_tma();
+    release(empty);
   }
-  // ptxas would otherwise let the release pass loads that are still in flight, and TMA overwrite
-  // them.
-  fence_for_tma();
-  release(empty);
-}
+
+  INLINE void finish() {}
+};

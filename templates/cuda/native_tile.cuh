@@ -16,7 +16,12 @@ using TallFormat = Either<kSwapped, B, A>::Chosen;
 using WideFormat = Either<kSwapped, A, B>::Chosen;
 constexpr int kTall = kSwapped ? kTileN : kTileM;
 constexpr int kWide = kSwapped ? kTileM : kTileN;
-constexpr int kStepBytes = kStep * bits_of(A::kElement) / 8;
+
+// The bytes that one row has in one step. A TMA box is at most 128 bytes wide, so longer rows of
+// activations are kept as several boxes, one after another.
+constexpr int kWeightBytes = kStep * bits_of(B::kElement) / 8;
+constexpr int kActivationBytes = kStep * bits_of(A::kElement) / 8;
+constexpr int kActivationBoxBytes = least(kActivationBytes, 128);
 
 // A warp multiplies kBands *bands* of 16 tall rows by kGroups *groups* of 8 wide ones.
 constexpr int kWarps = kWarpsDown * kWarpsAcross;
@@ -45,8 +50,12 @@ struct Operand {
   u32 first_row;  // In its matrix.
 };
 
-// The warp will read no more of this stage.
+// The warp will read no more of this stage. Both blocks of a pair write to it, so both are told.
 INLINE void release(Barrier& empty) {
   __syncwarp();
-  if (lane() == 0) empty.arrive();
+  if constexpr (kTilesInPair == 1) {
+    if (lane() == 0) empty.arrive();
+  } else {
+    if (lane() < kTilesInPair) arrive_in_block(empty, lane());
+  }
 }

@@ -91,9 +91,12 @@ class Share {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, i64 tasks) {
+  begin_kernel();
   float global = 1;
   if constexpr (Quantized::kIsNvfp4) global = element_at<f32>(args.global_scale, 0, 0);
   const float inverse = 1 / global;
+  // The CPU refuses such a scale, but here only the kernel can see it. Every block becomes NaN.
+  const u32 least_peak = global >= 0x1p-118F && global <= 0x1p118F ? 0 : kInfinityBits;
   zero_padding<Quantized>(args.scales, args.pass.rows);
 
   FOR_EACH_TASK(task, tasks) {
@@ -105,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, 
     }
 #pragma unroll
     for (Share& share : shares) {
-      u32 peak = share.peak();
+      u32 peak = max(least_peak, share.peak());
 #pragma unroll 1
       for (i64 round = 1; round < share.rounds(); ++round) {
         share.load(args, round);

@@ -1,6 +1,7 @@
 // Quantize with one scale for the whole tensor, whose peak the survey has found.
 
 extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, i64 tasks) {
+  begin_kernel();
   const BlockScale scale(surveyed_peak(args.pass), 1, 1);
   zero_padding<Quantized>(args.scales, args.pass.rows);
   if (blockIdx.x == 0 && threadIdx.x == 0)

@@ -49,6 +49,7 @@ struct Four {
 };
 
 extern "C" __global__ void __launch_bounds__(kThreads) relayout(RelayoutBlock args, i64 tasks) {
+  begin_kernel();
   constexpr int kTasksAcross = ceil_div(kScaleCols<In>, 32);
   constexpr u32 kRowMultiple = Out::kTileRows == 0 ? 1 : Out::kTileRows;
   const u32 rows = ceil_div(args.pass.rows, In::kBlockRows);

@@ -6,8 +6,25 @@
 constexpr u32 kMagnitudeBits = kPlain == f32 ? 0x7FFFFFFF : 0x7FFF;
 constexpr u32 kInfinityBits = kPlain == f32 ? 0x7F800000 : kPlain == f16 ? 0x7C00 : 0x7F80;
 
+// The larger of each half of two pairs, or a NaN if either is one.
+INLINE u32 larger_pair(u32 first, u32 second) {
+  u32 larger;
+  if constexpr (kPlain == f16) {
+    asm("max.NaN.f16x2 %0, %1, %2;" : "=r"(larger) : "r"(first), "r"(second));
+  } else {
+    asm("max.NaN.bf16x2 %0, %1, %2;" : "=r"(larger) : "r"(first), "r"(second));
+  }
+  return larger;
+}
+
 template <bool kFiniteOnly = false>
 INLINE u32 peak_of(const Piece<kPlain>& piece) {
+  if constexpr (kPlain != f32 && kPiece == 8 && !kFiniteOnly) {
+    u32 peaks = piece.words[0] & 0x7FFF7FFF;
+#pragma unroll
+    for (int i = 1; i < 4; ++i) peaks = larger_pair(peaks, piece.words[i] & 0x7FFF7FFF);
+    return max(peaks & 0xFFFF, peaks >> 16);
+  }
   u32 peak = 0;
 #pragma unroll
   for (int i = 0; i < kPiece; ++i) {
@@ -28,7 +45,8 @@ class BlockScale {
     } else if constexpr (kScale == e8m0) {
       factor_ = __uint_as_float((254 - bits_) << 23);  // Multiplying by it is dividing, exactly.
     } else {
-      factor_ = scale;
+      divisor_ = scale;
+      factor_ = 1 / scale;
     }
   }
 
@@ -39,9 +57,12 @@ class BlockScale {
 
   INLINE Piece<Quantized::kElement> codes(const Piece<kPlain>& piece) const {
     float scaled[kPiece];
+    if (bits_of(kScale) == 8 || (divisor_ > 0x1p-60F && divisor_ < 0x1p60F)) {
 #pragma unroll
-    for (int i = 0; i < kPiece; ++i) {
-      scaled[i] = bits_of(kScale) == 8 ? piece.value(i) * factor_ : piece.value(i) / factor_;
+      for (int i = 0; i < kPiece; ++i) scaled[i] = apply_factor(piece.value(i));
+    } else {
+#pragma unroll
+      for (int i = 0; i < kPiece; ++i) scaled[i] = piece.value(i) / divisor_;
     }
     Piece<Quantized::kElement> result;
     result.set(scaled);
@@ -52,6 +73,15 @@ class BlockScale {
  private:
   static constexpr Type kScale = Quantized::kScale;
   static constexpr bool kIsFp4 = Quantized::kElement == e2m1;
+
+  // A float scale must give the very result of a division. The product with its rounded reciprocal
+  // does, once it is corrected by its remainder, if neither leaves the normal range. The signs are
+  // arranged so that a zero keeps its own.
+  INLINE float apply_factor(float value) const {
+    const float product = value * factor_;
+    if constexpr (bits_of(kScale) == 8) return product;
+    return fmaf(-fmaf(product, divisor_, -value), factor_, product);
+  }
 
   INLINE static u32 choose(float amax, float global) {
     const float share = amax * (kIsFp4 ? 1.0F / 6 : 1.0F / 448);
@@ -71,4 +101,5 @@ class BlockScale {
   bool is_finite_;
   u32 bits_;
   float factor_;
+  float divisor_ = 1;
 };

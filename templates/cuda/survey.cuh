@@ -2,10 +2,12 @@
 // elements alone.
 
 extern "C" __global__ void begin_survey(CastBlock args, i64) {
+  begin_kernel();
   *reinterpret_cast<u32*>(args.pass.scratch) = 0;
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) survey(CastBlock args, i64 tasks) {
+  begin_kernel();
   u32 peak = 0;
   FOR_EACH_TASK(task, tasks) {
     const Patch patch(args.pass, task);
@@ -27,6 +29,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) survey(CastBlock args, i6
 INLINE u32 surveyed_peak(const Pass& pass) { return *reinterpret_cast<const u32*>(pass.scratch); }
 
 extern "C" __global__ void choose_global_scale(CastBlock args, i64) {
+  begin_kernel();
   const float amax = decode<kPlain>(surveyed_peak(args.pass));
   *reinterpret_cast<float*>(args.global_scale.data) = amax == 0 ? 1 : fminf(2688 / amax, 0x1p118F);
 }

@@ -91,6 +91,17 @@ INLINE void load_box(void* to, const TensorMap& map, int row, int col, Barrier& 
                : "memory");
 }
 
+// Starts to bring a box into the L2 cache, and no further.
+INLINE void prefetch_box(const TensorMap& map, int row, int col) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(col),
+               "r"(row));
+}
+
+// Spares the first copy that uses a map the wait for the map itself.
+INLINE void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
 // The addresses and the size are multiples of 16.
 INLINE void load_bytes(void* to, const char* from, u32 bytes, Barrier& barrier) {
   asm volatile("cp.async.bulk" TO_SHARED "[%0], [%1], %2, [%3];" ::"r"(shared_address(to)),

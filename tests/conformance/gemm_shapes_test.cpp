@@ -77,6 +77,23 @@ TEST(AwkwardShapes, OddBlocksStayAccurateOverAVeryLongK) {
   }
 }
 
+// Tensor cores truncate each sum, so their error grows with the terms, and not with their root.
+TEST(AwkwardShapes, Fp4WeightsStayAccurateOverAVeryLongK) {
+  if (is_simulated()) GTEST_SKIP() << kTooLarge;
+  for (const char* formats : {"a=bf16 b=nvfp4", "a=bf16 b=mxfp4", "a=nvfp4 b=nvfp4"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=16 k=1048576 out=f32 ") + formats), 2);
+    for (const Place& place : places()) {
+      GemmSpec pinned = call.spec;
+      // That for a large M, which never splits K.
+      pinned.m = 4096;
+      pinned.variant = place.compile(pinned).variant(4096);
+      pinned.m = 2;
+      call.run(place.compile(pinned), Weights::in_place);
+      EXPECT_TRUE(call.is_right());
+    }
+  }
+}
+
 TEST(AwkwardShapes, MatchTheReference) {
   if (is_simulated()) GTEST_SKIP() << kTooLarge;
   for (const auto& [n, k] :

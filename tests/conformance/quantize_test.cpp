@@ -107,6 +107,42 @@ TEST(Quantize, TiesGoToTheEvenCodeAndZeroKeepsItsSign) {
   EXPECT_THAT(fp8.codes, ElementsAre(0x7E, 0x58, 0x5A, 0, 2, 8, 0x80, 0xFE));
 }
 
+// Multiplying by the scale's reciprocal would move some of these across the tie.
+TEST(Quantize, QuotientsNextToATieRoundAsADivisionDoes) {
+  const std::int64_t rows = is_simulated() ? 200 : 20000;
+  GuardedMatrix in(f32, rows, 384);
+  std::mt19937_64 random(1);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const float peak =
+        std::ldexp(std::uniform_real_distribution<float>(1, 2)(random), row % 200 - 100);
+    for (int col = 0; col < 384; ++col) {
+      const std::uint32_t code = col / 3;
+      const double tie = (reference::decode(e4m3, code) + reference::decode(e4m3, code + 1)) / 2;
+      in.set_bits(row, col,
+                  code < 0x7E ? reference::encode(f32, tie * (peak / 448)) + col % 3 - 1
+                              : reference::encode(f32, peak));
+    }
+  }
+  EXPECT_TRUE(quantizes_right(spec_of(384, f32, "e4m3:row"), in));
+}
+
+TEST(Quantize, AnEncodeScaleOutOfRangeIsAnErrorOrOnAGpuGivesNanScales) {
+  const QuantizeKernel kernel = places().back().compile(spec_of(32, f32, "nvfp4"));
+  const GuardedMatrix in = bell_rows(f32, 1, 32);
+  for (const float scale : {0.0F, -1.0F, 0x1p-119F, 0x1p119F, INFINITY, NAN}) {
+    const TestOperand out(nvfp4, 1, 32, Spacing::dense, Flush::end);
+    const auto quantize = [&] {
+      invoke(kernel, {.in = in.view(), .out = out.operand(), .encode_scale = {&scale, f32, {}}});
+    };
+    if (!kernel.device().is_cuda()) {
+      EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "from 2^-118 to 2^118", quantize));
+      continue;
+    }
+    quantize();
+    for (const int block : {0, 1}) EXPECT_TRUE(std::isnan(out.scales.value(0, block))) << scale;
+  }
+}
+
 TEST(Quantize, AZeroBlockHasItsStatedScale) {
   EXPECT_EQ(Row("e4m3:row", {0}).scale, 0x3F800000);
   EXPECT_EQ(Row("e4m3:row:f16", {0}).scale, 0x3C00);

@@ -9,8 +9,9 @@
 namespace blockjit::test {
 namespace {
 
-/// Long enough to split K, so that a call takes two launches and a workspace.
-const GemmSpec kSpec{.m = {1, 16}, .n = 72, .k = 1040, .a = bf16, .b = fp8_block(128, 128)};
+/// Long enough to split K. No native kernel takes these blocks, so on every card a call has two
+/// launches and a workspace.
+const GemmSpec kSpec{.m = {1, 16}, .n = 72, .k = 1040, .a = bf16, .b = fp8_block(64, 64)};
 const Device kGpu = Device::cuda();
 
 class Graph {

@@ -21,7 +21,7 @@ class NativeGemm : public testing::TestWithParam<NativeCase> {};
 TEST_P(NativeGemm, IsRightAndRepeatsItsBits) {
   GemmSpec spec = parse_gemm(std::string("gemm ") + GetParam().keys);
   const std::vector<Place> able =
-      spec.b.element() == e4m3 ? places_of("sm_90a") : places_of("sm_12");
+      spec.a.element() == e2m1 ? places_of("sm_12") : places_of("sm_90a");
   if (able.empty()) GTEST_SKIP() << "no GPU here has this kernel";
   // A real card has over 30 times the SMs.
   if (!is_simulated()) spec.n += 40 * 1024;
@@ -56,6 +56,24 @@ constexpr auto kFp8 = std::to_array<NativeCase>({
     {"n=300 k=2064 a=e4m3:1x128:colmajor b=e4m3:128x128 out=f16 variant=swap-32x128-k3", 35,
      Spacing::spread},
     {"n=70 k=512 a=e4m3:3x128 b=e4m3:row out=f32 variant=swap-64x64-k2", 300},
+    {"n=328 k=912 a=e4m3:1x128 b=e4m3:128x128 out=bf16 bias=f32 variant=tma-128x128-pair", 270},
+    {"n=200 k=400 a=e4m3:1x128 b=e4m3:128x128 out=f32 variant=tma-256x128-pair", 300},
+    {"n=200 k=1280 a=e4m3:1x128 b=e4m3:128x128 out=f16 bias=f16 variant=swap-64x128", 70},
+    {"n=70 k=1024 a=e4m3:1x128 b=e4m3:128x128 out=bf16 variant=swap-8x64-k8", 3},
+    {"n=70 k=1152 a=e4m3:1x128 b=e4m3:128x128 out=bf16 variant=swap-16x64-k9", 11},
+});
+
+constexpr auto kWeightOnly = std::to_array<NativeCase>({
+    {"n=600 k=2064 a=bf16 b=e4m3:128x128 out=bf16 bias=f32 variant=swap-8x64", 1},
+    {"n=300 k=1040 a=f16 b=e4m3:20x256:bf16:colmajor out=f32 variant=swap-16x128-k3", 19},
+    {"n=328 k=528 a=bf16 b=e4m3:row out=bf16 bias=bf16 variant=swap-160x128-pair", 170},
+    {"n=300 k=400 a=f16 b=e4m3:128x128 out=f16 variant=swap-128x256", 130, Spacing::padded_rows},
+    {"n=600 k=2336 a=bf16 b=nvfp4 out=bf16 bias=f32 variant=swap-8x128", 5},
+    {"n=300 k=2048 a=f16 b=nvfp4:swizzled out=f16 variant=swap-32x64-k2", 35, Spacing::spread},
+    {"n=520 k=640 a=bf16 b=nvfp4 out=bf16 bias=f32 variant=swap-128x256-pair", 150},
+    {"n=203 k=352 a=bf16 b=nvfp4:colmajor out=f16 variant=swap-256x128", 270, Spacing::transposed},
+    {"n=300 k=2880 a=bf16 b=mxfp4 out=f32 variant=swap-16x128-k4", 16},
+    {"n=264 k=768 a=bf16 b=mxfp4:swizzled8x4 out=bf16 variant=swap-96x128", 100},
 });
 
 constexpr auto kFp4 = std::to_array<NativeCase>({
@@ -69,6 +87,7 @@ constexpr auto kFp4 = std::to_array<NativeCase>({
 });
 
 INSTANTIATE_TEST_SUITE_P(Fp8, NativeGemm, testing::ValuesIn(kFp8));
+INSTANTIATE_TEST_SUITE_P(WeightOnly, NativeGemm, testing::ValuesIn(kWeightOnly));
 INSTANTIATE_TEST_SUITE_P(Fp4, NativeGemm, testing::ValuesIn(kFp4));
 
 TEST(NativeGemmHandle, ServesEachMWithANativeKernelAndOddViewsWithAPortableOne) {

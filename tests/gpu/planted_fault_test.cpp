@@ -18,10 +18,9 @@ class PlantedFault : public testing::Test {
   }
 
   /// Exits with 0 if the kernel is right when each `from` in its source has become `to`.
-  [[noreturn]] static void run_with(std::string_view from, std::string_view to) {
+  [[noreturn]] void run_with(std::string_view from, std::string_view to) const {
     // More steps than stages, so the ring wraps.
-    const GemmSpec spec =
-        parse_gemm("gemm n=128 k=1024 a=e4m3:1x128 b=e4m3:128x128 out=bf16 variant=tma-128x128");
+    const GemmSpec spec = parse_gemm("gemm n=256 k=1024 b=e4m3:128x128 out=bf16 " + keys);
     const Target target("sm_90a");
     const std::string source =
         replaced(cuda::backend().source(spec, target, spec.variant), from, to);
@@ -45,13 +44,15 @@ class PlantedFault : public testing::Test {
   }
 
   // NOLINTNEXTLINE(readability-function-cognitive-complexity): that of GoogleTest's macro.
-  static void expect_caught(std::string_view from, std::string_view to, const char* report) {
+  void expect_caught(std::string_view from, std::string_view to, const char* report) const {
     EXPECT_EXIT(run_with(from, to), testing::ExitedWithCode(1), report);
   }
+
+  std::string keys = "a=e4m3:1x128 variant=tma-128x128";
 };
 
 TEST_F(PlantedFault, AHarmlessChangePasses) {
-  EXPECT_EXIT(run_with("ring.lap ^ 1", "1 - ring.lap"), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(run_with("wait(lap ^ 1)", "wait(1 - lap)"), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(PlantedFault, AMissingWgmmaWaitIsCaught) {
@@ -59,25 +60,43 @@ TEST_F(PlantedFault, AMissingWgmmaWaitIsCaught) {
 }
 
 TEST_F(PlantedFault, AMissingProxyFenceIsCaught) {
-  expect_caught("totals);\n    fence_for_tma();", "totals);", "no fence.proxy.async");
-  expect_caught("init(kWarps);\n    fence_for_tma();", "init(kWarps);", "no fence.proxy.async");
+  expect_caught("index]);\n      fence_for_tma();", "index]);", "no fence.proxy.async");
+  expect_caught("init();\n    fence_for_tma();", "init();", "no fence.proxy.async");
 }
 
 TEST_F(PlantedFault, AWrongPhaseIsCaught) {
-  expect_caught("wait(ring.lap ^ 1)", "wait(ring.lap)", "deadlock");
+  expect_caught("wait(lap ^ 1)", "wait(lap)", "deadlock");
   expect_caught("full[stage].wait(ring.lap)", "full[stage].wait(0)", "no thread waited for a copy");
 }
 
 TEST_F(PlantedFault, AWrongByteCountIsCaught) {
-  expect_caught("(kTall + kWide) * kStepBytes", "(kTall + kWide) * kStepBytes + 16",
-                "lacks 0 arrivals and 16 bytes");
-  expect_caught("(kTall + kWide) * kStepBytes", "kTall * kStepBytes",
-                "lacks 0 arrivals and -16384 bytes");
+  expect_caught("expect(kTileN", "expect(16 + kTileN", "lacks 0 arrivals and 16 bytes");
+  expect_caught("expect(kTileN * kWeightBytes +", "expect(", "lacks 0 arrivals and -16384 bytes");
 }
 
 TEST_F(PlantedFault, AStageThatIsReleasedTooSoonIsCaught) {
-  expect_caught("shared.empty[threadIdx.x].init(kWarps)", "shared.empty[threadIdx.x].init(1)",
-                "deadlock|an error of|too many");
+  expect_caught("init(kWarps * kTilesInPair)", "init(1)", "deadlock|an error of|too many");
+}
+
+TEST_F(PlantedFault, AMissingWaitForThePreviousKernelIsCaught) {
+  expect_caught("start();\n  wait_for_previous_kernel();", "start();", "no griddepcontrol.wait");
+}
+
+TEST_F(PlantedFault, APairThatDoesNotWaitForItsOtherBlockIsCaught) {
+  keys = "a=e4m3:1x128 variant=tma-128x128-pair";
+  expect_caught("  wait_for_cluster_to_start();", "", "may not have started");
+  expect_caught("i < kStages; ++i, ring", "i < 0; ++i, ring", "has exited");
+}
+
+TEST_F(PlantedFault, AClusterThatAddsItsPartsTooSoonIsCaught) {
+  keys = "a=e4m3:1x128 variant=tma-128x128-k2";
+  expect_caught("wait_for_other_blocks(arrived_);", "", "has exited|no thread waited");
+}
+
+TEST_F(PlantedFault, ATransposedOutputThatIsStoredTooSoonIsCaught) {
+  keys = "a=bf16 variant=swap-128x128";
+  expect_caught("fence_for_tma();\n      sync_warpgroup(warp);", "fence_for_tma();",
+                "no fence.proxy.async|an error of");
 }
 
 }  // namespace

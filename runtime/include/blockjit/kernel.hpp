@@ -27,7 +27,8 @@ struct Workspace {
 /// default-constructed handle is empty, and using it is an error.
 class BLOCKJIT_API Kernel {
  public:
-  /// The workspace that is enough for every M up to `max_m`, with any executor.
+  /// The workspace that is enough for every M up to `max_m`, with any executor. On a GPU it is
+  /// never 0, which `cuMemAlloc` would refuse.
   [[nodiscard]] std::size_t workspace_bytes(std::int64_t max_m) const;
 
   /// The name of the variant that serves `m`. On a GPU, views that are not aligned get a slower
