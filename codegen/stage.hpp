@@ -54,7 +54,7 @@ struct CastBlock {
   RawMatrix plain;
   RawMatrix codes;
   RawMatrix scales;
-  RawMatrix global_scale;    ///< NVFP4's alone.
+  RawMatrix global_scale;    ///< NVFP4's, or FP8's static scale. Otherwise null.
   std::int64_t divides = 0;  ///< Whether dequantize divides by that, rather than multiplying.
 };
 

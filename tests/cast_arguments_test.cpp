@@ -102,6 +102,18 @@ TEST_F(CastArguments, Nvfp4NeedsOneGlobalScaleOfTheRightName) {
                       [&](auto& args) { args.encode_scale = global; }));
 }
 
+TEST_F(CastArguments, AStaticScaleIsForFp8AndInRange) {
+  EXPECT_TRUE(quantize_rejects("only FP8 with f32 scales takes one",
+                               [&](auto& args) { args.static_scale = global; }));
+  const TestOperand rows(fp8_row, 120, 64, Spacing::dense, Flush::end);
+  for (const float bad : {0.0F, -1.0F, INFINITY, NAN}) {
+    EXPECT_TRUE(
+        rejects(shared_runtime().compile(QuantizeSpec{.k = 64, .in = bf16, .out = fp8_row}),
+                QuantizeArgs{.in = plain.view(), .out = rows.operand(), .static_scale = global},
+                "from 2^-118 to 2^118", [&](auto& /*args*/) { scale = bad; }));
+  }
+}
+
 TEST_F(CastArguments, OutputsAreWritableAndApart) {
   const auto scales = [](const TensorView& view) {
     return [=](auto& args) { args.out = {args.out.values(), view}; };

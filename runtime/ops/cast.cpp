@@ -18,11 +18,22 @@ void need_no_global_scale(std::string_view name, const TensorView& view, const F
 }
 
 /// Outside this range, a finite input could give a NaN or lose a whole block.
-void need_usable_encode_scale(const RawMatrix& scale) {
+void need_usable_scale(std::string_view name, const RawMatrix& scale) {
   float value = 0;
   std::memcpy(&value, scale.data, sizeof value);
   if (value >= 0x1p-118F && value <= 0x1p118F) return;
-  fail(kCode, "quantize: encode_scale is {}, but must be from 2^-118 to 2^118", value);
+  fail(kCode, "{} is {}, but must be from 2^-118 to 2^118", name, value);
+}
+
+RawMatrix static_scale_of(const CallCheck& call, const Format& format, const TensorView& view) {
+  constexpr std::string_view kName = "quantize: static_scale";
+  if (format.scale_type() != f32) {
+    fail(kCode, "{} is given for {}, but only FP8 with f32 scales takes one", kName,
+         to_string(format));
+  }
+  const RawMatrix given = call.input(kName, view, f32).scalar();
+  if (!view.device().is_cuda()) need_usable_scale(kName, given);
+  return given;
 }
 
 /// It comes last among the outputs, and first among the inputs.
@@ -40,7 +51,7 @@ RawMatrix encode_scale_of(CallCheck& call, const Format& format, const QuantizeA
   }
   if (args.encode_scale) {
     const RawMatrix given = call.input(kGiven, args.encode_scale, f32).scalar();
-    if (!args.encode_scale.device().is_cuda()) need_usable_encode_scale(given);
+    if (!args.encode_scale.device().is_cuda()) need_usable_scale(kGiven, given);
     return given;
   }
   const ViewCheck computed = call.output(kComputed, args.computed_encode_scale, f32);
@@ -95,6 +106,7 @@ void QuantizeKernel::operator()(const QuantizeArgs& args) const {
                   .codes = codes.raw(),
                   .scales = scales.scales_of(format, m, quantize.k),
                   .global_scale = encode_scale_of(call, format, args)};
+  if (args.static_scale) block.global_scale = static_scale_of(call, format, args.static_scale);
   scales.need_writable();
   call.need_apart("quantize: in", in.extent());
 

@@ -100,7 +100,10 @@ void quantize(const QuantizeSpec& spec, const QuantizeArgs& args) {
         is_finite = is_finite && std::isfinite(x);
         amax = std::max(amax, std::abs(x));
       });
-      const std::uint32_t bits = is_finite ? scale_of(spec, amax, global) : encode(scale_type, NAN);
+      std::uint32_t bits = encode(scale_type, NAN);
+      if (is_finite) {
+        bits = args.static_scale ? bits_at(args.static_scale, 0) : scale_of(spec, amax, global);
+      }
       put(grid.scales, grid.offset(r, c), bits);
 
       const auto scale = static_cast<float>(decode(scale_type, bits));

@@ -90,6 +90,21 @@ none:
   ret float 1.0
 }
 
+; FP8 may be given a static scale, which replaces those that its rule chose.
+define internal %Unit @static_scale_or(ptr %block, %Unit %by_rule) {
+  %has_float_scales = call i1 @divides_by_scale()
+  %from = call ptr @global_scale_address(ptr %block)
+  %is_given = icmp ne ptr %from, null
+  %is_static = and i1 %has_float_scales, %is_given
+  br i1 %is_static, label %static, label %dynamic
+static:
+  %scale = load float, ptr %from, align 1
+  %scales = call %Unit @splat(float %scale)
+  ret %Unit %scales
+dynamic:
+  ret %Unit %by_rule
+}
+
 ; Writes each block's encoded scale and its factor. Returns whether every peak is finite.
 define internal i1 @choose_scales(%Tile %tile, ptr %peaks, ptr %scales, ptr %factors) {
 entry:
@@ -107,7 +122,8 @@ unit:
   %from = call ptr @at(ptr %plain, ptr %peaks, i64 %at)
   %raised = call %Run @run_maxima(%Run %highest, ptr %from, i64 32, i1 false, i1 false)
   %peak = call %Unit @decode(ptr %plain, ptr %from)
-  %wanted = call %Unit %rule(%Unit %peak, float %global_scale)
+  %by_rule = call %Unit %rule(%Unit %peak, float %global_scale)
+  %wanted = call %Unit @static_scale_or(ptr %block, %Unit %by_rule)
   %encoded = call ptr @at(ptr %scale_type, ptr %scales, i64 %at)
   call void @encode(ptr %scale_type, ptr %encoded, %Unit %wanted, i1 false)
   %scale = call %Unit @decode(ptr %scale_type, ptr %encoded)

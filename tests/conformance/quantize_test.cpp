@@ -107,6 +107,28 @@ TEST(Quantize, TiesGoToTheEvenCodeAndZeroKeepsItsSign) {
   EXPECT_THAT(fp8.codes, ElementsAre(0x7E, 0x58, 0x5A, 0, 2, 8, 0x80, 0xFE));
 }
 
+TEST(Quantize, AStaticScaleReplacesThatOfEachFiniteBlock) {
+  GuardedMatrix in = bell_rows(bf16, 3, 136);
+  for (const char* out : {"e4m3:1x128", "e4m3:tensor"}) {
+    EXPECT_TRUE(quantizes_right(spec_of(136, bf16, out), in, {.static_scale = 0.003F}));
+  }
+  in.set(0, 0, 0.25);
+  in.set(0, 1, -1000);
+  in.set(1, 7, NAN);
+  const QuantizeSpec by_row = spec_of(136, bf16, "e4m3:row");
+  const float scale = 0.25F;
+  EXPECT_TRUE(quantizes_right(by_row, in, {.static_scale = scale}));
+
+  const TestOperand out(by_row.out, 3, 136, Spacing::dense, Flush::end);
+  invoke(places().back().compile(by_row),
+         {.in = in.view(), .out = out.operand(), .static_scale = {&scale, f32, {}}});
+  EXPECT_EQ(out.values.value(0, 0), 1);
+  EXPECT_EQ(out.values.value(0, 1), -448);
+  EXPECT_EQ(out.scales.value(0, 0), scale);
+  EXPECT_TRUE(std::isnan(out.scales.value(1, 0)));
+  EXPECT_EQ(out.scales.value(2, 0), scale);
+}
+
 TEST(Quantize, AZeroBlockHasItsStatedScale) {
   EXPECT_EQ(Row("e4m3:row", {0}).scale, 0x3F800000);
   EXPECT_EQ(Row("e4m3:row:f16", {0}).scale, 0x3C00);

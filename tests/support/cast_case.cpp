@@ -39,7 +39,7 @@ testing::AssertionResult quantizes_right(const QuantizeSpec& spec, const Guarded
                                          const CastOptions& options) {
   return all_targets_agree(spec, [&](const QuantizeKernel* kernel) {
     const TestOperand out(spec.out, in.rows(), spec.k, options.out, options.flush);
-    const GuardedMatrix global = global_scale_of(options);
+    GuardedMatrix global = global_scale_of(options);
     const GuardedBytes workspace(kernel != nullptr ? kernel->workspace_bytes(in.rows()) : 0,
                                  options.flush);
     QuantizeArgs args{.in = in.view(),
@@ -48,6 +48,10 @@ testing::AssertionResult quantizes_right(const QuantizeSpec& spec, const Guarded
                       .executor = options.executor};
     if (has_global_scale(spec.out)) {
       (options.global_scale ? args.encode_scale : args.computed_encode_scale) = global.vector();
+    }
+    if (options.static_scale) {
+      global.set(0, 0, *options.static_scale);
+      args.static_scale = global.vector();
     }
     kernel != nullptr ? invoke(*kernel, args) : reference::quantize(spec, args);
     return std::vector{out.values, out.scales, global};

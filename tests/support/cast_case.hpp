@@ -11,7 +11,8 @@ namespace blockjit::test {
 struct CastOptions {
   /// For NVFP4. Quantize computes its own if there is none.
   std::optional<float> global_scale{};
-  bool divides = false;  ///< Whether dequantize takes it as the encode scale.
+  bool divides = false;                 ///< Whether dequantize takes it as the encode scale.
+  std::optional<float> static_scale{};  ///< For FP8.
   Spacing out = Spacing::dense;
   Flush flush = Flush::end;
   Executor* executor = &Executor::this_thread();

@@ -29,6 +29,9 @@ struct QuantizeArgs {
   Workspace workspace{};
   Executor* executor = nullptr;
   void* stream = nullptr;
+  /// Optional, for FP8 with f32 scales: one calibrated f32, from 2^-118 to 2^118. Every finite
+  /// block takes it as its scale in place of amax / 448, and larger elements saturate.
+  TensorView static_scale{};
 };
 
 class BLOCKJIT_API QuantizeKernel : public Kernel {
