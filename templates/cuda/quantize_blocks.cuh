@@ -111,7 +111,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, 
         share.load(args, round);
         peak = max(peak, share.peak());
       }
-      const BlockScale scale(team_peak(peak), global, inverse);
+      BlockScale scale(team_peak(peak), global, inverse);
+      scale.take_static_scale(args);
       share.store_scale(args, scale);
 #pragma unroll 1
       for (i64 round = share.rounds() - 1; round >= 0; --round) {

@@ -1,7 +1,8 @@
 // Quantize with one scale for the whole tensor, whose peak the survey has found.
 
 extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, i64 tasks) {
-  const BlockScale scale(surveyed_peak(args.pass), 1, 1);
+  BlockScale scale(surveyed_peak(args.pass), 1, 1);
+  scale.take_static_scale(args);
   zero_padding<Quantized>(args.scales, args.pass.rows);
   if (blockIdx.x == 0 && threadIdx.x == 0)
     store_bits<Quantized::kScale>(args.scales.data, scale.bits());

@@ -32,6 +32,17 @@ class BlockScale {
     }
   }
 
+  // FP8 may be given a static scale, which replaces the one from the peak. The host cannot read
+  // it, so one that is out of range makes the block NaN.
+  INLINE void take_static_scale(const CastBlock& args) {
+    if constexpr (kScale == f32) {
+      if (args.global_scale.data == nullptr) return;
+      factor_ = element_at<f32>(args.global_scale, 0, 0);
+      bits_ = __float_as_uint(factor_);
+      is_finite_ = is_finite_ && factor_ >= 0x1p-118F && factor_ <= 0x1p118F;
+    }
+  }
+
   INLINE u32 bits() const {
     constexpr u32 kNan = kScale == e8m0 ? 0xFF : (1U << (bits_of(kScale) - 1)) - 1;
     return is_finite_ ? bits_ : kNan;

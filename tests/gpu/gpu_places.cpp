@@ -46,7 +46,8 @@ void invoke(const QuantizeKernel& kernel, const QuantizeArgs& args) {
                    .out = mirror.add(args.out),
                    .encode_scale = mirror.add(args.encode_scale),
                    .computed_encode_scale = mirror.add(args.computed_encode_scale),
-                   .workspace = mirror.workspace(kernel.workspace_bytes(args.in.shape()[0]))});
+                   .workspace = mirror.workspace(kernel.workspace_bytes(args.in.shape()[0])),
+                   .static_scale = mirror.add(args.static_scale)});
 }
 
 void invoke(const DequantizeKernel& kernel, const DequantizeArgs& args) {
