@@ -116,7 +116,8 @@ void Linear::operator()(const LinearArgs& args) const {
                          .encode_scale = quantizer->encode_scale,
                          .workspace = scratch,
                          .executor = args.executor,
-                         .stream = args.stream});
+                         .stream = args.stream,
+                         .static_scale = quantizer->static_scale});
     }
     const Dims& strides = args.out.strides();
     step.gemm({.a = input,

@@ -152,7 +152,13 @@ Part::Part(const std::string& name, const LinearWeights& weights, bool quantize_
                              weights.input_encode_scale};
   if (!has_global_scale(format)) {
     of_weights.need_none(format);
-    of_input.need_none(format);
+    const bool is_static = format.element() == e4m3 && of_input.decode && !of_input.encode;
+    if (!is_static) {
+      of_input.need_none(format);
+    } else if (input) {
+      input = {.format = input->format.with_scale_type(f32),
+               .static_scale = static_cast<float>(of_input.read().decode())};
+    }
     return;
   }
   double product = of_weights.read().decode();

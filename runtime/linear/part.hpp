@@ -15,7 +15,8 @@ Format input_format(const Format& weights);
 /// How a layer's input is quantized.
 struct InputRule {
   Format format;
-  float encode_scale = 1;  ///< NVFP4's alone.
+  float encode_scale = 1;               ///< NVFP4's alone.
+  std::optional<float> static_scale{};  ///< FP8's, if it has one.
 
   friend bool operator==(const InputRule&, const InputRule&) = default;
 };

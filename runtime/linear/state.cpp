@@ -75,10 +75,10 @@ class StepBuilder {
 
   Linear::State::Quantizer quantizer(const linear::InputRule& rule) {
     const QuantizeSpec spec{.m = layer_.m, .k = layer_.k, .in = layer_.in, .out = rule.format};
+    const auto keep = [&](float scale) { return layer_.store.keep(std::span(&scale, 1)); };
     return {.kernel = runtime_.compile(spec, device_),
-            .encode_scale = has_global_scale(rule.format)
-                                ? layer_.store.keep(std::span(&rule.encode_scale, 1))
-                                : TensorView()};
+            .encode_scale = has_global_scale(rule.format) ? keep(rule.encode_scale) : TensorView(),
+            .static_scale = rule.static_scale ? keep(*rule.static_scale) : TensorView()};
   }
 
  private:

@@ -13,6 +13,7 @@ struct Linear::State {
   struct Quantizer {
     QuantizeKernel kernel;
     TensorView encode_scale;
+    TensorView static_scale;
   };
 
   /// One GEMM, which writes some of the output's columns.

@@ -1,5 +1,6 @@
 // Layers in every format: whole, fused and sliced.
 
+#include "runtime/reference/elements.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/linear_case.hpp"
@@ -114,6 +115,27 @@ void expect_fused_equals_separate(const std::vector<LinearWeights>& parts) {
       EXPECT_TRUE(is_near(output_of(fused, in), side_by_side)) << quantize << ", " << pack;
     }
   }
+}
+
+TEST(Linear, Fp8QuantizesItsInputByAStoredScale) {
+  const GuardedMatrix in = tokens(128);
+  const float scale = 0x1p-8F;  // Inputs saturate at 1.75.
+  GuardedMatrix rounded(f32, kTokens, 128);
+  for (std::int64_t row = 0; row < kTokens; ++row) {
+    for (std::int64_t col = 0; col < 128; ++col) {
+      const double clipped = std::clamp(in.value(row, col) / scale, -448.0, 448.0);
+      rounded.set(row, col, reference::decode(e4m3, reference::encode(e4m3, clipped)) * scale);
+    }
+  }
+  TestLayer layer(fp8_tensor, 40, 128);
+  const LinearWeights dynamic = layer.weights;
+  layer.weights.input_decode_scale = {&scale, f32, {}};
+  EXPECT_TRUE(
+      is_near(output_of(layer_of({layer.weights}, {.out = f32, .quantize_input = true}), in),
+              expected_output(dynamic, rounded)));
+  EXPECT_TRUE(is_near(output_of(layer_of({layer.weights}, {.out = f32}), in),
+                      expected_output(dynamic, in)));
+  expect_fused_equals_separate({layer.weights, dynamic});
 }
 
 TEST(Linear, AFusedGateAndUpKeepTheirOwnGlobalScales) {

@@ -32,8 +32,9 @@ struct LinearWeights {
   /// NVFP4 needs one of these two, of shape [] or [1]. Other formats take neither.
   TensorView decode_scale{};  ///< About amax / 2688: ModelOpt's `weight_scale_2`.
   TensorView encode_scale{};  ///< Its reciprocal: compressed-tensors' `weight_global_scale`.
-  /// To quantize its input, NVFP4 also needs one of these two.
-  TensorView input_decode_scale{};  ///< ModelOpt's `input_scale`.
+  /// To quantize its input, NVFP4 also needs one of these two. FP8 may have the first, as the
+  /// static scale of its input.
+  TensorView input_decode_scale{};  ///< A checkpoint's `input_scale`.
   TensorView input_encode_scale{};  ///< compressed-tensors' `input_global_scale`.
 
   /// For tensor parallelism, the part of n or of k to use. The tensors above stay whole. Only a
