@@ -46,6 +46,8 @@ std::shared_ptr<const void> upload(Device device, std::span<const std::byte> byt
 void download(Device device, const void* from, std::span<std::byte> to) {
   const PrimaryContext context(device);
   const Current current(context);
+  // The copy alone would not wait for a non-blocking stream that is still writing the tensor.
+  check(BLOCKJIT_DRIVER(cuCtxSynchronize)(), "cuCtxSynchronize");
   BLOCKJIT_CUDA_CALL(cuMemcpyDtoH, to.data(), std::bit_cast<CUdeviceptr>(from), to.size());
 }
 

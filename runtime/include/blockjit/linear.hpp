@@ -79,7 +79,7 @@ class BLOCKJIT_API Linear {
   /// Empty. Using it is an error.
   Linear() = default;
 
-  /// Work that writes the weights on a GPU must have finished.
+  /// Before it reads or copies a tensor that is on a GPU, it waits for all of that GPU's streams.
   Linear(Runtime& runtime, const LinearWeights& weights, const LinearOptions& options = {});
 
   /// Layers that share an input, such as gate and up, with their outputs side by side. Each keeps
