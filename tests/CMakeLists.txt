@@ -6,6 +6,7 @@ include(GoogleTest)
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp allocation/*_test.cpp checkpoint/*_test.cpp conformance/*_test.cpp
   deployment/*_test.cpp gpu/*_test.cpp)
 set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)
+set_property(SOURCE threading_test.cpp APPEND PROPERTY COMPILE_OPTIONS ${OpenMP_CXX_FLAGS})
 
 # The cases that every device must pass, and what all tests share.
 file(GLOB sources CONFIGURE_DEPENDS conformance/*.cpp support/*.cpp)

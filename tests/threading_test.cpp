@@ -136,6 +136,19 @@ TEST(OpenMp, EveryTaskRunsOnceAtAnyThreadCount) {
   }
 }
 
+TEST(OpenMp, InsideATeamOfOneNoThreadIsStarted) {
+  OpenMpExecutor executor(2);
+  const pid_t caller = ::gettid();
+  std::atomic<int> elsewhere = 0;
+#pragma omp parallel num_threads(1)
+  for_each_index(executor, 8, [&](std::int64_t /*index*/) {
+    ::usleep(2000);  // Time for any other thread to take a task.
+    elsewhere += ::gettid() == caller ? 0 : 1;
+  });
+  EXPECT_EQ(elsewhere, 0);
+  EXPECT_EQ(executor.threads(), 2);
+}
+
 TEST(OpenMp, AForkedChildStillRuns) {
   RuntimeOptions options = isolated_options();
   options.num_threads = 2;

@@ -43,7 +43,9 @@ constexpr int kMostShares = 256;
 }  // namespace
 
 int OpenMpExecutor::threads() const {
-  if (forked || omp_in_parallel() != 0) return 1;
+  // The level also counts a region with a team of one, which `omp_in_parallel` does not. libgomp
+  // keeps a pool only for the outermost team, so inside that one it would start threads each call.
+  if (forked || omp_get_level() != 0) return 1;
   return threads_ ? *threads_ : omp_get_max_threads();
 }
 

@@ -11,7 +11,7 @@ class OpenMpExecutor final : public Executor {
  public:
   explicit OpenMpExecutor(std::optional<int> threads) : threads_(threads) {}
 
-  /// 1 inside a parallel region, and in a forked child, where libgomp would hang.
+  /// 1 inside a parallel region of any size, and in a forked child, where libgomp would hang.
   [[nodiscard]] int threads() const override;
 
   void parallel_for(std::int64_t count, Task task) override;
