@@ -1,17 +1,15 @@
+#include "runtime/measure/tune.hpp"
+
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
 #include "runtime/base/fork_gate.hpp"
 #include "runtime/cpu/host.hpp"
-#include "runtime/measure/trial.hpp"
+#include "runtime/measure/contention.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace blockjit {
+namespace measure {
 namespace {
-
-using measure::Entrant;
-using measure::Rounds;
-using measure::Series;
-using measure::Trial;
 
 /// One round, to spend no more on those that are far behind.
 constexpr Rounds kGlance{.least = 1, .most = 1};
@@ -22,105 +20,169 @@ constexpr Rounds kFinal{.least = 11, .most = 31};
 /// The largest M that is timed.
 constexpr std::int64_t kLargeM = 1024;
 constexpr std::int64_t kLargeGpuM = 4096;
+/// A race is noisy if a thread waited for a CPU for more than this share of it.
+constexpr double kMostWaiting = 0.1;
+/// So is a final whose `Speedup::noise` is more than this.
+constexpr double kMostNoise = 0.1;
 
-/// A variant that may not be compiled has not lost, and there can be no verdict without it.
-void drop(const Error& error, TuneResult& result) {
-  if (error.code() == ErrorCode::not_cached) throw error;
-  result.dropped.emplace_back(error.what());
-}
+/// Decides one range of M. It stops at the first noisy race.
+class Contest {
+ public:
+  Contest(Trial& trial, const Stopwatch& stopwatch, const MRange& range, std::int64_t large_m)
+      : trial_(trial),
+        stopwatch_(stopwatch),
+        timed_(range.min, std::min(range.max, std::max(range.min, large_m))),
+        result_{.m = range, .planned_variant = trial.planned(timed_.max)} {}
 
-/// Every right variant, with the planned one first. If that is wrong, nothing can be trusted.
-std::vector<Entrant> enter_all(Trial& trial, const std::vector<std::string>& names,
-                               TuneResult& result) {
-  std::vector entrants{trial.enter(result.planned_variant)};
-  for (const std::string& name : names) {
+  TuneResult decide(const std::vector<std::string>& names) {
+    trial_.set_m(timed_.max);
+    const std::vector<Entrant> entrants = enter_all(names);
+    const std::optional<Entrant> challenger = fastest_other(entrants);
+    if (!challenger || result_.noisy) return result_;
+    result_.challenger = challenger->variant;
+    const Speedup first = final_of(entrants.front(), *challenger);
+    report(first);
+    result_.stored = !result_.noisy && first.is_gain() && holds_at_foot() && wins_again(first);
+    return result_;
+  }
+
+ private:
+  /// A variant that may not be compiled has not lost, and there can be no verdict without it.
+  void drop(const Error& error) {
+    if (error.code() == ErrorCode::not_cached) throw error;
+    result_.dropped.emplace_back(error.what());
+  }
+
+  void report(const Speedup& speedup) {
+    result_.speedup = speedup.ratio;
+    result_.noise = speedup.noise;
+  }
+
+  std::vector<Series> race(const std::vector<Entrant>& entrants, const Rounds& rounds) {
+    Race race = stopwatch_(trial_, entrants, rounds);
+    if (race.waiting_share > kMostWaiting) result_.noisy = true;
+    return std::move(race.seconds);
+  }
+
+  /// Every right variant, with the planned one first. If that is wrong, nothing can be trusted.
+  std::vector<Entrant> enter_all(const std::vector<std::string>& names) {
+    std::vector entrants{trial_.enter(result_.planned_variant)};
+    for (const std::string& name : names) {
+      try {
+        if (name != result_.planned_variant) entrants.push_back(trial_.enter(name));
+      } catch (const Error& error) {
+        drop(error);
+      }
+    }
+    return entrants;
+  }
+
+  /// Of those after the first.
+  std::optional<Entrant> fastest_other(const std::vector<Entrant>& entrants) {
+    const std::vector<Series> glance = race(entrants, kGlance);
+    std::vector<Entrant> near;
+    for (std::size_t i = 1; i < entrants.size(); ++i) {
+      if (glance[i].front() < kFarBehind * glance[0].front()) near.push_back(entrants[i]);
+    }
+    if (near.empty() || result_.noisy) return std::nullopt;
+    if (near.size() == 1) return near.front();
+    const std::vector<Series> heats = race(near, kHeats);
+    const auto against_first = [&](const Series& seconds) {
+      return median_ratio(seconds, heats[0]);
+    };
+    return near[std::ranges::min_element(heats, {}, against_first) - heats.begin()];
+  }
+
+  Speedup final_of(const Entrant& planned, const Entrant& challenger) {
+    const std::vector<Series> seconds = race({planned, challenger}, kFinal);
+    const Speedup speedup = speedup_of(seconds[0], seconds[1]);
+    if (speedup.noise > kMostNoise) result_.noisy = true;
+    return speedup;
+  }
+
+  /// The challenger against the planner's choice, on new data. Nothing if it is wrong there.
+  std::optional<Speedup> new_final_at(std::int64_t m) {
+    trial_.set_m(m);
+    const Entrant planned = trial_.enter(trial_.planned(m));
     try {
-      if (name != result.planned_variant) entrants.push_back(trial.enter(name));
+      return final_of(planned, trial_.enter(result_.challenger));
     } catch (const Error& error) {
-      drop(error, result);
+      drop(error);
+      return std::nullopt;
     }
   }
-  return entrants;
-}
 
-/// Of those after the first.
-std::optional<Entrant> fastest_other(Trial& trial, const std::vector<Entrant>& entrants) {
-  const std::vector<Series> glance = trial.race(entrants, kGlance);
-  std::vector<Entrant> near;
-  for (std::size_t i = 1; i < entrants.size(); ++i) {
-    if (glance[i].front() < kFarBehind * glance[0].front()) near.push_back(entrants[i]);
+  /// Whether the challenger is no slower at the range's smallest M.
+  bool holds_at_foot() {
+    if (timed_.min == timed_.max) return true;
+    const std::optional<Speedup> foot = new_final_at(timed_.min);
+    if (!foot) return false;
+    const bool holds = !foot->is_loss() && !result_.noisy;
+    if (!holds) report(*foot);
+    return holds;
   }
-  if (near.empty()) return std::nullopt;
-  if (near.size() == 1) return near.front();
-  const std::vector<Series> heats = trial.race(near, kHeats);
-  const auto against_first = [&](const Series& seconds) {
-    return measure::median_ratio(seconds, heats[0]);
-  };
-  return near[std::ranges::min_element(heats, {}, against_first) - heats.begin()];
-}
 
-measure::Speedup final_of(Trial& trial, const Entrant& planned, const Entrant& challenger) {
-  const std::vector<Series> seconds = trial.race({planned, challenger}, kFinal);
-  return measure::speedup_of(seconds[0], seconds[1]);
-}
-
-/// A winner must gain at the top of the range, and not lose at its foot.
-TuneResult tune_range(Trial& trial, const std::vector<std::string>& names, const MRange& range,
-                      std::int64_t large_m) {
-  const MRange timed(range.min, std::min(range.max, std::max(range.min, large_m)));
-  TuneResult result{.m = range, .planned_variant = trial.planned(timed.max)};
-  trial.set_m(timed.max);
-  const std::vector<Entrant> entrants = enter_all(trial, names, result);
-  const std::optional<Entrant> challenger = fastest_other(trial, entrants);
-  if (!challenger) return result;
-  result.challenger = challenger->variant;
-  const measure::Speedup top = final_of(trial, entrants.front(), *challenger);
-  result.speedup = top.ratio;
-  result.noise = top.noise;
-  result.stored = top.is_gain();
-  if (!result.stored || timed.min == timed.max) return result;
-
-  trial.set_m(timed.min);
-  const Entrant planned = trial.enter(trial.planned(timed.min));
-  try {
-    const measure::Speedup foot = final_of(trial, planned, trial.enter(result.challenger));
-    if (!foot.is_loss()) return result;
-    result.speedup = foot.ratio;
-    result.noise = foot.noise;
-  } catch (const Error& error) {
-    drop(error, result);
+  /// A passing disturbance, or where one set of buffers happens to lie, can decide one final.
+  bool wins_again(const Speedup& first) {
+    const std::optional<Speedup> second = new_final_at(timed_.max);
+    if (!second) return false;
+    const bool wins = second->is_gain() && !result_.noisy;
+    if (!wins || second->ratio < first.ratio) report(*second);
+    return wins;
   }
-  result.stored = false;
-  return result;
-}
+
+  Trial& trial_;
+  const Stopwatch& stopwatch_;
+  MRange timed_;
+  TuneResult result_;
+};
 
 }  // namespace
 
-std::vector<TuneResult> Runtime::tune(const Spec& spec, const TuneOptions& options) {
-  const CacheFolder& folder = state_->binaries.writable("tune");
+Race time_race(Trial& trial, const std::vector<Entrant>& entrants, const Rounds& rounds) {
+  const ContentionMeter meter;
+  std::vector<Series> seconds = trial.race(entrants, rounds);
+  // A GPU times itself, whatever keeps the host busy.
+  return {.seconds = std::move(seconds),
+          .waiting_share = trial.gpu() == nullptr ? meter.waiting_share() : 0};
+}
+
+std::vector<TuneResult> tune(Runtime& runtime, const Spec& spec, const TuneOptions& options,
+                             const Stopwatch& stopwatch) {
+  Runtime::State& state = Runtime::State::of(runtime);
+  const CacheFolder& folder = state.binaries.writable("tune");
+  const Target target = runtime.target(options.device);
   std::vector<std::string> names;
-  for (const Variant& variant : make_plan(spec, target(options.device), host_vendor()).variants) {
+  for (const Variant& variant : make_plan(spec, target, host_vendor()).variants) {
     if (variant.is_tunable) names.push_back(variant.name);
   }
   if (names.size() == 1 || !variant_of(spec).empty()) return {};
   folder.need_writable();  // Before any time is spent.
-  const Machine machine = Machine::of(options.device, state_->settings);
-  Trial trial(*this, spec, options.device, options.in_place);
+  const Machine machine = Machine::of(options.device, state.settings);
+  Trial trial(runtime, spec, options.device, options.in_place);
   const std::int64_t large_m = options.device.is_cuda() ? kLargeGpuM : kLargeM;
   std::vector<TuneResult> results;
   for (const MRange& whole : tuning_ranges(options.device)) {
     const MRange range = overlap(whole, m_of(spec));
     if (range.min > range.max) continue;
-    const TuneResult& result = results.emplace_back(tune_range(trial, names, range, large_m));
-    {
+    const TuneResult& result =
+        results.emplace_back(Contest(trial, stopwatch, range, large_m).decide(names));
+    // Noise says nothing against an earlier result either, so that stays.
+    if (!result.noisy) {
       const ForkGate gate;
-      store_winner(folder, spec, target(options.device),
+      store_winner(folder, spec, target,
                    {machine, range, result.stored ? result.challenger : "", result.speedup});
-      state_->kernels.clear();
+      state.kernels.clear();
     }
     if (options.progress) options.progress(result);
   }
   return results;
+}
+
+}  // namespace measure
+
+std::vector<TuneResult> Runtime::tune(const Spec& spec, const TuneOptions& options) {
+  return measure::tune(*this, spec, options, measure::time_race);
 }
 
 }  // namespace blockjit

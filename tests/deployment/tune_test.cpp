@@ -1,9 +1,11 @@
+#include <fmt/format.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <set>
 
 #include "runtime/cache/tuning_store.hpp"
-#include "runtime/measure/timing.hpp"
+#include "runtime/measure/tune.hpp"
 #include "tests/deployment/fixture.hpp"
 #include "tests/support/variable.hpp"
 
@@ -121,20 +123,99 @@ TEST_F(Tuning, NothingTunesUnasked) {
   EXPECT_THAT(results(), testing::IsEmpty());
 }
 
-TEST_F(Tuning, ItsVerdictReplacesAnOldResultAndServesTheNextHandle) {
+/// Tunes M from 12 to 13 with chosen times, in a cache that holds an earlier result.
+class Verdict : public Tuning {
+ protected:
+  static constexpr const char* kEarlier = "half-2x32";
+
+  /// How `kWinner` does in one race. Every other variant takes a second.
+  struct Form {
+    double seconds = 0.8;
+    double jitter = 0;  ///< Added in even rounds, and taken off in odd ones.
+    double waiting_share = 0;
+  };
+  /// The races, in their order.
+  struct Script {
+    Form glance{}, heats{}, final{}, foot{}, rematch{};
+  };
+
+  Verdict() {
+    spec.m = {12, 13};
+    store({here(), {13, 13}, kEarlier});
+  }
+
+  TuneResult tune(const Script& script) {
+    const std::array forms{script.glance, script.heats, script.final, script.foot, script.rematch};
+    std::size_t next = 0;
+    const auto stopwatch = [&](measure::Trial& /*trial*/,
+                               const std::vector<measure::Entrant>& entrants,
+                               const measure::Rounds& rounds) {
+      const Form& form = forms.at(next++);
+      measure::Race race{.seconds = {}, .waiting_share = form.waiting_share};
+      for (const measure::Entrant& entrant : entrants) {
+        measure::Series& seconds = race.seconds.emplace_back(rounds.most, 1.0);
+        for (int round = 0; entrant.variant == kWinner && round < rounds.most; ++round)
+          seconds[round] = form.seconds + (round % 2 == 0 ? form.jitter : -form.jitter);
+      }
+      return race;
+    };
+    return measure::tune(runtime, spec, {}, stopwatch).at(0);
+  }
+
+  std::string serving() { return runtime.compile(spec).variant(13); }
+
   GemmSpec spec = kSpec;
-  spec.m = {12, 13};
-  store({here(), {13, 13}, kWinner});
-  Runtime runtime(options());
+  Runtime runtime{options()};
+};
+
+TEST_F(Verdict, AVariantThatWinsTwiceReplacesTheOldResultAndServesTheNextHandle) {
   const GemmKernel before = runtime.compile(spec);
-  const std::vector<TuneResult> tuned = runtime.tune(spec);
-  ASSERT_EQ(tuned.size(), 1);
-  EXPECT_EQ(tuned[0].m, MRange(12, 13));
-  EXPECT_EQ(tuned[0].planned_variant, usual(13));
-  EXPECT_EQ(tuned[0].stored, tuned[0].speedup > 1 + tuned[0].noise);
-  EXPECT_EQ(results().size(), tuned[0].stored ? 1 : 0);
-  EXPECT_EQ(runtime.compile(spec).variant(13), tuned[0].stored ? tuned[0].challenger : usual(13));
-  EXPECT_EQ(before.variant(13), kWinner);
+  const TuneResult result = tune({.final = {.seconds = 0.5}, .foot = {.seconds = 1}});
+  EXPECT_EQ(result.m, MRange(12, 13));
+  EXPECT_EQ(result.planned_variant, usual(13));
+  EXPECT_TRUE(result.stored);
+  EXPECT_DOUBLE_EQ(result.speedup, 1.25);
+  EXPECT_EQ(results().size(), 1);
+  EXPECT_EQ(serving(), kWinner);
+  EXPECT_EQ(before.variant(13), kEarlier);
+}
+
+TEST_F(Verdict, OneWinOrALossAtTheFootGivesTheRangeBackToThePlanner) {
+  for (const Script& script : {Script{.rematch = {.seconds = 0.99}}, {.foot = {.seconds = 1.13}}}) {
+    const TuneResult result = tune(script);
+    EXPECT_EQ(result.challenger, kWinner);
+    EXPECT_FALSE(result.stored || result.noisy);
+    EXPECT_THAT(results(), testing::IsEmpty());
+    EXPECT_EQ(serving(), usual(13));
+  }
+}
+
+TEST_F(Verdict, NoiseInAnyRaceStoresNothingAndKeepsTheOldResult) {
+  const Form busy{.waiting_share = 0.3};
+  // It still gains far more than the noise.
+  const Form unsteady{.seconds = 0.4, .jitter = 0.08};
+  for (const Script& script : {Script{.glance = busy},
+                               {.heats = busy},
+                               {.final = unsteady},
+                               {.foot = unsteady},
+                               {.rematch = busy}}) {
+    const TuneResult result = tune(script);
+    EXPECT_TRUE(result.noisy);
+    EXPECT_FALSE(result.stored);
+    EXPECT_EQ(Runtime(options()).compile(spec).variant(13), kEarlier);
+  }
+}
+
+TEST_F(Tuning, ACommandThatSharesItsCpuSaysSoAndStoresNothing) {
+  ASSERT_EQ(run_script(fmt::format(R"(
+      taskset -c {0} sh -c 'while :; do :; done' &
+      trap "kill $!" EXIT
+      taskset -c {0} blockjit tune --json --threads 1 'gemm m=1 n=8 k=64 a=f32 b=mxfp8 out=f32')",
+                                   ::sched_getcpu())),
+            0);
+  EXPECT_EQ(json::parse(out).at(0).at("noisy"), true);
+  EXPECT_THAT(err, HasSubstr("1 of 1 ranges were too noisy"));
+  EXPECT_THAT(results(), testing::IsEmpty());
 }
 
 TEST_F(Tuning, ANarrowResultOverridesAWideOneAndLeavesItTheRest) {

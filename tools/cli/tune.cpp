@@ -9,6 +9,7 @@ namespace {
 std::string text_of(const TuneResult& result) {
   const std::string start =
       fmt::format("{:>11}  {:<16}", range_text(result.m), result.planned_variant);
+  if (result.noisy) return start + "too noisy to tell";
   if (result.challenger.empty()) return start + "none came near";
   return fmt::format("{}{:<16}{:>7.2f}{:>6.0f}%{}", start, result.challenger, result.speedup,
                      100 * result.noise, result.stored ? "  stored" : "");
@@ -28,6 +29,7 @@ int tune(const Arguments& arguments) {
 
   Json rows = Json::array();
   int stored = 0;
+  int noisy = 0;
   for (const Spec& spec : specs) {
     arguments.print_table(to_string(spec));
     bool has_heading = false;
@@ -40,6 +42,7 @@ int tune(const Arguments& arguments) {
       }
       arguments.print_table(text_of(result));
       stored += result.stored ? 1 : 0;
+      noisy += result.noisy ? 1 : 0;
       rows.push_back({{"spec", to_string(spec)},
                       {"m", {result.m.min, result.m.max}},
                       {"target", runtime.target(device).name()},
@@ -48,6 +51,7 @@ int tune(const Arguments& arguments) {
                       {"speedup", result.speedup},
                       {"noise", result.noise},
                       {"stored", result.stored},
+                      {"noisy", result.noisy},
                       {"dropped", result.dropped}});
     };
     runtime.tune(spec, {.device = device, .in_place = arguments.in_place, .progress = show});
@@ -55,6 +59,12 @@ int tune(const Arguments& arguments) {
   }
   arguments.print_table(fmt::format("{} of {} ranges have a winner, in {}", stored, rows.size(),
                                     runtime.cache_dir().string()));
+  if (noisy != 0) {
+    fmt::print(stderr,
+               "blockjit: {} of {} ranges were too noisy to tune, and are left as they were. Stop "
+               "other work, give each thread a CPU, and tune again\n",
+               noisy, rows.size());
+  }
   if (arguments.json) print_json(rows);
   return 0;
 }

@@ -45,6 +45,8 @@ struct TuneResult {
   bool stored = false;  ///< Whether the challenger now serves this range.
   /// Why each variant that was left out was: a wrong result, or a failure to compile.
   std::vector<std::string> dropped{};
+  /// Whether the machine was too busy or too unsteady to tell. Then nothing is stored or removed.
+  bool noisy = false;
 };
 
 struct TuneOptions {
