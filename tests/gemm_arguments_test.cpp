@@ -102,6 +102,10 @@ TEST_F(GemmArguments, OverlapsAreNamed) {
   expect_rejected("a overlaps out", [&](GemmArgs& g) {
     g.a = {TensorView(output, e4m3, {4, 256}, {300, 1}), a_scales};
   });
+  expect_rejected("a overlaps out", [&](GemmArgs& g) {
+    // Only the last row of `a` lies in the output.
+    g.a = {TensorView(static_cast<std::byte*>(output) - 900, e4m3, {4, 256}, {300, 1}), a_scales};
+  });
   expect_rejected("overlaps the workspace",
                   [&](GemmArgs& g) { g.workspace = {.data = output, .bytes = 1}; });
 }

@@ -49,8 +49,6 @@ ViewCheck::ViewCheck(std::string_view name, const TensorView& view, DType type, 
   }
   if (type == e2m1) need_whole_bytes();
 
-  std::int64_t span = 1;
-  bool forwards = true;
   for (std::size_t dim = 0; dim < view.shape().size(); ++dim) {
     std::int64_t reach = 0;
     if (__builtin_mul_overflow(view.shape()[dim] - 1, view.strides()[dim], &reach) ||
@@ -58,14 +56,13 @@ ViewCheck::ViewCheck(std::string_view name, const TensorView& view, DType type, 
       fail(kCode, "{} has shape {} and strides {}, which no memory can hold", name,
            to_string(view.shape()), to_string(view.strides()));
     }
-    span += std::abs(reach);
-    forwards = forwards && reach >= 0;
   }
-  const std::size_t rank = view.shape().size();
-  const std::int64_t first_run =
-      rank > 0 && view.strides()[rank - 1] == 1 ? view.shape()[rank - 1] : 1;
-  extent_ =
-      Extent::of(view.data(), bytes_of(type, forwards && span == elements ? span : first_run));
+  extent_ = Extent::of(view.data(), bytes_of(type, 1));
+  for (std::size_t dim = view.shape().size(); dim-- > 0;) {
+    const bool counts_nibbles = type == e2m1 && dim + 1 == view.shape().size();
+    const std::int64_t count = view.shape()[dim];
+    extent_.repeat(counts_nibbles ? bytes_of(type, count) : count, byte_stride(dim));
+  }
 }
 
 void ViewCheck::need_whole_bytes() const {

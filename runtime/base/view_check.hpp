@@ -7,6 +7,7 @@
 #include <blockjit/tensor_view.hpp>
 
 #include "codegen/stage.hpp"
+#include "runtime/base/extent.hpp"
 
 namespace blockjit {
 
@@ -14,21 +15,6 @@ namespace blockjit {
 std::string to_string(const Dims& dims);
 
 std::int64_t element_count(const Dims& shape);
-
-/// The addresses that an argument covers, or if it has gaps, those before the first gap.
-struct Extent {
-  std::uintptr_t begin = 0;
-  std::uintptr_t end = 0;
-
-  static Extent of(const void* data, std::size_t bytes) {
-    const auto address = reinterpret_cast<std::uintptr_t>(data);
-    return {.begin = address, .end = address + bytes};
-  }
-
-  [[nodiscard]] bool overlaps(const Extent& other) const {
-    return std::max(begin, other.begin) < std::min(end, other.end);
-  }
-};
 
 /// Checks one argument of an op. A failed check is an `invalid_argument` error that starts with
 /// `name`, such as "gemm: b.scales". A check that passes allocates nothing.

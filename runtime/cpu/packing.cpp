@@ -64,13 +64,14 @@ std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& co
     fail(kCode, "pack: memory has {} bytes, but codes of shape {} need {}", memory.size(),
          to_string(codes.shape()), size);
   }
-  const Extent extent = Extent::of(memory.data(), size);
-  if (extent.begin == 0 || extent.begin % kAlignment != 0) {
-    fail(kCode, "pack: memory is at {:#x}, but must be at a multiple of {} other than 0",
-         extent.begin, kAlignment);
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  if (address == 0 || address % kAlignment != 0) {
+    fail(kCode, "pack: memory is at {:#x}, but must be at a multiple of {} other than 0", address,
+         kAlignment);
   }
   const ViewCheck source = checked(codes);
-  if (source.extent().overlaps(extent)) fail(kCode, "pack: memory overlaps codes");
+  if (source.extent().overlaps(Extent::of(memory.data(), size)))
+    fail(kCode, "pack: memory overlaps codes");
 
   const PackedLayout layout = layout_of(codes, target);
   const Header header(target, codes.dtype(), codes.shape());
