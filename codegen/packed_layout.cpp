@@ -63,4 +63,21 @@ void PackedLayout::pack_strip(const RawMatrix& codes, std::int64_t strip, std::b
   pack(*this, codes, strip, strips);
 }
 
+void PackedLayout::unpack_strip(const std::byte* strips, std::int64_t strip,
+                                const RawMatrix& codes) const {
+  const std::int64_t quad_bytes = std::int64_t{strip_rows} * kLaneBytes;
+  const std::int64_t whole_quads = codes.col_stride == 1 ? row_bytes / kLaneBytes : 0;
+  const std::int64_t first = strip * strip_rows;
+  for (std::int64_t row = first; row < std::min(first + strip_rows, n); ++row) {
+    const std::byte* const lane =
+        strips + strip * strip_bytes() + kHeaderBytes + (row - first) * kLaneBytes;
+    auto* const to =
+        static_cast<std::byte*>(const_cast<void*>(codes.data)) + row * codes.row_stride;
+    for (std::int64_t quad = 0; quad < whole_quads; ++quad)
+      std::memcpy(to + quad * kLaneBytes, lane + quad * quad_bytes, kLaneBytes);
+    for (std::int64_t i = whole_quads * kLaneBytes; i < row_bytes; ++i)
+      to[i * codes.col_stride] = lane[i / kLaneBytes * quad_bytes + i % kLaneBytes];
+  }
+}
+
 }  // namespace blockjit

@@ -45,6 +45,8 @@ struct PackedLayout {
 
   /// Writes one strip of `codes` to its place in `strips`.
   void pack_strip(const RawMatrix& codes, std::int64_t strip, std::byte* strips) const;
+  /// Writes that strip's rows of `codes` back.
+  void unpack_strip(const std::byte* strips, std::int64_t strip, const RawMatrix& codes) const;
 };
 
 }  // namespace blockjit

@@ -57,6 +57,11 @@ PackedWeights Runtime::pack(const TensorView& codes, Device device,
   return {pack_into(memory, codes, target(device), executor), std::move(owner)};
 }
 
+void Runtime::unpack(const PackedWeights& weights, const TensorView& codes) const {
+  OpenMpExecutor openmp(state_->settings.num_threads);
+  unpack_into(codes, weights.bytes(), target(), openmp);
+}
+
 std::size_t Runtime::packed_bytes(const TensorView& codes, Device device) const {
   if (device.is_cuda()) {
     fail(ErrorCode::unsupported,

@@ -81,8 +81,10 @@ if(NOT BLOCKJIT_SANITIZE)
   add_executable(released-api-1 released/api_1.cpp)
   target_link_libraries(released-api-1 PRIVATE blockjit::blockjit)
   target_compile_options(released-api-1 PRIVATE -O0)
+  add_executable(released-api-unpack released/api_unpack.cpp)
+  target_link_libraries(released-api-unpack PRIVATE blockjit::blockjit)
   add_test(NAME Install.OutsideProgramsAndThoseOfEachReleaseWork
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples
-      $<TARGET_FILE:released-api-1>)
+      $<TARGET_FILE:released-api-1> $<TARGET_FILE:released-api-unpack>)
   add_test(NAME Demo.Runs COMMAND blockjit-demo)
 endif()

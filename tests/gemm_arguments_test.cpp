@@ -110,11 +110,29 @@ TEST_F(GemmArguments, OverlapsAreNamed) {
                   [&](GemmArgs& g) { g.workspace = {.data = output, .bytes = 1}; });
 }
 
+TEST(Unpack, GivesBackEveryCodeOnEveryTarget) {
+  std::mt19937_64 random(1);
+  for (const Place& place : places()) {
+    for (const auto& [format, k] : {std::pair{fp8_row, 35}, {mxfp4, 96}}) {
+      for (const Spacing spacing : {Spacing::dense, Spacing::padded_rows, Spacing::transposed}) {
+        const TestOperand weights(format, 21, k, spacing, Flush::end, random);
+        const PackedWeights packed = place.runtime->pack(weights.values.view());
+        const GuardedMatrix back(format.element(), 21, k, spacing);
+        place.runtime->unpack(packed, back.view());
+        EXPECT_EQ(back.difference_from(weights.values), "");
+        EXPECT_TRUE(fails_with(kInvalid, "was packed from [21, ", [&] {
+          place.runtime->unpack(packed, reshaped(back.view(), {20, k}));
+        }));
+      }
+    }
+  }
+}
+
 TEST_F(GemmArguments, ForeignPackedWeightsAreRejected) {
   const Runtime& runtime = shared_runtime();
   const PackedWeights other = runtime.pack(reshaped(b, {256, 576}));
   expect_rejected("b was packed from [256, 576] for " + std::string(runtime.target().name()) +
-                      ", but this kernel needs [576, 256]",
+                      ", but this call needs [576, 256]",
                   [&](GemmArgs& g) { g.b = {other, b_scales}; });
   const PackedWeights narrower = runtime.pack({b.data(), e2m1, {576, 256}});
   expect_rejected("e2m1", [&](GemmArgs& g) { g.b = {narrower, b_scales}; });

@@ -32,15 +32,15 @@ struct Header {
 };
 static_assert(sizeof(Header) == kAlignment);
 
-ViewCheck checked(const TensorView& codes) {
+ViewCheck checked(const TensorView& codes, std::string_view name = "pack: codes") {
   if (codes && codes.dtype() != e4m3 && codes.dtype() != e2m1) {
-    fail(kCode, "pack: codes has dtype {}, but must be e4m3 or e2m1", to_string(codes.dtype()));
+    fail(kCode, "{} has dtype {}, but must be e4m3 or e2m1", name, to_string(codes.dtype()));
   }
-  const ViewCheck check("pack: codes", codes, codes ? codes.dtype() : e4m3, Device::cpu());
+  const ViewCheck check(name, codes, codes ? codes.dtype() : e4m3, Device::cpu());
   const Dims& shape = codes.shape();
   if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMaxRows || shape[1] < 1 ||
       shape[1] > kMaxK) {
-    fail(kCode, "pack: codes has shape {}, but must be [n, k], from [1, 1] to [{}, {}]",
+    fail(kCode, "{} has shape {}, but must be [n, k], from [1, 1] to [{}, {}]", name,
          to_string(shape), kMaxRows, kMaxK);
   }
   return check;
@@ -48,6 +48,37 @@ ViewCheck checked(const TensorView& codes) {
 
 PackedLayout layout_of(const TensorView& codes, Target target) {
   return PackedLayout::of(codes.dtype(), codes.shape()[0], codes.shape()[1], target);
+}
+
+/// The first strip, if `packed` was made for this target from such codes.
+const std::byte* strips_of(std::string_view name, std::span<const std::byte> packed, Target target,
+                           DType element, const Dims& shape) {
+  if (packed.empty()) fail(kCode, "{} is an empty PackedWeights; get one from pack", name);
+  const PackedLayout layout = PackedLayout::of(element, shape[0], shape[1], target);
+  const Header wanted(target, element, shape);
+  Header found;
+  if (packed.size() >= sizeof found) std::memcpy(&found, packed.data(), sizeof found);
+  if (packed.size() < sizeof found || found.magic != wanted.magic) {
+    fail(kCode, "{} holds no packed weights; it is not from pack, or its memory was overwritten",
+         name);
+  }
+  if (found.generator != wanted.generator) {
+    fail(kCode, "{} was packed by another release; pack its codes again", name);
+  }
+  if (reinterpret_cast<std::uintptr_t>(packed.data()) % kAlignment != 0) {
+    fail(kCode, "{} is packed, but does not start on a multiple of {} bytes", name, kAlignment);
+  }
+  if (found.element != wanted.element) {
+    fail(kCode, "{} is packed {}, but must be {}", name, to_string(found.element),
+         to_string(wanted.element));
+  }
+  if (found.target != wanted.target || found.n != wanted.n || found.k != wanted.k ||
+      packed.size() < sizeof found + layout.bytes()) {
+    found.target.back() = '\0';
+    fail(kCode, "{} was packed from [{}, {}] for {}, but this call needs [{}, {}] for {}", name,
+         found.n, found.k, found.target.data(), wanted.n, wanted.k, target.name());
+  }
+  return &packed[sizeof found];
 }
 
 }  // namespace
@@ -83,34 +114,23 @@ std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& co
   return memory.first(size);
 }
 
+void unpack_into(const TensorView& codes, std::span<const std::byte> packed, Target target,
+                 Executor& executor) {
+  const ViewCheck out = checked(codes, "unpack: codes");
+  out.need_writable();
+  const std::byte* const strips =
+      strips_of("unpack: weights", packed, target, codes.dtype(), codes.shape());
+  if (out.extent().overlaps(Extent::of(packed.data(), packed.size())))
+    fail(kCode, "unpack: weights overlaps codes");
+  const PackedLayout layout = layout_of(codes, target);
+  const RawMatrix matrix = out.raw();
+  for_each_index(executor, layout.strips(),
+                 [&](std::int64_t strip) { layout.unpack_strip(strips, strip, matrix); });
+}
+
 const std::byte* packed_strips(std::span<const std::byte> packed, Target target,
                                const GemmSpec& spec) {
-  if (packed.empty()) fail(kCode, "gemm: b is an empty PackedWeights; get one from pack");
-  const PackedLayout layout = PackedLayout::of(spec, target);
-  const Header wanted(target, spec.b.element(), {spec.n, spec.k});
-  Header found;
-  if (packed.size() >= sizeof found) std::memcpy(&found, packed.data(), sizeof found);
-  if (packed.size() < sizeof found || found.magic != wanted.magic) {
-    fail(kCode,
-         "gemm: b holds no packed weights; it is not from pack, or its memory was overwritten");
-  }
-  if (found.generator != wanted.generator) {
-    fail(kCode, "gemm: b was packed by another release; pack its codes again");
-  }
-  if (reinterpret_cast<std::uintptr_t>(packed.data()) % kAlignment != 0) {
-    fail(kCode, "gemm: b is packed, but does not start on a multiple of {} bytes", kAlignment);
-  }
-  if (found.element != wanted.element) {
-    fail(kCode, "gemm: b is packed {}, but must be {}", to_string(found.element),
-         to_string(wanted.element));
-  }
-  if (found.target != wanted.target || found.n != spec.n || found.k != spec.k ||
-      packed.size() < sizeof found + layout.bytes()) {
-    found.target.back() = '\0';
-    fail(kCode, "gemm: b was packed from [{}, {}] for {}, but this kernel needs [{}, {}] for {}",
-         found.n, found.k, found.target.data(), spec.n, spec.k, target.name());
-  }
-  return &packed[sizeof found];
+  return strips_of("gemm: b", packed, target, spec.b.element(), {spec.n, spec.k});
 }
 
 }  // namespace blockjit

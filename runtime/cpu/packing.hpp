@@ -19,6 +19,10 @@ std::size_t packed_size(const TensorView& codes, Target target);
 std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& codes, Target target,
                                Executor& executor);
 
+/// The reverse. `codes` must be like those that were packed, but may have other strides.
+void unpack_into(const TensorView& codes, std::span<const std::byte> packed, Target target,
+                 Executor& executor);
+
 /// The first strip, if `packed` was made for this target and these weights. Otherwise an error.
 const std::byte* packed_strips(std::span<const std::byte> packed, Target target,
                                const GemmSpec& spec);

@@ -97,6 +97,8 @@ class BLOCKJIT_API Runtime {
   /// and the result serves every spec with that dtype, n and k.
   [[nodiscard]] PackedWeights pack(const TensorView& codes, Device device = Device::cpu(),
                                    const PackOptions& options = {}) const;
+  /// Writes the codes back, to a view of the dtype and shape that they were packed from.
+  void unpack(const PackedWeights& weights, const TensorView& codes) const;
   /// The memory that `pack` needs.
   [[nodiscard]] std::size_t packed_bytes(const TensorView& codes,
                                          Device device = Device::cpu()) const;
