@@ -7,6 +7,7 @@
 #include "codegen/sizes.hpp"
 #include "runtime/checkpoint/json_lookup.hpp"
 #include "runtime/checkpoint/json_text.hpp"
+#include "runtime/checkpoint/named_file.hpp"
 
 namespace blockjit::checkpoint {
 namespace {
@@ -15,6 +16,7 @@ namespace fs = std::filesystem;
 
 /// compressed-tensors once used the second.
 constexpr std::array kQuantizationKeys{"quantization_config", "compression_config"};
+constexpr std::array kParamsKeys{"quantization", "quantization_config"};
 
 /// Calls `body` for a config and for those in it, such as a multimodal model's `text_config`.
 template <typename Object, typename Body>
@@ -34,6 +36,15 @@ bool is_there(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
+/// Other programs keep files of this name too, which need not even be JSON.
+bool is_mistral_params(const fs::path& path) {
+  constexpr std::int64_t kLargest = 1 << 20;
+  if (!is_there(path)) return false;
+  const std::string text = NamedFile::to_read(path).read_start(kLargest);
+  return text.find(R"("dim")") != std::string::npos ||
+         text.find("qformat_weight") != std::string::npos;
+}
+
 /// Where the model names a dtype, that becomes `to`, if it is one.
 void make_plain(Json& model, const Format& to) {
   for (const char* key : kQuantizationKeys) model.erase(key);
@@ -50,7 +61,7 @@ struct Config::Stored {
   JsonText text;
   Json root;
 
-  explicit Stored(const fs::path& path) : text(path), root(text.parse<Json>()) {}
+  explicit Stored(const fs::path& path) : text(path), root(text.parse()) {}
 
   static const Json& value(const Stored* stored, const char* key) {
     static const Json kNull;
@@ -61,8 +72,16 @@ struct Config::Stored {
 };
 
 Config::Config(const fs::path& folder, const fs::path& name) : path_((folder / name).string()) {
-  if (const fs::path path = folder / kModelOptConfigName; is_there(path)) {
-    scheme_.read(at(Stored(path).root, "quantization"), path);
+  for (const char* file : kSchemeFileNames) {
+    const fs::path path = folder / file;
+    if (!is_there(path)) continue;
+    const Stored stored(path);
+    scheme_.read(stored.root, path);
+    scheme_.read(at(stored.root, "quantization"), path);
+  }
+  if (const fs::path path = folder / kParamsName; is_mistral_params(path)) {
+    params_ = std::make_shared<const Stored>(path);
+    for (const char* key : kParamsKeys) scheme_.read(at(params_->root, key), path);
   }
   const fs::path path = path_;
   if (!is_there(path)) return;
@@ -103,16 +122,35 @@ std::optional<std::int64_t> Config::size(const char* key) const {
   fail(ErrorCode::bad_file, "{}: {} must be a whole number from 0 to {}", path_, key, kMaxK);
 }
 
+std::int64_t Config::size_or_zero(const char* key) const {
+  return extent_of(Stored::value(stored_.get(), key)).value_or(0);
+}
+
 bool Config::flag(const char* key) const {
   const Json& value = Stored::value(stored_.get(), key);
   return value == true || (value.is_array() && !value.empty());
 }
 
-std::string Config::text_for(const Format& to, const std::vector<std::string>& left_alone) const {
+std::string Config::text(const char* key) const {
+  const Json& value = Stored::value(stored_.get(), key);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+std::string Config::params_for(const Json& entry) const {
+  if (params_ == nullptr) return {};
+  Json root = params_->root;
+  std::size_t removed = 0;
+  for (const char* key : kParamsKeys) removed += root.erase(key);
+  if (removed == 0 && entry.is_null()) return {};
+  if (!entry.is_null()) root[kQuantizationKeys.front()] = entry;
+  return params_->text.restore(root.dump(2)) + '\n';
+}
+
+std::string Config::text_for(const Format& to, const Json& entry) const {
   Json root = stored_->root;
   if (!to.scaled() && !root.contains("dtype")) root.emplace("torch_dtype", nullptr);
   each_model(root, [&](Json& model) { make_plain(model, to); });
-  if (to.scaled()) root[kQuantizationKeys.front()] = scheme_for(to, left_alone);
+  if (!entry.is_null()) root[kQuantizationKeys.front()] = entry;
   return stored_->text.restore(root.dump(2)) + '\n';
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -14,9 +15,12 @@
 namespace blockjit::checkpoint {
 
 inline constexpr const char* kConfigName = "config.json";
-inline constexpr const char* kModelOptConfigName = "hf_quant_config.json";
+/// Mistral's own config, which may stand beside config.json or in its place.
+inline constexpr const char* kParamsName = "params.json";
+/// These hold nothing but a quantization entry.
+inline constexpr std::array kSchemeFileNames{"hf_quant_config.json", "quantization_config.json"};
 
-/// What a folder's config.json and hf_quant_config.json say of its model. Both are optional.
+/// What those files say of a folder's model. Each is optional.
 class Config {
  public:
   /// Throws `bad_file`, or `unsupported` for a scheme that is not FP8 or FP4 alone.
@@ -26,29 +30,34 @@ class Config {
   [[nodiscard]] bool exists() const { return stored_ != nullptr; }
   [[nodiscard]] const std::string& model_type() const { return model_type_; }
   [[nodiscard]] bool has_submodels() const { return has_submodels_; }
-  /// The FP8 blocks that it names. Mixed precision may have several.
-  [[nodiscard]] const std::vector<Format>& blocks() const { return scheme_.blocks; }
+  [[nodiscard]] const Scheme& scheme() const { return scheme_; }
 
   /// Every format that its quantized weights may be stored in.
   [[nodiscard]] std::vector<Format> weight_formats() const;
 
   [[nodiscard]] const std::string& path() const { return path_; }
-  // These three look in the model, and then in its `text_config`.
+  // These look in the model, and then in its `text_config`.
   /// bf16 if it names no other float.
   [[nodiscard]] DType dtype() const;
   /// Nothing if it is absent or null. Throws `bad_file` if it is not a size.
   [[nodiscard]] std::optional<std::int64_t> size(const char* key) const;
+  /// For a hint, which may be absent or something else, such as a list.
+  [[nodiscard]] std::int64_t size_or_zero(const char* key) const;
   /// Whether it is true, or a list that is not empty.
   [[nodiscard]] bool flag(const char* key) const;
+  /// Empty unless it is a string.
+  [[nodiscard]] std::string text(const char* key) const;
 
-  /// config.json for the model converted to `to`, but for the modules that are `left_alone`.
-  [[nodiscard]] std::string text_for(const Format& to,
-                                     const std::vector<std::string>& left_alone) const;
+  /// config.json for the model converted to `to`, with `entry` as its quantization, unless null.
+  [[nodiscard]] std::string text_for(const Format& to, const nlohmann::ordered_json& entry) const;
+  /// The same for params.json. It is empty if there is none, or if that needs no change.
+  [[nodiscard]] std::string params_for(const nlohmann::ordered_json& entry) const;
 
  private:
   struct Stored;
 
   std::shared_ptr<const Stored> stored_;
+  std::shared_ptr<const Stored> params_;
   std::string path_;
   std::string model_type_;
   bool has_submodels_ = false;

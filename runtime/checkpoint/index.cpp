@@ -1,40 +1,48 @@
 #include "runtime/checkpoint/index.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "codegen/fail.hpp"
 #include "codegen/text.hpp"
+#include "runtime/checkpoint/json_lookup.hpp"
 #include "runtime/checkpoint/json_text.hpp"
 
 namespace blockjit::checkpoint {
 
-using nlohmann::json;
+bool stays_in_folder(const std::string& path) {
+  const std::filesystem::path parts = path;
+  return !parts.is_absolute() && std::count(parts.begin(), parts.end(), "..") == 0 &&
+         path.find('\0') == std::string::npos;
+}
 
-WeightMap read_index(const std::filesystem::path& path) {
-  const auto root = JsonText(path).parse<json>();
-  const auto found = root.find("weight_map");
-  if (found == root.end() || !found->is_object() || found->empty() ||
-      !std::all_of(found->begin(), found->end(), [](const json& to) { return to.is_string(); })) {
+Index Index::read(const std::filesystem::path& path) {
+  const Json root = JsonText(path).parse();
+  const Json& map = at(root, "weight_map");
+  if (!map.is_object() || map.empty() ||
+      !std::all_of(map.begin(), map.end(), [](const Json& to) { return to.is_string(); })) {
     fail(ErrorCode::bad_file, "{} needs a weight_map from tensors' names to their files",
          path.string());
   }
-  auto shards = found->get<WeightMap>();
-  for (auto& [tensor, name] : shards) {
-    const std::filesystem::path shard = name;
-    if (shard.is_absolute() || std::count(shard.begin(), shard.end(), "..") != 0 ||
-        name.find('\0') != std::string::npos) {
+  Index index;
+  for (const auto& item : map.items()) {
+    const auto& shard = item.value().get_ref<const std::string&>();
+    if (!stays_in_folder(shard)) {
       fail(ErrorCode::bad_file, "{} puts {} in {}, which is not a path inside its folder",
-           path.string(), quote(tensor), quote(name));
+           path.string(), quote(item.key()), quote(shard));
     }
-    name = shard.lexically_normal().string();
+    index.shards[item.key()] = std::filesystem::path(shard).lexically_normal().string();
   }
-  return shards;
+  if (const Json& metadata = at(root, "metadata"); metadata.is_object()) {
+    for (const auto& item : metadata.items()) index.metadata[item.key()] = item.value().dump();
+  }
+  return index;
 }
 
-std::string index_text(const WeightMap& shards, std::int64_t tensor_bytes) try {
-  return json{{"metadata", {{"total_size", tensor_bytes}}}, {"weight_map", shards}}.dump(2) + '\n';
-} catch (const json::type_error&) {
+std::string Index::text() const try {
+  nlohmann::json root{{"weight_map", shards}};
+  for (const auto& [key, value] : metadata) root["metadata"][key] = nlohmann::json::parse(value);
+  return root.dump(2) + '\n';
+} catch (const nlohmann::json::type_error&) {
   fail(ErrorCode::bad_file, "a shard's name is not UTF-8, so no index can hold it");
 }
 

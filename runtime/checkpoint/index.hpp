@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -9,12 +8,20 @@ namespace blockjit::checkpoint {
 
 inline constexpr const char* kIndexName = "model.safetensors.index.json";
 
-/// The shard of each tensor, as a path inside the checkpoint's folder.
-using WeightMap = std::map<std::string, std::string>;
+/// A sharded checkpoint's index.
+struct Index {
+  /// The shard of each tensor, as a path inside the checkpoint's folder.
+  std::map<std::string, std::string, std::less<>> shards;
+  /// The JSON of each value under "metadata".
+  std::map<std::string, std::string, std::less<>> metadata;
 
-/// Throws `bad_file`, also for a path that is absolute or has "..".
-WeightMap read_index(const std::filesystem::path& path);
+  /// Throws `bad_file`, also for a path that is absolute or has "..".
+  static Index read(const std::filesystem::path& path);
 
-std::string index_text(const WeightMap& shards, std::int64_t tensor_bytes);
+  [[nodiscard]] std::string text() const;
+};
+
+/// Whether a path that a file gives stays inside that file's folder.
+bool stays_in_folder(const std::string& path);
 
 }  // namespace blockjit::checkpoint

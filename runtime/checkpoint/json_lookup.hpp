@@ -5,6 +5,8 @@
 
 namespace blockjit::checkpoint {
 
+/// It keeps the order of keys, and so searches an object from its start. To read many keys of one
+/// object, iterate over it.
 using Json = nlohmann::ordered_json;
 
 /// Null if there is none, so that lookups chain.
@@ -17,6 +19,16 @@ inline const Json& at(const Json& object, const char* key) {
 inline std::string text_at(const Json& object, const char* key) {
   const Json& value = at(object, key);
   return value.is_string() ? value.get<std::string>() : "";
+}
+
+/// Whether Python would take it for true.
+inline bool is_set(const Json& value) {
+  return !value.empty() && value != false && value != 0 && value != "";
+}
+
+/// A string as it is, and anything else as JSON, for a message.
+inline std::string text_of(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
 }  // namespace blockjit::checkpoint

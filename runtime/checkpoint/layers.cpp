@@ -9,56 +9,64 @@
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/layer_format.hpp"
-#include "runtime/checkpoint/named_file.hpp"
-#include "runtime/checkpoint/safetensors_header.hpp"
+#include "runtime/checkpoint/markers.hpp"
+#include "runtime/checkpoint/stack_order.hpp"
+#include "runtime/checkpoint/strays.hpp"
 
 namespace blockjit::checkpoint {
 namespace {
 
 constexpr ErrorCode kCode = ErrorCode::bad_file;
 
-bool could_be_codes(const SafetensorsFile::Tensor& tensor) {
+bool could_be_codes(const TensorHeader& tensor) {
   const auto type = dtype_named(tensor.dtype);
-  return type == e4m3 || type == e2m1 || holds_bytes(tensor);
+  return type == e4m3 || type == e2m1 || holds_bytes(tensor.dtype);
 }
 
-bool is_all_zeros(const StoredTensor& tensor) {
-  std::vector<std::byte> bytes(tensor.header.bytes.size());
-  NamedFile::to_read(tensor.shard.path).read(tensor.header.offset, bytes);
-  return std::ranges::count(bytes, std::byte{}) == std::ssize(bytes);
+/// MLX packs codes into U32.
+bool may_be_packed(const TensorHeader& tensor) {
+  return (holds_bytes(tensor.dtype) || tensor.dtype == "U32") && tensor.shape.size() >= 2;
+}
+
+bool is_one(const StoredTensor& tensor) {
+  return tensor.holds_floats() && tensor.elements() == 1 && tensor.scalar(0) == 1;
 }
 
 std::string stem_of(const std::string& name, std::string_view suffix) {
   return name.substr(0, name.size() - suffix.size());
 }
 
-void reject_foreign(const StoredTensor& tensor) {
-  for (const auto& [suffix, scheme] : kForeignTensors) {
-    if (!tensor.name.ends_with(suffix)) continue;
-    fail(ErrorCode::unsupported, "{} is part of {} quantization, which is not supported",
-         tensor.where(), scheme);
-  }
-  const std::string& dtype = tensor.header.dtype;
-  if ((dtype.starts_with("F8_") || dtype.starts_with("F6_")) && !dtype_named(dtype)) {
-    fail(ErrorCode::unsupported, "{} is {}, but F8_E4M3 and FP4 alone are supported",
-         tensor.where(), dtype);
-  }
+/// The family whose names a tensor has if nothing scales it.
+const Family& plain_family(const StoredTensor& tensor) {
+  return tensor.name.ends_with(kDeepSeekV3.plain) ? kDeepSeekV3 : kStackedExperts;
 }
 
 class LayerFinder {
  public:
-  LayerFinder(const Shards& shards, const Config& config, const CheckpointOptions& options)
-      : shards_(shards), blocks_(config, options), allow_unscaled_(options.allow_unscaled) {}
+  LayerFinder(Contents& contents, const CheckpointOptions& options)
+      : shards_(contents.shards),
+        layers_(contents.layers),
+        contents_(contents),
+        markers_(shards_, contents.config.scheme()),
+        formats_(shards_, contents.config, markers_, options),
+        allow_unscaled_(options.allow_unscaled) {}
 
-  StoredLayers find() && {
+  void find() {
     for (const auto& [name, tensor] : shards_.tensors) reject_foreign(tensor);
     for (const auto& [name, tensor] : shards_.tensors) {
       if (could_be_codes(tensor.header)) match(tensor);
     }
-    for (const auto& [name, tensor] : shards_.tensors) {
-      if (!taken_.contains(&tensor)) add_unmatched(tensor);
+    const StackOrders orders(stacks(), contents_.config);
+    for (auto& [name, layer] : layers_) {
+      formats_.read_blocks(name, layer, orders.is_transposed(name));
+      take_the_rest(name, layer);
     }
-    return std::move(layers_);
+    take_leftovers();
+    add_unscaled();
+    for (const StoredTensor* tensor : untaken()) {
+      reject_unexplained(*tensor, layers_);
+      add_if_plain_matrix(*tensor);
+    }
   }
 
  private:
@@ -66,10 +74,16 @@ class LayerFinder {
     return suffix.empty() ? nullptr : shards_.find(stem + std::string(suffix));
   }
 
+  [[nodiscard]] std::vector<const StoredTensor*> untaken() const {
+    std::vector<const StoredTensor*> tensors;
+    for (const auto& [name, tensor] : shards_.tensors) {
+      if (!taken_.contains(&tensor)) tensors.push_back(&tensor);
+    }
+    return tensors;
+  }
+
   const StoredTensor* take(StoredLayer& layer, const StoredTensor* tensor) {
-    if (tensor == nullptr) return nullptr;
-    layer.parts.push_back(tensor);
-    taken_.insert(tensor);
+    if (tensor != nullptr && taken_.insert(tensor).second) layer.parts.push_back(tensor);
     return tensor;
   }
 
@@ -91,19 +105,37 @@ class LayerFinder {
       const StoredTensor* const scales = beside(stem, family->scales);
       if (scales == nullptr) continue;
       StoredLayer& layer = add(*family, codes);
+      take(layer, &codes);
       layer.scales = take(layer, scales);
-      read_format(layer, blocks_);
-      take_the_rest(stem, layer);
+      formats_.read_elements(stem, layer);
       return;
     }
   }
 
+  /// The quantized ones and the plain ones, as they would be stored with no quantization.
+  [[nodiscard]] std::vector<StackOrders::Stack> stacks() const {
+    std::vector<StackOrders::Stack> all;
+    for (const auto& [name, layer] : layers_) {
+      if (layer.shape.size() != 3) continue;
+      all.push_back({name, layer.shape[0], layer.n(), layer.k(), layer.bias});
+      if (layer.is_plain_transposed()) std::swap(all.back().rows, all.back().cols);
+    }
+    if (all.empty()) return all;
+    for (const StoredTensor* tensor : untaken()) {
+      const Shape& shape = tensor->header.shape;
+      if (shape.size() != 3 || tensor->elements() == 0 || !tensor->holds_floats()) continue;
+      all.push_back(
+          {stem_of(tensor->name, plain_family(*tensor).plain), shape[0], shape[1], shape[2]});
+    }
+    return all;
+  }
+
   void take_the_rest(const std::string& stem, StoredLayer& layer) {
-    take(layer, layer.codes);
-    const StoredTensor* const input_scale = take(layer, beside(stem, layer.family->input_scale));
+    reject_parts_elsewhere(stem, layer, shards_);
+    take_input_scale(stem, layer);
     for (const std::string_view suffix : kExtras) take(layer, beside(stem, suffix));
     if (const StoredTensor* zero = take(layer, beside(stem, kZeroPoint));
-        zero != nullptr && !is_all_zeros(*zero)) {
+        zero != nullptr && zero->read_all().find_first_not_of('\0') != std::string::npos) {
       fail(ErrorCode::unsupported, "{} is not zero, and asymmetric weights are not supported",
            zero->where());
     }
@@ -111,11 +143,10 @@ class LayerFinder {
 
     layer.global_scale = take(layer, beside(stem, layer.family->global_scale));
     if (layer.global_scale == nullptr) {
+      const Family& family = layer.family->global_scale.empty() ? kModelOpt : *layer.family;
       fail(kCode, "{} is nvfp4, but has no global scale, such as {}", layer.codes->where(),
-           quote(stem + std::string(layer.family->encodes ? kCompressedFp4.global_scale
-                                                          : kModelOpt.global_scale)));
+           quote(stem + std::string(family.global_scale)));
     }
-    layer.input_scale = input_scale;
     for (const StoredTensor* scale : {layer.global_scale, layer.input_scale}) {
       if (scale == nullptr || is_scalar_of(layer, *scale)) continue;
       fail(kCode, "{} is {} {}, but must be one float for each matrix", scale->where(),
@@ -123,91 +154,96 @@ class LayerFinder {
     }
   }
 
-  void add_unmatched(const StoredTensor& tensor) {
-    const auto ends_with = [&](std::string_view suffix) { return tensor.name.ends_with(suffix); };
-    if (std::ranges::any_of(kOrphans, ends_with)) {
-      fail(kCode,
-           "{} is part of a quantized layer whose other tensors are missing, or are named in a way "
-           "that is not supported",
-           tensor.where());
-    }
-    const auto type = dtype_named(tensor.header.dtype);
-    const bool is_weight = ends_with(kDeepSeekV3.plain);
-    const Shape& shape = tensor.header.shape;
-    if (!type) {
-      if (!is_weight || !holds_bytes(tensor.header) || shape.size() < 2) return;
-    } else if (is_float(*type)) {
-      if (!is_weight || shape.size() != 2 || tensor.elements() == 0) return;
-      StoredLayer& layer = add(kDeepSeekV3, tensor);
-      layer.format = *type;
-      layer.shape = shape;
-      return;
-    }
-    if (type != e4m3)
-      fail(kCode, "{} is {}, but has no scale", tensor.where(), tensor.header.dtype);
-    add_unscaled(tensor, is_weight ? kDeepSeekV3 : kStackedExperts);
+  void take_input_scale(const std::string& stem, StoredLayer& layer) {
+    const StoredTensor* scale = take(layer, beside(stem, layer.family->input_scale));
+    if (has_global_scale(layer.format)) layer.input_scale = scale;
+    if (layer.format.element() != e4m3 || markers_.scheme().has_dynamic_inputs) return;
+    if (scale == nullptr) scale = beside(stem, kUsualInputScale);
+    if (scale == nullptr || !is_scalar_of(layer, *scale)) return;
+    if (layer.family != &kComfyScaled || !is_one(*scale)) layer.input_scale = scale;
   }
 
-  void add_unscaled(const StoredTensor& codes, const Family& family) {
-    const std::string stem = stem_of(codes.name, family.codes);
-    StoredLayer& layer = add(family, codes);
-    layer.format = fp8_tensor;
-    layer.shape = codes.header.shape;
-    take_the_rest(stem, layer);
-    // Taking 1.0 would be wrong if it has a scale under a name that we do not know.
-    for (const char separator : {'.', '_'}) {
-      const std::string prefix = stem + separator;
-      for (auto other = shards_.tensors.lower_bound(prefix);
-           other != shards_.tensors.end() && other->first.starts_with(prefix); ++other) {
-        if (taken_.contains(&other->second) ||
-            other->first.find("scale", prefix.size()) == std::string_view::npos) {
-          continue;
-        }
-        fail(ErrorCode::unsupported,
-             "{} seems to be scaled by {}, in a layout that is not supported", codes.where(),
-             quote(other->first));
+  void take_leftovers() {
+    const auto leave = [&](const StoredTensor* tensor) {
+      if (tensor != nullptr && taken_.insert(tensor).second) contents_.leftovers.push_back(tensor);
+    };
+    for (const StoredTensor* tensor : untaken()) {
+      const std::string& name = tensor->name;
+      if (name.substr(parent_of(name).size()) == kFileMarker) leave(tensor);
+      if (layers_.empty() || !name.ends_with(kDeepSeekV3.plain)) continue;
+      const std::string stem = stem_of(name, kDeepSeekV3.plain);
+      for (const Family* family : {&kDeepSeekV3, &kModelOpt, &kMistral, &kComfyScaled}) {
+        if (tensor->holds_floats()) leave(beside(stem, family->input_scale));
+      }
+      const StoredTensor* const scale = beside(stem, kComfyScaled.scales);
+      if (scale != nullptr && is_one(*scale)) leave(scale);
+    }
+  }
+
+  /// Codes that no family has a scale for. They are an error, unless they are FP8 and may take 1.0.
+  void add_unscaled() {
+    std::vector<const StoredLayers::value_type*> unscaled;
+    for (const StoredTensor* tensor : untaken()) {
+      const Family& family = plain_family(*tensor);
+      const std::optional<DType> type = dtype_named(tensor->header.dtype);
+      const bool is_packed_weight = &family == &kDeepSeekV3 && may_be_packed(tensor->header);
+      if (taken_.contains(tensor) || (type != e4m3 && type != e2m1 && !is_packed_weight)) continue;
+      reject_unexplained(*tensor, layers_);
+      const std::string stem = stem_of(tensor->name, family.codes);
+      StoredLayer& layer = add(family, *tensor);
+      layer.format = fp8_tensor;
+      layer.shape = tensor->header.shape;
+      take(layer, tensor);
+      take_the_rest(stem, layer);
+      unscaled.push_back(&*layers_.find(stem));
+    }
+    const LooseScales loose(untaken());
+    for (const StoredTensor* tensor : untaken()) {
+      if (may_be_packed(tensor->header)) loose.check_none_under(*tensor, tensor->name);
+    }
+    for (const auto* entry : unscaled) {
+      const StoredTensor& codes = *entry->second.codes;
+      loose.check_has_none(codes, entry->first, shards_);
+      if (dtype_named(codes.header.dtype) != e4m3) {
+        fail(kCode, "{} is {}, but has no scale", codes.where(), codes.header.dtype);
+      }
+      if (const Declaration said = markers_.of_layer(entry->first); said.format) {
+        fail(kCode, "{} has no scale, but {} says that it is {}", codes.where(), said.source,
+             to_string(*said.format));
       }
     }
-    if (allow_unscaled_) return;
-    fail(kCode, "{} is FP8, but has no scale. To take 1.0, pass --allow-unscaled", codes.where());
+    if (unscaled.empty() || allow_unscaled_) return;
+    fail(kCode,
+         "{} is FP8, but has no scale. If it never had one, pass --allow-unscaled to take 1.0",
+         unscaled.front()->second.codes->where());
+  }
+
+  void add_if_plain_matrix(const StoredTensor& tensor) {
+    const std::optional<DType> type = dtype_named(tensor.header.dtype);
+    if (type == e8m0) fail(kCode, "{} holds scales, but of no codes", tensor.where());
+    if (!type || !tensor.name.ends_with(kDeepSeekV3.plain) || tensor.header.shape.size() != 2 ||
+        tensor.elements() == 0) {
+      return;
+    }
+    StoredLayer& layer = add(kDeepSeekV3, tensor);
+    layer.format = *type;
+    layer.shape = tensor.header.shape;
   }
 
   const Shards& shards_;
-  Fp8Blocks blocks_;
+  StoredLayers& layers_;
+  Contents& contents_;
+  Markers markers_;
+  FormatReader formats_;
   bool allow_unscaled_;
-  StoredLayers layers_;
   std::unordered_set<const StoredTensor*> taken_;
 };
 
 }  // namespace
 
-std::int64_t StoredLayer::matrices() const {
-  if (codes->elements() == 0) return 0;
-  std::int64_t count = 1;
-  for (std::size_t dim = 0; dim + 2 < shape.size(); ++dim) count *= shape[dim];
-  return count;
-}
-
-std::int64_t StoredLayer::codes_offset(std::int64_t matrix) const {
-  return bytes_of(format.element(), matrix * n() * k());
-}
-
-// One scale may serve a whole stack.
-std::int64_t StoredLayer::scales_offset(std::int64_t matrix) const {
-  if (scales->elements() == 1) return 0;
-  return bytes_of(format.scale_type(), matrix * ScaleGrid(format, n(), k()).size());
-}
-
-Checkpoint::Layer StoredLayer::summary() const {
-  return {.format = format,
-          .n = n(),
-          .k = k(),
-          .experts = is_stack() ? std::optional(matrices()) : std::nullopt};
-}
-
-StoredLayers find_layers(const Shards& shards, const Config& config,
-                         const CheckpointOptions& options) {
-  return LayerFinder(shards, config, options).find();
+Contents::Contents(const std::filesystem::path& path, const CheckpointOptions& options)
+    : config(folder_of(path)), shards(path, config) {
+  LayerFinder(*this, options).find();
 }
 
 }  // namespace blockjit::checkpoint

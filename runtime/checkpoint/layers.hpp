@@ -1,58 +1,28 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <string>
+#include <filesystem>
 #include <vector>
 
 #include <blockjit/checkpoint.hpp>
 
 #include "runtime/checkpoint/config.hpp"
-#include "runtime/checkpoint/families.hpp"
 #include "runtime/checkpoint/shards.hpp"
+#include "runtime/checkpoint/stored_layer.hpp"
 
 namespace blockjit::checkpoint {
 
-using Shape = std::vector<std::int64_t>;
-
-/// A weight and the tensors that go with it, whose shapes all agree.
-struct StoredLayer {
-  const Family* family = nullptr;
-  Format format{};
-  Shape shape{};  ///< In elements: [n,k] after the extents of any stack. Unscaled FP8 has any rank.
-  const StoredTensor* codes = nullptr;
-  const StoredTensor* scales = nullptr;  ///< Null if it is not quantized, or if it takes 1.0.
-  const StoredTensor* global_scale = nullptr;
-  const StoredTensor* input_scale = nullptr;
-  const StoredTensor* bias = nullptr;
-  /// Every tensor that dequantizing does away with.
-  std::vector<const StoredTensor*> parts{};
-
-  [[nodiscard]] std::int64_t n() const { return shape.size() < 2 ? 1 : shape[shape.size() - 2]; }
-  [[nodiscard]] std::int64_t k() const { return shape.empty() ? 1 : shape.back(); }
-  [[nodiscard]] bool is_stack() const { return shape.size() > 2; }
-  [[nodiscard]] std::int64_t matrices() const;
-  /// In bytes from the start of their tensors.
-  [[nodiscard]] std::int64_t codes_offset(std::int64_t matrix) const;
-  [[nodiscard]] std::int64_t scales_offset(std::int64_t matrix) const;
-
-  [[nodiscard]] Checkpoint::Layer summary() const;
-};
-
-using StoredLayers = std::map<std::string, StoredLayer, std::less<>>;
-
-/// Throws unless every quantized tensor is part of a layer that we can read.
-StoredLayers find_layers(const Shards& shards, const Config& config,
-                         const CheckpointOptions& options);
-
-/// All that is read from a checkpoint's headers.
+/// All that is read from a checkpoint's configs and headers.
 struct Contents {
-  Contents(const std::filesystem::path& path, const CheckpointOptions& options)
-      : shards(path), config(shards.folder), layers(find_layers(shards, config, options)) {}
+  /// Throws unless every tensor that has to do with quantization is part of a layer that we can
+  /// read, or is known to change no weight.
+  Contents(const std::filesystem::path& path, const CheckpointOptions& options);
 
-  Shards shards;
   Config config;
+  Shards shards;
   StoredLayers layers;
+  /// What belongs to the quantization, but to no quantized layer: a marker for the whole file, or
+  /// the input scale of a layer that was left alone.
+  std::vector<const StoredTensor*> leftovers;
 };
 
 }  // namespace blockjit::checkpoint

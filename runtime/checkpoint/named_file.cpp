@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -44,8 +45,8 @@ std::int64_t NamedFile::size() const {
   return status.st_size;
 }
 
-std::string NamedFile::read_all() const {
-  std::string text(size(), '\0');
+std::string NamedFile::read_start(std::int64_t most) const {
+  std::string text(std::min(most, size()), '\0');
   read(0, std::as_writable_bytes(std::span(text)));
   return text;
 }

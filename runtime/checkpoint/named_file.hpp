@@ -21,7 +21,9 @@ class NamedFile {
   static NamedFile to_write(const std::filesystem::path& path);
 
   [[nodiscard]] std::int64_t size() const;
-  [[nodiscard]] std::string read_all() const;
+  [[nodiscard]] std::string read_all() const { return read_start(size()); }
+  /// Its first bytes, and fewer than `most` only if it has fewer.
+  [[nodiscard]] std::string read_start(std::int64_t most) const;
   void read(std::int64_t offset, std::span<std::byte> bytes) const;
 
   /// Claims the room at once where the file system can, so that a full disk shows early.

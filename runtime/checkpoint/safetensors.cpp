@@ -14,11 +14,12 @@ namespace blockjit {
 struct SafetensorsFile::State {
   std::string path;
   std::optional<Mapping> mapping;
-  SafetensorsHeader header;
+  Tensors tensors;
+  Metadata metadata;
 
   [[nodiscard]] const Tensor& find(std::string_view name) const {
-    const auto found = header.tensors.find(name);
-    if (found == header.tensors.end()) {
+    const auto found = tensors.find(name);
+    if (found == tensors.end()) {
       fail(ErrorCode::invalid_argument, "{} has no tensor {}", path, quote(name));
     }
     return found->second;
@@ -33,7 +34,16 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) {
     const struct stat status = file.status();
     if (!S_ISREG(status.st_mode)) fail(ErrorCode::bad_file, "it is not a regular file");
     if (status.st_size == 0) fail(ErrorCode::bad_file, "it is empty");
-    state->header = SafetensorsHeader::parse(state->mapping.emplace(file, status.st_size).bytes());
+    const std::span bytes = state->mapping.emplace(file, status.st_size).bytes();
+    SafetensorsHeader header = SafetensorsHeader::parse(
+        {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, status.st_size);
+    state->metadata = std::move(header.metadata);
+    for (auto& [name, tensor] : header.tensors) {
+      state->tensors.emplace(name, Tensor{.dtype = std::move(tensor.dtype),
+                                          .shape = std::move(tensor.shape),
+                                          .bytes = bytes.subspan(tensor.offset, tensor.bytes),
+                                          .offset = tensor.offset});
+    }
   } catch (const std::system_error& error) {
     fail(ErrorCode::bad_file, "cannot read {}: {}", state->path, error.code().message());
   } catch (const Error& error) {
@@ -42,11 +52,9 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) {
   state_ = std::move(state);
 }
 
-const SafetensorsFile::Tensors& SafetensorsFile::tensors() const { return state_->header.tensors; }
+const SafetensorsFile::Tensors& SafetensorsFile::tensors() const { return state_->tensors; }
 
-const SafetensorsFile::Metadata& SafetensorsFile::metadata() const {
-  return state_->header.metadata;
-}
+const SafetensorsFile::Metadata& SafetensorsFile::metadata() const { return state_->metadata; }
 
 TensorView SafetensorsFile::view(std::string_view name) const {
   const Tensor& tensor = state_->find(name);
@@ -56,7 +64,7 @@ TensorView SafetensorsFile::view(std::string_view name) const {
          "{} in {} is {} of rank {}, but a view is F32, F16, BF16, F8_E4M3, F4 or F8_E8M0 of rank "
          "{} at most{}",
          quote(name), state_->path, tensor.dtype, tensor.shape.size(), Dims::kMaxRank,
-         holds_bytes(tensor) ? ". Say what its bytes are, as in view(name, e2m1)" : "");
+         holds_bytes(tensor.dtype) ? ". Say what its bytes are, as in view(name, e2m1)" : "");
   }
   return {tensor.bytes.data(), *type, Dims(tensor.shape)};
 }
@@ -68,7 +76,7 @@ TensorView SafetensorsFile::view(std::string_view name, DType dtype) const {
   const bool fits = shape.size() <= Dims::kMaxRank &&
                     (dtype != e2m1 ||
                      (!shape.empty() && !__builtin_mul_overflow(shape.back(), 2, &shape.back())));
-  if (!holds_bytes(tensor) || is_float(dtype) || !fits) {
+  if (!holds_bytes(tensor.dtype) || is_float(dtype) || !fits) {
     fail(ErrorCode::invalid_argument, "{} in {} is {} of rank {}, which cannot be viewed as {}",
          quote(name), state_->path, tensor.dtype, shape.size(), to_string(dtype));
   }

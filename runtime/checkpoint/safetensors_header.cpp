@@ -11,6 +11,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
+#include "runtime/checkpoint/named_file.hpp"
 
 namespace blockjit {
 namespace {
@@ -19,6 +20,7 @@ using nlohmann::json;
 
 constexpr ErrorCode kCode = ErrorCode::bad_file;
 constexpr std::uint64_t kLargestHeader = 100'000'000;
+constexpr std::int64_t kLengthBytes = 8;
 constexpr std::size_t kDeepest = 8;
 constexpr std::int64_t kDataAlignment = 64;
 /// In the order of `DType`.
@@ -63,8 +65,9 @@ class JsonScreen final : public json::json_sax_t {
   std::vector<std::set<std::string>> keys_;
 };
 
-std::string_view header_text(std::span<const std::byte> file) {
-  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+/// The length of the JSON, by the first bytes of a file.
+std::int64_t header_length(std::string_view text, std::int64_t file_bytes) {
+  if (text.empty()) fail(kCode, "it is empty");
   if (is_lfs_pointer(text)) fail(kCode, "{}", kLfsAdvice);
   std::uint64_t length = 0;
   if (text.size() < sizeof length) fail(kCode, "it has only {} bytes", text.size());
@@ -73,11 +76,11 @@ std::string_view header_text(std::span<const std::byte> file) {
     fail(kCode, "it is not a safetensors file: its header would take {} bytes, and the most is {}",
          length, kLargestHeader);
   }
-  if (length > text.size() - sizeof length) {
+  if (length > file_bytes - sizeof length) {
     fail(kCode, "it is truncated: its header takes {} bytes, but the file has {}", length,
-         text.size());
+         file_bytes);
   }
-  return text.substr(sizeof length, length);
+  return static_cast<std::int64_t>(length);
 }
 
 int bits_of(const std::string& name, const std::string& dtype) {
@@ -105,12 +108,11 @@ std::vector<std::int64_t> sizes_of(const std::string& name, const json& entry, c
   return list->get<std::vector<std::int64_t>>();
 }
 
-SafetensorsFile::Tensor read_tensor(const std::string& name, const json& entry,
-                                    std::span<const std::byte> data) {
+/// Its offset is from the start of the data.
+TensorHeader read_tensor(const std::string& name, const json& entry, std::int64_t data_bytes) {
   const auto dtype = entry.find("dtype");
   if (dtype == entry.end() || !dtype->is_string()) fail(kCode, "{} has no dtype", quote(name));
-  SafetensorsFile::Tensor tensor{
-      .dtype = dtype->get<std::string>(), .shape = sizes_of(name, entry, "shape"), .bytes = {}};
+  TensorHeader tensor{.dtype = dtype->get<std::string>(), .shape = sizes_of(name, entry, "shape")};
 
   std::int64_t bits = bits_of(name, tensor.dtype);
   for (const std::int64_t extent : tensor.shape) {
@@ -124,11 +126,12 @@ SafetensorsFile::Tensor read_tensor(const std::string& name, const json& entry,
     fail(kCode, "the data_offsets of {} do not span the {} bytes of its shape and dtype",
          quote(name), bits / 8);
   }
-  if (offsets[1] > std::ssize(data)) {
+  if (offsets[1] > data_bytes) {
     fail(kCode, "it is truncated: {} ends at byte {} of the data, which has {}", quote(name),
-         offsets[1], data.size());
+         offsets[1], data_bytes);
   }
-  tensor.bytes = data.subspan(offsets[0], bits / 8);
+  tensor.bytes = bits / 8;
+  tensor.offset = offsets[0];
   return tensor;
 }
 
@@ -141,28 +144,30 @@ SafetensorsFile::Metadata read_metadata(const json& entry) {
   return entry.get<SafetensorsFile::Metadata>();
 }
 
-void check_tiling(const SafetensorsFile::Tensors& tensors, std::span<const std::byte> data) {
-  std::vector<std::tuple<std::ptrdiff_t, std::ptrdiff_t, std::string_view>> runs;
-  for (const auto& [name, tensor] : tensors) {
-    runs.emplace_back(tensor.bytes.data() - data.data(), std::ssize(tensor.bytes), name);
+void check_tiling(const SafetensorsHeader& header, std::int64_t data_bytes) {
+  std::vector<std::tuple<std::int64_t, std::int64_t, std::string_view>> runs;
+  for (const auto& [name, tensor] : header.tensors) {
+    runs.emplace_back(tensor.offset, tensor.bytes, name);
   }
   std::ranges::sort(runs);
-  std::ptrdiff_t covered = 0;
+  std::int64_t covered = 0;
   for (const auto& [begin, size, name] : runs) {
     if (begin < covered) fail(kCode, "{} overlaps the tensor before it", quote(name));
     if (begin > covered) fail(kCode, "there is a gap before {}", quote(name));
     covered += size;
   }
-  if (covered != std::ssize(data)) {
-    fail(kCode, "{} bytes follow its last tensor", std::ssize(data) - covered);
+  if (covered != data_bytes) {
+    fail(kCode, "{} bytes follow its last tensor", data_bytes - covered);
   }
 }
 
 }  // namespace
 
-SafetensorsHeader SafetensorsHeader::parse(std::span<const std::byte> file) {
-  const std::string_view text = header_text(file);
-  const auto data = file.subspan(sizeof(std::uint64_t) + text.size());
+SafetensorsHeader SafetensorsHeader::parse(std::string_view start, std::int64_t file_bytes) {
+  const std::int64_t length = header_length(start, file_bytes);
+  const std::string_view text = start.substr(kLengthBytes, length);
+  const std::int64_t data_offset = kLengthBytes + length;
+  const std::int64_t data_bytes = file_bytes - data_offset;
   JsonScreen screen;
   json::sax_parse(text, &screen);
   const json root = json::parse(text);
@@ -173,19 +178,32 @@ SafetensorsHeader SafetensorsHeader::parse(std::span<const std::byte> file) {
     if (item.key() == "__metadata__") {
       header.metadata = read_metadata(item.value());
     } else {
-      header.tensors.emplace(item.key(), read_tensor(item.key(), item.value(), data));
+      header.tensors.emplace(item.key(), read_tensor(item.key(), item.value(), data_bytes));
     }
   }
-  check_tiling(header.tensors, data);
-  for (auto& [name, tensor] : header.tensors) tensor.offset = tensor.bytes.data() - file.data();
+  check_tiling(header, data_bytes);
+  for (auto& [name, tensor] : header.tensors) tensor.offset += data_offset;
   return header;
 }
 
-std::string lay_out(std::vector<PlannedTensor*> tensors) {
+SafetensorsHeader SafetensorsHeader::read(const std::filesystem::path& path) {
+  constexpr std::int64_t kEnoughToTellAnLfsPointer = 64;
+  const auto file = checkpoint::NamedFile::to_read(path);
+  const std::int64_t size = file.size();
+  const std::string first = file.read_start(kEnoughToTellAnLfsPointer);
+  try {
+    return parse(file.read_start(kLengthBytes + header_length(first, size)), size);
+  } catch (const Error& error) {
+    fail(error.code(), "cannot read {}: {}", path.string(), error.what());
+  }
+}
+
+std::string lay_out(std::vector<PlannedTensor*> tensors,
+                    const SafetensorsFile::Metadata& metadata) {
   std::ranges::sort(tensors, std::less(), [](const PlannedTensor* tensor) {
     return std::pair(-bits_of(tensor->name, tensor->dtype), std::string_view(tensor->name));
   });
-  json root{{"__metadata__", {{"format", "pt"}}}};
+  json root{{"__metadata__", metadata}};
   std::int64_t end = 0;
   for (PlannedTensor* tensor : tensors) {
     tensor->offset = std::exchange(end, end + tensor->bytes);

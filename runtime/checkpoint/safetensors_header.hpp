@@ -1,8 +1,9 @@
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,14 +12,25 @@
 
 namespace blockjit {
 
+/// What a header says of one tensor.
+struct TensorHeader {
+  std::string dtype;
+  std::vector<std::int64_t> shape;
+  std::int64_t bytes = 0;
+  std::int64_t offset = 0;  ///< From the start of the file.
+};
+
 /// A safetensors file is a little-endian u64 length, that many bytes of JSON, and the data. The
 /// JSON gives each tensor's `dtype`, `shape` and `data_offsets`, and the tensors tile the data.
 struct SafetensorsHeader {
-  SafetensorsFile::Tensors tensors;
+  std::map<std::string, TensorHeader, std::less<>> tensors;
   SafetensorsFile::Metadata metadata;
 
-  /// Reads and checks the header of a whole file. Throws `bad_file`, with the cause alone.
-  static SafetensorsHeader parse(std::span<const std::byte> file);
+  /// Checks the header of a file of `file_bytes`, whose `start` holds all of the header that the
+  /// file has. Throws `bad_file`, with the cause alone.
+  static SafetensorsHeader parse(std::string_view start, std::int64_t file_bytes);
+  /// Reads and checks a file's header, and maps nothing. Throws `bad_file`, naming the file.
+  static SafetensorsHeader read(const std::filesystem::path& path);
 };
 
 /// A tensor of a file that is to be written.
@@ -31,15 +43,13 @@ struct PlannedTensor {
 };
 
 /// Gives each tensor its offset, aligned for its type, and returns all that comes before the data.
-std::string lay_out(std::vector<PlannedTensor*> tensors);
+std::string lay_out(std::vector<PlannedTensor*> tensors, const SafetensorsFile::Metadata& metadata);
 
 /// As a file spells it, such as "F8_E4M3".
 std::string_view name_of(DType type);
 std::optional<DType> dtype_named(std::string_view name);
 
-inline bool holds_bytes(const SafetensorsFile::Tensor& tensor) {
-  return tensor.dtype == "U8" || tensor.dtype == "I8";
-}
+inline bool holds_bytes(std::string_view dtype) { return dtype == "U8" || dtype == "I8"; }
 
 inline bool is_lfs_pointer(std::string_view file) {
   return file.starts_with("version https://git-lfs");

@@ -1,159 +1,260 @@
 #include "runtime/checkpoint/scheme.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <array>
-#include <optional>
 
 #include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/json_lookup.hpp"
+#include "runtime/checkpoint/signs.hpp"
 
 namespace blockjit::checkpoint {
 namespace {
 
-namespace fs = std::filesystem;
+/// Every FP8 layer is tried against every block, so their number is limited.
+constexpr std::size_t kMostFormats = 64;
+constexpr Format kUsualBlock = fp8_block(128, 128);
 
 void add_once(std::vector<Format>& formats, const Format& format) {
-  if (std::ranges::count(formats, format) == 0) formats.push_back(format);
+  if (std::ranges::count(formats, format) != 0) return;
+  if (formats.size() == kMostFormats) {
+    fail(ErrorCode::unsupported, "the config names more than {} formats", kMostFormats);
+  }
+  formats.push_back(format);
+}
+
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) != 0;
 }
 
 class SchemeReader {
  public:
-  SchemeReader(const fs::path& path, Scheme& found) : path_(path.string()), found_(found) {}
+  SchemeReader(const std::string& source, Scheme& scheme) : source_(source), scheme_(scheme) {}
 
-  void read(const Json& scheme) {
-    if (scheme.is_null()) return;
-    if (!scheme.is_object())
-      fail(ErrorCode::bad_file, "{}: a quantization entry is no object", path_);
-    constexpr std::array<std::string_view, 8> kMethods{
-        "",           "fp8",     "mxfp8", "mxfp4", "compressed-tensors", "compressed_tensors",
-        "fbgemm_fp8", "modelopt"};
-    const std::string method = text_at(scheme, "quant_method");
-    if (std::ranges::count(kMethods, lower_case(method)) == 0) reject("quant_method", method);
-    read_method(lower_case(method), add_block(scheme, "weight_block_size"));
-
-    read_modelopt(scheme);
-    for (const Json& layer : at(scheme, "quantized_layers")) read_modelopt(layer);
-
-    for (const Json& group : at(scheme, "config_groups")) read_group(at(group, "weights"));
-    if (!at(at(scheme, "transform_config"), "config_groups").empty()) {
-      reject("transform_config", "rotated weights");
+  void read(const Json& entry) {
+    reject_unknown_layout_keys(entry, source_);
+    scheme_.every_layer.merge(layout_keys(entry));
+    const std::string method = lower_case(text_at(entry, "quant_method"));
+    if (method == "quark") {
+      read_quark(entry, source_, scheme_);
+      return;
     }
-    const std::string sparsity = text_at(at(scheme, "sparsity_config"), "format");
-    if (!sparsity.empty() && sparsity != "dense") reject("sparsity_config", sparsity);
+    read_method(method, entry);
+    read_modelopt(entry);
+    read_compressed_tensors(entry);
+    read_mistral(entry);
   }
 
  private:
-  void read_method(const std::string& method, const std::optional<Format>& block) {
-    if (method == "fp8") add_once(found_.weights, block.value_or(fp8_tensor));
-    if (method == "fbgemm_fp8") add_once(found_.weights, fp8_row);
-    if (method == "mxfp8" || method == "mxfp4") add_once(found_.weights, Format::parse(method));
-    if (method.starts_with("compressed")) found_.has_model_scales = true;
+  [[noreturn]] void reject(const Json& object, const char* key) const {
+    reject_sign(source_, key, at(object, key));
   }
 
-  void read_modelopt(const Json& scheme) {
-    const std::string algorithm = text_at(scheme, "quant_algo");
-    const auto has = [&](const char* part) { return algorithm.find(part) != std::string::npos; };
-    const bool is_float = algorithm.empty() || has("FP8") || has("FP4") || has("MIXED");
-    if (!is_float || has("AWQ") || has("SVD")) reject("quant_algo", algorithm);
-    if (algorithm == "MXFP8") add(fp8_block(1, mxfp8.block_cols()));
-
-    // The first whose name it holds.
-    constexpr std::array<std::pair<const char*, Format>, 6> kAlgorithms{
-        {{"NVFP4", nvfp4},
-         {"MXFP4", mxfp4},
-         {"MXFP8", mxfp8},
-         {"FP8_PB", fp8_block(128, 128)},
-         {"FP8_PER_CHANNEL", fp8_row},
-         {"FP8", fp8_tensor}}};
-    const auto* named =
-        std::ranges::find_if(kAlgorithms, [&](const auto& row) { return has(row.first); });
-    if (named != kAlgorithms.end()) add_once(found_.weights, named->second);
+  [[nodiscard]] std::optional<bool> flag_at(const Json& object, const char* key) const {
+    const Json& value = at(object, key);
+    if (value.is_null()) return std::nullopt;
+    if (!value.is_boolean()) reject(object, key);
+    return value.get<bool>();
   }
 
-  void read_group(const Json& weights) {
-    if (const std::string type = text_at(weights, "type"); !type.empty() && type != "float") {
-      reject("weights of the type", type);
+  /// The keys that SGLang reads beside ModelOpt's.
+  [[nodiscard]] Declaration layout_keys(const Json& entry) const {
+    Declaration said{.swapped_nibbles = flag_at(entry, "swap_weight_nibbles"), .source = source_};
+    if (!said.swapped_nibbles && flag_at(entry, "checkpoint_uses_packed_qkv") == true) {
+      said.swapped_nibbles = true;
     }
-    if (at(weights, "symmetric") == false) reject("weights that are", "asymmetric");
-    std::optional<Format> format = add_block(weights, "block_structure");
-    const Json& group = at(weights, "group_size");
-    if (at(weights, "num_bits") == 4) format = group == mxfp4.block_cols() ? mxfp4 : nvfp4;
-    if (at(weights, "num_bits") == 8 && is_extent(group)) {
-      format = add(fp8_block(1, group));
-      if (text_at(weights, "scale_dtype").ends_with("uint8"))
-        format = format->with_scale_type(e8m0);
+    constexpr const char* kLayoutKey = "checkpoint_weight_scale_layout";
+    if (const Json& layout = at(entry, kLayoutKey); !layout.is_null()) {
+      if (layout != "linear" && layout != "swizzled") reject(entry, kLayoutKey);
+      said.swizzled_scales = layout == "swizzled";
     }
+    return said;
+  }
+
+  void read_method(const std::string& method, const Json& entry) {
+    if (!is_among(method,
+                  {"", "fp8", "mxfp8", "mxfp4", "compressed-tensors", "compressed_tensors",
+                   "fbgemm_fp8", "modelopt", "modelopt_fp8", "modelopt_fp4", "modelopt_mixed"})) {
+      reject(entry, "quant_method");
+    }
+    const std::optional<Format> block = block_at(entry, "weight_block_size", source_);
+    if (block && method != "fp8") add_once(scheme_.blocks, *block);
+    if (method == "fp8") scheme_.add_format(block.value_or(fp8_tensor));
+    if (method == "fbgemm_fp8") scheme_.add_format(fp8_row);
+    if (method == "mxfp8" || method == "mxfp4") scheme_.add_format(Format::parse(method));
+    if (method.starts_with("compressed")) scheme_.has_model_scales = true;
+    if (at(entry, "activation_scheme") == "dynamic") scheme_.has_dynamic_inputs = true;
+  }
+
+  /// The format that an entry's `quant_algo` names, if it names one alone.
+  [[nodiscard]] std::optional<Format> algorithm_of(const Json& entry) const {
+    constexpr std::array<std::pair<std::string_view, Format>, 13> kAlgorithms{
+        {{"fp8", fp8_tensor},
+         {"fp8_per_channel_per_token", fp8_row},
+         {"fp8_pb", kUsualBlock},
+         {"fp8_pb_wo", kUsualBlock},
+         {"fp8_block_scales", kUsualBlock},
+         {"mxfp8", mxfp8},
+         {"nvfp4", nvfp4},
+         {"w4a16_nvfp4", nvfp4},
+         {"w4a8_nvfp4_fp8", nvfp4},
+         {"mxfp4", mxfp4},
+         {"w4a16_mxfp4", mxfp4},
+         {"w4a8_mxfp4_fp8", mxfp4},
+         {"w4a8_mxfp4_mxfp8", mxfp4}}};
+    const std::string name = lower_case(text_at(entry, "quant_algo"));
+    if (name.empty() || name == "mixed_precision") return std::nullopt;
+    for (const auto& [known, format] : kAlgorithms) {
+      if (known != name) continue;
+      const std::optional<std::int64_t> side = extent_of(at(entry, "group_size"));
+      return format == kUsualBlock && side ? fp8_block(*side, *side) : format;
+    }
+    reject(entry, "quant_algo");
+  }
+
+  void read_modelopt(const Json& entry) {
+    if (const std::optional<Format> format = algorithm_of(entry)) {
+      // ModelOpt does not always record the side of its blocks, and then the options may give it.
+      const bool is_assumed = format == kUsualBlock && at(entry, "group_size").is_null();
+      is_assumed ? add_once(scheme_.weights, *format) : scheme_.add_format(*format);
+    }
+    for (const auto& item : at(entry, "quantized_layers").items()) {
+      const Json& layer = item.value();
+      Declaration said = layout_keys(layer);
+      said.format = algorithm_of(layer);
+      reject_unknown_layout_keys(layer, source_);
+      if (said.format) scheme_.add_format(*said.format);
+      scheme_.by_name[item.key()].merge(said);
+    }
+  }
+
+  void read_compressed_tensors(const Json& entry) {
+    for (const Json& group : at(entry, "config_groups")) {
+      reject_unknown_layout_keys(group, source_);
+      read_weights(at(group, "weights"));
+      check_storage_format(group);
+    }
+    if (entry.contains("config_groups")) check_storage_format(entry);
+    if (!at(at(entry, "transform_config"), "config_groups").empty()) {
+      reject_sign(source_, "transform_config", "rotated weights");
+    }
+    const std::string sparsity = text_at(at(entry, "sparsity_config"), "format");
+    if (!is_among(sparsity, {"", "dense"})) reject_sign(source_, "sparsity_config", sparsity);
+  }
+
+  void check_storage_format(const Json& object) const {
+    if (!is_among(text_at(object, "format"),
+                  {"", "dense", "float-quantized", "naive-quantized", "mxfp8-quantized",
+                   "nvfp4-pack-quantized", "mxfp4-pack-quantized", "mixed-precision"})) {
+      reject(object, "format");
+    }
+  }
+
+  void read_weights(const Json& weights) {
     if (weights.is_null()) return;
-    add_once(found_.weights,
-             format.value_or(text_at(weights, "strategy") == "channel" ? fp8_row : fp8_tensor));
-  }
-
-  static bool is_extent(const Json& value) {
-    return value.is_number_unsigned() && value >= 1 && value <= kMaxK;
-  }
-
-  std::optional<Format> add_block(const Json& scheme, const char* key) {
-    Json block = at(scheme, key);
-    if (block.is_null()) return std::nullopt;
-    if (block.is_string()) {  // Such as "128x128".
-      const std::string text = block;
-      block = Json::array();
-      for (const std::string_view side : split(text, 'x'))
-        block.push_back(static_cast<std::uint64_t>(parse_integer(side).value_or(0)));
+    reject_unknown_layout_keys(weights, source_);
+    if (!is_among(text_at(weights, "type"), {"", "float"})) reject(weights, "type");
+    if (at(weights, "symmetric") == false) reject_sign(source_, "weights", "asymmetric");
+    std::optional<Format> format = block_at(weights, "block_structure", source_);
+    const std::optional<std::int64_t> group = extent_of(at(weights, "group_size"));
+    if (at(weights, "num_bits") == 4) format = group == mxfp4.block_cols() ? mxfp4 : nvfp4;
+    if (at(weights, "num_bits") == 8 && group) {
+      const bool is_power_of_two = text_at(weights, "scale_dtype").ends_with("uint8");
+      format = fp8_block(1, *group).with_scale_type(is_power_of_two ? e8m0 : f32);
     }
-    if (!block.is_array() || block.size() != 2 || !is_extent(block[0]) || !is_extent(block[1])) {
-      fail(ErrorCode::bad_file, "{}: {} must be two sizes, such as [128, 128]", path_, key);
+    const bool is_by_row = text_at(weights, "strategy") == "channel";
+    scheme_.add_format(format.value_or(is_by_row ? fp8_row : fp8_tensor));
+  }
+
+  void read_mistral(const Json& entry) {
+    if (at(entry, "qformat_weight").is_null()) return;
+    if (at(entry, "qformat_weight") != "fp8_e4m3") reject(entry, "qformat_weight");
+    if (!is_among(text_at(entry, "qscheme_weight"), {"", "TENSOR", "BLOCK"})) {
+      reject(entry, "qscheme_weight");
     }
-    return add(fp8_block(block[0], block[1]));
+    const auto rows = extent_of(at(entry, "block_size_out"));
+    const auto cols = extent_of(at(entry, "block_size_in"));
+    scheme_.add_format(rows && cols ? fp8_block(*rows, *cols) : fp8_tensor);
+    if (at(entry, "qscheme_act") == "NO_SCALES" || at(entry, "qdynamic_act") == true) {
+      scheme_.has_dynamic_inputs = true;
+    }
   }
 
-  Format add(const Format& block) {
-    add_once(found_.blocks, block);
-    return block;
-  }
-
-  [[noreturn]] void reject(const char* what, const std::string& value) const {
-    fail(ErrorCode::unsupported, "{} has {} {}. Only plain FP8 and FP4 weights are supported",
-         path_, what, quote(value));
-  }
-
-  std::string path_;
-  Scheme& found_;
+  const std::string& source_;
+  Scheme& scheme_;
 };
 
 }  // namespace
 
-void Scheme::read(const Json& entry, const fs::path& path) {
-  SchemeReader(path, *this).read(entry);
+void Declaration::merge(const Declaration& other) {
+  bool learns = false;
+  const auto take = [&](auto& own, const auto& theirs, const char* what) {
+    if (own && theirs && own != theirs) {
+      fail(ErrorCode::unsupported, "{} and {} disagree on {}", source, other.source, what);
+    }
+    if (own || !theirs) return;
+    own = theirs;
+    learns = true;
+  };
+  take(format, other.format, "a layer's format");
+  take(swapped_nibbles, other.swapped_nibbles, "the order of nibbles (swap_weight_nibbles)");
+  take(swizzled_scales, other.swizzled_scales,
+       "the layout of scales (checkpoint_weight_scale_layout)");
+  take(unpadded_shape, other.unpadded_shape, "a layer's shape");
+  if (learns && source != other.source) {
+    source = source.empty() ? other.source : fmt::format("{} with {}", source, other.source);
+  }
 }
 
-Json scheme_for(const Format& to, const std::vector<std::string>& left_alone) {
-  if (to.element() == e4m3) {
-    return {{"quant_method", "fp8"},
-            {"fmt", "e4m3"},
-            {"activation_scheme", "dynamic"},
-            {"weight_block_size", {to.block_rows(), to.block_cols()}},
-            {"modules_to_not_convert", left_alone}};
+void Scheme::read(const Json& entry, const std::string& source) {
+  if (entry.is_null()) return;
+  if (!entry.is_object())
+    fail(ErrorCode::bad_file, "{}: a quantization entry is no object", source);
+  SchemeReader(source, *this).read(entry);
+}
+
+void Scheme::add_format(const Format& format) {
+  add_once(weights, format);
+  if (format.element() == e4m3 && format.block_cols() != Format::kWhole) {
+    add_once(blocks, format.with_scale_type(f32));
   }
-  const std::string format = to_string(to) + "-pack-quantized";
-  const Json weights{{"num_bits", 4},
-                     {"type", "float"},
-                     {"symmetric", true},
-                     {"dynamic", false},
-                     {"strategy", to == nvfp4 ? "tensor_group" : "group"},
-                     {"group_size", to.block_cols()},
-                     {"scale_dtype", to == nvfp4 ? "torch.float8_e4m3fn" : "torch.uint8"}};
-  const Json group{{"targets", Json::array({"Linear"})},
-                   {"format", format},
-                   {"weights", weights},
-                   {"input_activations", nullptr}};
-  return {{"quant_method", "compressed-tensors"},
-          {"format", format},
-          {"quantization_status", "compressed"},
-          {"config_groups", {{"group_0", group}}},
-          {"ignore", left_alone}};
+}
+
+Declaration Scheme::of_layer(const std::string& name) const {
+  Declaration said = every_layer;
+  if (const auto named = by_name.find(name); named != by_name.end()) {
+    said.merge(named->second);
+    return said;
+  }
+  const auto matching = std::ranges::find_if(by_glob, [&](const auto& entry) {
+    return ::fnmatch(entry.first.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+  });
+  if (matching != by_glob.end()) said.merge(matching->second);
+  return said;
+}
+
+std::optional<std::int64_t> extent_of(const Json& value) {
+  if (!value.is_number_integer() || value < 1 || value > kMaxK) return std::nullopt;
+  return value.get<std::int64_t>();
+}
+
+std::optional<Format> block_at(const Json& object, const char* key, const std::string& source) {
+  Json block = at(object, key);
+  if (block.is_null()) return std::nullopt;
+  if (block.is_string()) {
+    const std::string text = block;
+    block = Json::array();
+    for (const std::string_view side : split(text, 'x')) {
+      block.push_back(parse_integer(side).value_or(0));
+    }
+  }
+  if (!block.is_array() || block.size() != 2 || !extent_of(block[0]) || !extent_of(block[1])) {
+    fail(ErrorCode::bad_file, "{}: {} must be two sizes, such as [128, 128]", source, key);
+  }
+  return fp8_block(block[0], block[1]);
 }
 
 }  // namespace blockjit::checkpoint

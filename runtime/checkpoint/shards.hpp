@@ -7,32 +7,43 @@
 #include <string>
 #include <string_view>
 
-#include <blockjit/safetensors.hpp>
+#include "runtime/checkpoint/model_files.hpp"
+#include "runtime/checkpoint/named_file.hpp"
+#include "runtime/checkpoint/safetensors_header.hpp"
 
 namespace blockjit::checkpoint {
 
+/// One file's header. The file is neither mapped nor kept open.
 struct Shard {
-  std::string name;  ///< In the checkpoint's folder.
-  std::filesystem::path path;
-  SafetensorsFile file;
+  std::string name;            ///< In the checkpoint's folder.
+  std::size_t number = 0;      ///< In `Shards::files`.
+  std::filesystem::path path;  ///< As the user gave it, for messages.
+  /// For opening it later, when the process may be in another directory.
+  std::filesystem::path absolute_path;
+  SafetensorsHeader header;
+
+  [[nodiscard]] NamedFile open() const { return NamedFile::to_read(absolute_path); }
 };
 
 struct StoredTensor {
   const std::string& name;
   const Shard& shard;
-  const SafetensorsFile::Tensor& header;
+  const TensorHeader& header;
 
   [[nodiscard]] std::int64_t elements() const;
+  /// Whether it is F32, F16 or BF16.
+  [[nodiscard]] bool holds_floats() const;
   /// Its name and its file, for a message.
   [[nodiscard]] std::string where() const;
-  /// One float, read with no page mapped. If there is only one, it serves any index.
+  /// One float. If there is only one, it serves any index.
   [[nodiscard]] float scalar(std::int64_t index) const;
+  [[nodiscard]] std::string read_all() const;
 };
 
 /// The tensors of a folder or of one file.
-struct Shards {
+struct Shards : ModelFiles {
   /// Throws `bad_file` unless they are all there, once each.
-  explicit Shards(const std::filesystem::path& path);
+  Shards(const std::filesystem::path& path, const Config& config);
   Shards(const Shards&) = delete;
   Shards& operator=(const Shards&) = delete;
   ~Shards() = default;
@@ -40,18 +51,8 @@ struct Shards {
   /// Null if there is none.
   [[nodiscard]] const StoredTensor* find(std::string_view name) const;
 
-  bool is_one_file;              ///< Whether the path named a file.
-  std::filesystem::path folder;  ///< Where a config would be.
-  std::string index_name;        ///< Empty if there is no index.
   std::deque<Shard> files;
   std::map<std::string_view, StoredTensor> tensors;
-
- private:
-  void add(const std::string& name);
-  void add_indexed();
 };
-
-/// What a conversion keeps in its destination until it has finished.
-inline constexpr const char* kJournalName = "blockjit-convert.incomplete";
 
 }  // namespace blockjit::checkpoint

@@ -1,13 +1,12 @@
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <cmath>
 
 #include <blockjit/convert.hpp>
 
-#include "codegen/text.hpp"
+#include "codegen/sizes.hpp"
+#include "runtime/checkpoint/widen.hpp"
 #include "runtime/convert/destination.hpp"
 #include "runtime/convert/layer_jobs.hpp"
-#include "runtime/convert/selection.hpp"
 
 namespace blockjit {
 namespace conversion {
@@ -27,6 +26,18 @@ ConvertProgress progress_at_start(const ConvertReport& report) {
   return progress;
 }
 
+void check_fits_f16(const checkpoint::StoredTensor& tensor, std::span<const std::byte> piece,
+                    std::vector<float>& values) {
+  constexpr float kLeastThatOverflows = 65520;
+  const DType type = dtype_named(tensor.header.dtype).value_or(f32);
+  values.resize(piece.size() / byte_size(type));
+  checkpoint::widen(type, piece.data(), values);
+  const auto overflows = [](float value) {
+    return std::abs(value) >= kLeastThatOverflows && std::isfinite(value);
+  };
+  if (std::ranges::count_if(values, overflows) != 0) reject_f16_overflow(tensor);
+}
+
 class FileWriter {
  public:
   FileWriter(Runtime& runtime, Plan& plan, const ConvertOptions& options)
@@ -42,38 +53,36 @@ class FileWriter {
     for (const Item& item : file.items) {
       if (item.layer == nullptr) {
         copy(shop_.file_of(*item.source), item.source->header.offset, out, item.outputs[0].offset,
-             item.outputs[0].bytes);
+             item.outputs[0].bytes, plan_.loads_as_f16(*item.source) ? item.source : nullptr);
       } else if (to_.scaled()) {
         ConvertReport::Layer& entry = plan_.report.layers[item.report_index];
-        entry.error = quantize_layer(shop_, item, to_, encode_scale_of(entry.name), out);
+        entry.error = quantize_layer(shop_, item, to_, encode_scale_of(item), out);
       } else {
         dequantize_layer(shop_, item, to_.element(), out);
       }
     }
     jobs_.finish();
-    if (const std::int64_t count = shop_.overflows.exchange(0); count != 0) {
-      plan_.report.warnings.push_back(fmt::format(
-          "{} has weights that are too large for f16, and are infinite: {}. bf16 would hold them",
-          quote(file.name), count));
-    }
   }
 
  private:
+  /// If the bytes are those of a tensor that `must_fit_f16`, it checks that too.
   void copy(const NamedFile& from, std::int64_t from_offset, const NamedFile& to,
-            std::int64_t to_offset, std::int64_t bytes) {
+            std::int64_t to_offset, std::int64_t bytes,
+            const checkpoint::StoredTensor* must_fit_f16 = nullptr) {
     for (std::int64_t done = 0; done < bytes; done += kCopyBytes) {
       const std::int64_t count = std::min(kCopyBytes, bytes - done);
       jobs_.add(count, [=](Scratch& scratch) {
         const std::span<std::byte> piece = scratch.plain.take(count);
         from.read(from_offset + done, piece);
+        if (must_fit_f16 != nullptr) check_fits_f16(*must_fit_f16, piece, scratch.row);
         to.write(to_offset + done, piece);
       });
     }
   }
 
-  float encode_scale_of(const std::string& layer) {
+  float encode_scale_of(const Item& item) {
     if (to_ != nvfp4) return 1;
-    const auto [entry, is_new] = encode_scales_.try_emplace(fusion_group(layer));
+    const auto [entry, is_new] = encode_scales_.try_emplace(item.group);
     if (is_new) entry->second = shared_encode_scale(shop_, plan_.groups.at(entry->first));
     return entry->second;
   }
@@ -90,7 +99,7 @@ class FileWriter {
 NamedFile Workshop::file_of(const checkpoint::StoredTensor& tensor) {
   if (const auto open = files_.find(&tensor.shard); open != files_.end()) return open->second;
   if (files_.size() == kMostOpenShards) files_.clear();
-  return files_.emplace(&tensor.shard, NamedFile::to_read(tensor.shard.path)).first->second;
+  return files_.emplace(&tensor.shard, tensor.shard.open()).first->second;
 }
 
 }  // namespace conversion

@@ -1,28 +1,17 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <span>
 #include <vector>
 
 #include <blockjit/convert.hpp>
 
+#include "runtime/checkpoint/file_matrix.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 
 namespace blockjit::conversion {
 
-/// Memory that grows to the largest size asked of it, and keeps no contents.
-class Buffer {
- public:
-  std::span<std::byte> take(std::int64_t bytes) {
-    if (std::ssize(memory_) < bytes) memory_ = std::vector<std::byte>(bytes);
-    return std::span(memory_).first(bytes);
-  }
-
- private:
-  std::vector<std::byte> memory_;
-};
+using checkpoint::Buffer;
 
 /// One thread's.
 struct Scratch {
@@ -30,6 +19,7 @@ struct Scratch {
   Buffer codes;
   Buffer scales;
   Buffer restored;
+  Buffer as_stored;
   std::vector<float> row;
 };
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <string>
 
@@ -28,14 +27,13 @@ class Workshop {
   /// Few shards are kept open, as a checkpoint may have more than a process can open.
   checkpoint::NamedFile file_of(const checkpoint::StoredTensor& tensor);
 
-  /// One matrix of a layer's weight.
+  /// One matrix of a weight that is not quantized.
   FileMatrix weight_of(const checkpoint::StoredLayer& layer, std::int64_t matrix) {
     return {file_of(*layer.codes), layer.codes->header.offset + layer.codes_offset(matrix),
             layer.format.element(), layer.k()};
   }
 
   Jobs& jobs;
-  std::atomic<std::int64_t> overflows = 0;  ///< Values too large for f16.
 
  private:
   Runtime& runtime_;
@@ -43,7 +41,9 @@ class Workshop {
   std::map<const checkpoint::Shard*, checkpoint::NamedFile> files_;
 };
 
-/// Queues the jobs that write the item.
+[[noreturn]] void reject_f16_overflow(const checkpoint::StoredTensor& tensor);
+
+/// Queues the jobs that write the item. They throw if a weight overflows f16.
 void dequantize_layer(Workshop& shop, const Item& item, DType to, const checkpoint::NamedFile& out);
 
 /// NVFP4's encode scale for layers that share one. It reads them whole.

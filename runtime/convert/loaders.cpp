@@ -7,10 +7,12 @@
 #include <utility>
 
 #include "codegen/text.hpp"
+#include "runtime/checkpoint/json_lookup.hpp"
 
 namespace blockjit::conversion {
 namespace {
 
+using checkpoint::Json;
 using Layer = ConvertReport::Layer;
 
 /// A head that is tied to the embedding has no tensor, but is still a module.
@@ -65,6 +67,33 @@ std::vector<std::string> modules_left_alone(const checkpoint::Contents& source,
     }
   }
   return {modules.begin(), modules.end()};
+}
+
+Json scheme_for(const Format& to, const std::vector<std::string>& left_alone) {
+  if (to.element() == e4m3) {
+    return {{"quant_method", "fp8"},
+            {"fmt", "e4m3"},
+            {"activation_scheme", "dynamic"},
+            {"weight_block_size", {to.block_rows(), to.block_cols()}},
+            {"modules_to_not_convert", left_alone}};
+  }
+  const std::string format = to_string(to) + "-pack-quantized";
+  const Json weights{{"num_bits", 4},
+                     {"type", "float"},
+                     {"symmetric", true},
+                     {"dynamic", false},
+                     {"strategy", to == nvfp4 ? "tensor_group" : "group"},
+                     {"group_size", to.block_cols()},
+                     {"scale_dtype", to == nvfp4 ? "torch.float8_e4m3fn" : "torch.uint8"}};
+  const Json group{{"targets", Json::array({"Linear"})},
+                   {"format", format},
+                   {"weights", weights},
+                   {"input_activations", nullptr}};
+  return {{"quant_method", "compressed-tensors"},
+          {"format", format},
+          {"quantization_status", "compressed"},
+          {"config_groups", {{"group_0", group}}},
+          {"ignore", left_alone}};
 }
 
 std::vector<std::string> loader_warnings(const ConvertReport& report, const Format& to) {

@@ -14,6 +14,8 @@ namespace blockjit::conversion {
 std::vector<std::string> modules_left_alone(const checkpoint::Contents& source,
                                             const ConvertReport& report, const Format& to);
 
+nlohmann::ordered_json scheme_for(const Format& to, const std::vector<std::string>& left_alone);
+
 /// Where transformers is known not to load the output directly.
 std::vector<std::string> loader_warnings(const ConvertReport& report, const Format& to);
 

@@ -11,9 +11,11 @@
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/index.hpp"
+#include "runtime/checkpoint/json_lookup.hpp"
 #include "runtime/checkpoint/layer_format.hpp"
 #include "runtime/checkpoint/named_file.hpp"
 #include "runtime/convert/loaders.hpp"
+#include "runtime/convert/metadata.hpp"
 #include "runtime/convert/selection.hpp"
 #include "runtime/convert/side_files.hpp"
 
@@ -81,6 +83,7 @@ Plan::Plan(const std::filesystem::path& source, const ConvertOptions& options)
          to_.scaled() ? "quantize" : "dequantize",
          reasons.empty() ? "" : fmt::format(". Each is left alone: {}", fmt::join(reasons, "; ")));
   }
+  for (const checkpoint::StoredTensor* leftover : source_.leftovers) changes_[leftover] = {};
   add_shards();
   add_other_files();
   for (const PlannedFile& file : files) report.files.push_back({file.name, file.bytes});
@@ -91,13 +94,13 @@ void Plan::choose_dequantized() {
     if (!layer.format.scaled()) continue;
     for (const checkpoint::StoredTensor* part : layer.parts) changes_[part] = {};
     Shape shape = layer.shape;
-    if (layer.family->is_gpt_oss) std::swap(shape.back(), shape[shape.size() - 2]);
+    if (layer.is_plain_transposed()) std::swap(shape.back(), shape[shape.size() - 2]);
     changes_[layer.codes] = {
         .source = layer.codes,
         .layer = &layer,
         .report_index = report.layers.size(),
         .outputs = {planned(name + std::string(layer.family->plain), to_.element(), shape)}};
-    report.layers.push_back({name, layer.summary()});
+    report.layers.push_back({name, layer.summary(name)});
   }
 }
 
@@ -119,12 +122,13 @@ void Plan::choose_quantized(const ConvertOptions& options) {
       if (matches(glob, name, layer)) unused_globs.erase(glob);
     }
     const std::string reason = reason_to_leave(name, layer, source_, options);
-    report.layers.push_back({name, layer.summary(), reason});
+    report.layers.push_back({name, layer.summary(name), reason});
     if (!reason.empty()) return;
     changes_[layer.codes] = {.source = layer.codes,
                              .layer = &layer,
                              .report_index = report.layers.size() - 1,
-                             .outputs = quantized_tensors(name, layer, to_)};
+                             .outputs = quantized_tensors(name, layer, to_),
+                             .group = fusion_group(name)};
     groups[fusion_group(name)].push_back(&layer);
   };
   for (const auto& [name, layer] : source_.layers) choose(name, layer);
@@ -140,11 +144,11 @@ void Plan::choose_quantized(const ConvertOptions& options) {
 void Plan::add_shards() {
   for (const checkpoint::Shard& shard : source_.shards.files) {
     PlannedFile& file = files.emplace_back(PlannedFile{.name = shard.name});
-    for (const auto& [name, header] : shard.file.tensors()) {
+    for (const auto& [name, header] : shard.header.tensors) {
       const checkpoint::StoredTensor* const tensor = source_.shards.find(name);
       const auto change = changes_.find(tensor);
       if (change == changes_.end()) {
-        const PlannedTensor same{name, header.dtype, header.shape, std::ssize(header.bytes)};
+        const PlannedTensor same{name, header.dtype, header.shape, header.bytes};
         file.items.push_back({.source = tensor, .outputs = {same}});
       } else if (!change->second.outputs.empty()) {
         file.items.push_back(std::move(change->second));
@@ -157,28 +161,33 @@ void Plan::add_shards() {
         file.bytes += output.bytes;
       }
     }
-    file.text = lay_out(tensors);
+    file.text = lay_out(tensors, header_metadata(shard.header.metadata));
     file.bytes += std::ssize(file.text);
   }
   changes_.clear();
 }
 
 void Plan::add_other_files() {
-  checkpoint::WeightMap index;
+  const checkpoint::Shards& shards = source_.shards;
+  checkpoint::Index index = index_with_metadata(shards.index);
   std::int64_t tensor_bytes = 0;
   for (const PlannedFile& shard : files) {
     tensor_bytes += shard.bytes - std::ssize(shard.text);
     for (const Item& item : shard.items) {
       for (const PlannedTensor& output : item.outputs) {
-        if (index.emplace(output.name, shard.name).second) continue;
+        if (index.shards.emplace(output.name, shard.name).second) continue;
         fail(ErrorCode::bad_file, "the output would have two tensors named {}, one of them from {}",
              quote(output.name), item.source->where());
       }
     }
   }
 
-  const checkpoint::Shards& shards = source_.shards;
+  index.metadata["total_size"] = std::to_string(tensor_bytes);
+
+  const checkpoint::Json entry = to_.scaled() ? scheme_for(to_, left_alone_) : checkpoint::Json();
+  std::string params = source_.config.params_for(entry);
   SideFiles others(shards);
+  if (!params.empty()) std::erase(others.copied, checkpoint::kParamsName);
   report.left_out = std::move(others.left_out);
   for (const std::string& name : others.copied) {
     const std::filesystem::path path = shards.folder / name;
@@ -186,13 +195,18 @@ void Plan::add_other_files() {
         {.name = name, .bytes = checkpoint::NamedFile::to_read(path).size(), .original = path});
   }
   if (!shards.index_name.empty() || shards.files.size() > 1) {
-    files.push_back(
-        text_file(shards.index_name.empty() ? checkpoint::kIndexName : shards.index_name,
-                  checkpoint::index_text(index, tensor_bytes)));
+    files.push_back(text_file(
+        shards.index_name.empty() ? checkpoint::kIndexName : shards.index_name, index.text()));
   }
+  if (!params.empty()) files.push_back(text_file(checkpoint::kParamsName, std::move(params)));
   if (source_.config.exists()) {
-    files.push_back(text_file(checkpoint::kConfigName, source_.config.text_for(to_, left_alone_)));
+    files.push_back(text_file(checkpoint::kConfigName, source_.config.text_for(to_, entry)));
   }
+}
+
+bool Plan::loads_as_f16(const checkpoint::StoredTensor& tensor) const {
+  return to_ == f16 && source_.config.exists() && tensor.holds_floats() &&
+         (tensor.name.ends_with("weight") || tensor.name.ends_with("bias"));
 }
 
 std::string Plan::fingerprint() const {
@@ -211,7 +225,11 @@ std::string Plan::fingerprint() const {
     mix(file.text);
     if (!file.original.empty()) mix_file(file.original);
   }
-  for (const ConvertReport::Layer& layer : report.layers) mix(to_string(layer.source.format));
+  for (const auto& [name, layer] : source_.layers) {
+    const checkpoint::Arrangement& stored = layer.arrangement;
+    mix(fmt::format("{} {} {} {} {}", to_string(layer.format), stored.transposed,
+                    stored.swapped_nibbles, stored.swizzled_scales, stored.slice_rows));
+  }
   return fmt::format("{:016x}", hash);
 }
 

@@ -19,6 +19,7 @@ struct Item {
   std::size_t report_index = 0;                    ///< In `ConvertReport::layers`.
   /// One, or when quantizing the codes, the scales and any global scale.
   std::vector<PlannedTensor> outputs{};
+  std::string group{};  ///< When quantizing, its key in `Plan::groups`.
 };
 
 /// A file of the output is `text`, and then either `items` or all of `original`.
@@ -41,6 +42,9 @@ class Plan {
   ConvertReport report;
   /// The quantized layers of each `fusion_group`.
   std::map<std::string, std::vector<const checkpoint::StoredLayer*>> groups;
+
+  /// Whether a tensor that is copied is a weight that loaders will cast to f16, by the new config.
+  [[nodiscard]] bool loads_as_f16(const checkpoint::StoredTensor& tensor) const;
 
   /// It changes with the source's files and with any option that changes the output.
   [[nodiscard]] std::string fingerprint() const;

@@ -8,11 +8,13 @@
 namespace blockjit::conversion {
 
 /// What a checkpoint's folder has besides its shards, its index and its configs, by relative path.
+/// All of it is copied, unless something shows that it does not belong with the converted model.
 struct SideFiles {
   explicit SideFiles(const checkpoint::Shards& shards);
 
-  std::vector<std::string> copied;  ///< Such as the tokenizer.
-  /// Other copies of the weights, hidden folders such as .git, and what is not a file.
+  std::vector<std::string> copied;  ///< Such as the tokenizer, a head or a pooler.
+  /// Other copies of the weights, a trainer's older checkpoints and state, hidden folders such as
+  /// .git, and what is not a file. A folder that is left out whole is listed alone.
   std::vector<std::string> left_out;
 };
 

@@ -23,6 +23,8 @@ struct Layer {
   bool can_quantize_input = true;
   /// Whether gate and up take turns in its rows, as in gpt-oss, and do not each have a half.
   bool is_interleaved = false;
+  /// For MiMo-V2's fused q, k and v: the ranks whose parts its rows are, one after another.
+  std::int64_t slices = 1;
 };
 
 /// Those of one block of each kind, with no format. Throws `unsupported` for an architecture that

@@ -7,6 +7,7 @@
 #include "codegen/format_rules.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
+#include "runtime/checkpoint/layer_format.hpp"
 #include "runtime/checkpoint/layers.hpp"
 #include "runtime/checkpoint/safetensors_header.hpp"
 #include "runtime/model/sharding.hpp"
@@ -116,6 +117,7 @@ std::vector<Spec> from_headers(const fs::path& model, const ModelOptions& option
   for (const auto& [name, stored] : contents.layers) {
     if (is_quantized ? !stored.format.scaled() : !options.b || !model::is_projection(name))
       continue;
+    stored.check_multiplies();
     layers.push_back(
         {.name = name,
          .n = stored.n(),
@@ -124,7 +126,8 @@ std::vector<Spec> from_headers(const fs::path& model, const ModelOptions& option
          .format = options.b.value_or(stored.format),
          .can_quantize_input =
              options.b || !has_global_scale(stored.format) || stored.input_scale != nullptr,
-         .is_interleaved = stored.family->is_gpt_oss});
+         .is_interleaved = stored.family->is_gpt_oss || contents.config.model_type() == "gpt_oss",
+         .slices = checkpoint::slices_of(name, contents.shards, contents.config)});
   }
   if (layers.empty()) reject_unquantized(model);
   Collector collector(contents.config, options);

@@ -21,7 +21,7 @@ struct Role {
   std::string_view fused_with{};
 };
 
-constexpr std::array<Role, 25> kRoles{{
+constexpr std::array<Role, 27> kRoles{{
     {"q_proj", Cut::query, "k_proj v_proj"},
     {"k_proj", Cut::key_or_value},
     {"v_proj", Cut::key_or_value},
@@ -32,6 +32,9 @@ constexpr std::array<Role, 25> kRoles{{
     {"up_proj", Cut::inner},
     {"gate_up_proj", Cut::gate_up},
     {"down_proj", Cut::mlp_out},
+    // Granite's experts.
+    {"input_linear", Cut::gate_up},
+    {"output_linear", Cut::mlp_out},
     // Latent attention.
     {"q_a_proj", Cut::none, "kv_a_proj_with_mqa"},
     {"kv_a_proj_with_mqa", Cut::none},
@@ -117,6 +120,11 @@ std::vector<linear::Slices> Sharding::pieces(const Layer& layer, int rank) const
     case Cut::key_or_value:
       return {{of_kv_heads(layer.n, rank), k}};
     case Cut::qkv: {
+      if (layer.slices > 1) {
+        const Slice own = even_part(layer.slices, rank, ranks_);
+        const std::int64_t rows = even_part(layer.n, 0, layer.slices).end;
+        return {{{own.begin * rows, own.end * rows}, k}};
+      }
       if (heads_ == 0) fail(kCode, "no config gives its heads");
       const std::int64_t kv = even_part(layer.n, 0, heads_ + 2 * kv_heads_).end * kv_heads_;
       const std::int64_t q = layer.n - 2 * kv;

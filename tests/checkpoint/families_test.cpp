@@ -1,40 +1,12 @@
 // Each family's tensors, as layers and converted.
 
-#include "tests/checkpoint/fixture.hpp"
+#include "tests/checkpoint/layer_checks.hpp"
 #include "tests/support/cast_case.hpp"
-#include "tests/support/linear_case.hpp"
 
 namespace blockjit::test {
 namespace {
 
-class Families : public Conversion {
- protected:
-  /// The checkpoint's one layer, "x", must be this weight.
-  void expect_layer(const Weight& weight, const DequantizeArgs& global = {}) const {
-    for (const DType to : {bf16, f16, f32}) {
-      EXPECT_EQ(converted({.to = to}), (RawTensors{{"x.weight", raw(weight.plain(to, global))}}));
-    }
-    const Checkpoint::Layer layer = Checkpoint(src).layers().at("x");
-    EXPECT_EQ(to_string(layer.format), to_string(weight.format));
-    EXPECT_EQ(layer.n, weight.operand.values.rows());
-    EXPECT_EQ(layer.k, weight.operand.values.cols());
-    expect_linear(Checkpoint(src).weights("x"), weight.plain(f32, global));
-  }
-
-  /// With one-hot inputs, a layer gives its weights back. It outlives what it is built from.
-  static void expect_linear(LinearWeights weights, const GuardedMatrix& plain, double bias = 0) {
-    const Linear linear(shared_runtime(), std::exchange(weights, {}), {.in = f32});
-    GuardedMatrix in(f32, 1, plain.cols());
-    for (std::int64_t k = 0; k < in.cols(); ++k) in.set(0, k, k == in.cols() - 1 ? 1 : 0);
-    std::vector<double> last_column(plain.rows());
-    for (std::int64_t n = 0; n < plain.rows(); ++n)
-      last_column[n] = plain.value(n, in.cols() - 1) + bias;
-    EXPECT_TRUE(is_near(output_of(linear, in), last_column));
-  }
-
-  static constexpr const char* kBlocks128 =
-      R"({"quant_method": "fp8", "weight_block_size": [128, 128]})";
-};
+using Families = LayerChecks;
 
 // Dividing the shapes would give blocks 116 high.
 TEST_F(Families, DeepSeekV3TakesARaggedBlockFromItsConfig) {
@@ -129,6 +101,73 @@ TEST_F(Families, ModelOptNvfp4MultipliesByItsSecondScale) {
   EXPECT_EQ(*static_cast<const float*>(weights.input_decode_scale.data()), 7);
 }
 
+TEST_F(Families, MistralHasItsOwnNamesAndConfig) {
+  const std::string params = R"({"dim": 8, "quantization": {"qformat_weight": "fp8_e4m3", )";
+  for (const auto& [format, keys] :
+       {std::pair{fp8_tensor.with_scale_type(bf16), R"("qscheme_act": "TENSOR"}})"},
+        {fp8_block(16, 64), R"("qscheme_weight": "BLOCK", "block_size_out": 16,
+                               "block_size_in": 64}})"}}) {
+    write_file(src / "params.json", params + keys);
+    const Weight weight(format, 40, 96);
+    write_shard(src / "consolidated.safetensors",
+                {{"x.weight", weight.codes},
+                 {"x.qscale_weight",
+                  format.block_rows() == 16 ? weight.scales : reshaped(weight.scales, {})},
+                 {"x.qscale_act", raw_scalar(2)}});
+    expect_layer(weight);
+    EXPECT_EQ(json::parse(read_file(dst / "params.json")), json::parse(R"({"dim": 8})"));
+  }
+  write_file(src / "params.json", R"({"quantization": {"qformat_weight": "int4"}})");
+  EXPECT_TRUE(rejected(kUnsupported, "'qformat_weight' set to 'int4'"));
+}
+
+TEST_F(Families, QuarkHasFp8ByTensorChannelOrBlockAndMxfp4) {
+  for (const auto& [format, shape, spec] :
+       {std::tuple{fp8_tensor, Shape{}, R"("dtype": "fp8_e4m3", "qscheme": "per_tensor")"},
+        {fp8_row, Shape{40}, R"("dtype": "fp8_e4m3", "qscheme": "per_channel", "ch_axis": 0)"},
+        {fp8_block(16, 64), Shape{3, 2},
+         R"("dtype": "fp8_e4m3", "qscheme": "per_block", "block_size": [16, 64])"},
+        {mxfp4, Shape{40, 3}, R"("dtype": "fp4", "qscheme": "per_group", "ch_axis": -1,
+                                 "group_size": 32, "scale_format": "e8m0")"}}) {
+    write_scheme(std::string(R"({"quant_method": "quark", "algo_config": [{"name": "gptq"}],
+        "export": {"pack_method": "reorder", "weight_format": "real_quantized"},
+        "global_quant_config": {"bias": null, "weight": {)") +
+                 spec + "}}}");
+    const Weight weight(format, 40, 96);
+    write_model({{"x.weight", weight.codes}, {"x.weight_scale", reshaped(weight.scales, shape)}});
+    expect_layer(weight);
+  }
+}
+
+TEST_F(Families, AMethodThatImpliesABlockNeedsNoOtherKey) {
+  const Weight weight(mxfp8, 40, 96);
+  for (const auto& [scheme, scales] :
+       {std::pair{R"({"quant_method": "mxfp8"})", "x.weight_scale_inv"},
+        {R"({"quant_method": "modelopt", "quant_algo": "MXFP8"})", "x.weight_scale"}}) {
+    write_scheme(scheme);
+    write_model({{"x.weight", weight.codes}, {scales, weight.scales}});
+    expect_layer(weight);
+  }
+}
+
+TEST_F(Families, AStoredFp8InputScaleIsGivenUnlessInputsAreDynamic) {
+  const Weight weight(fp8_tensor, 4, 16);
+  const auto input_scale = [&](const char* scales, const char* name, float value) {
+    write_model({{"x.weight", weight.codes}, {scales, weight.scales}, {name, raw_scalar(value)}});
+    const LinearWeights weights = Checkpoint(src).weights("x");
+    const TensorView& scale = weights.input_decode_scale;
+    return scale ? *static_cast<const float*>(scale.data()) : 0;
+  };
+  EXPECT_EQ(input_scale("x.weight_scale", "x.input_scale", 2), 2);
+  EXPECT_EQ(input_scale("x.weight_scale_inv", "x.input_scale", 3), 3);
+  EXPECT_EQ(input_scale("x.weight_scale_inv", "x.activation_scale", 4), 4);
+  EXPECT_EQ(input_scale("x.qscale_weight", "x.qscale_act", 5), 5);
+  EXPECT_EQ(input_scale("x.scale_weight", "x.scale_input", 6), 6);
+  EXPECT_EQ(input_scale("x.scale_weight", "x.scale_input", 1), 0);
+  write_scheme(R"({"quant_method": "fp8", "activation_scheme": "dynamic"})");
+  EXPECT_EQ(input_scale("x.weight_scale", "x.input_scale", 2), 0);
+}
+
 // The second shape takes several tiles.
 TEST_F(Families, GptOssIsTransposedOnceItIsPlain) {
   write_scheme(R"({"quant_method": "mxfp4"})");
@@ -148,7 +187,7 @@ TEST_F(Families, GptOssIsTransposedOnceItIsPlain) {
                  {"experts.down_proj_bias", bias}});
     EXPECT_EQ(converted(), (RawTensors{{"experts.down_proj", stacked(plain)},
                                        {"experts.down_proj_bias", bias}}));
-    expect_linear(Checkpoint(src).weights("experts.down_proj", 1), experts[1].plain(f32), 3);
+    expect_matrix("experts.down_proj", 1, experts[1].plain(f32), 3);
   }
 }
 
@@ -162,11 +201,53 @@ TEST_F(Families, StackedExpertsEachHaveTheirOwnRaggedGrid) {
       (RawTensors{{"experts.gate_up_proj", stacked({raw(first.plain()), raw(second.plain())})}}));
   const Checkpoint checkpoint(src);
   EXPECT_EQ(checkpoint.layers().at("experts.gate_up_proj").experts, 2);
-  expect_linear(checkpoint.weights("experts.gate_up_proj", 1), second.plain(f32));
+  expect_matrix("experts.gate_up_proj", 1, second.plain(f32));
   for (const std::optional<std::int64_t> expert : {std::optional<std::int64_t>(), {2}, {-1}}) {
     EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "needs an expert from 0 to 1",
                            [&] { return checkpoint.weights("experts.gate_up_proj", expert); }));
   }
+}
+
+TEST_F(Families, ACheckpointAccountsForEveryTensor) {
+  const Weight weight(fp8_block(128, 128), 2, 16);
+  const RawTensor steps{"I64", {1, 1, 1, 1}, "12345678"};
+  write_shards({with(weight.tensors("x"), {{"x.bias", {"BF16", {2}, "abcd"}}}),
+                {{"x.input_scale", raw_scalar(2)},
+                 {"x.k_scale", raw_scalar(3)},
+                 {"scaled_fp8", {"F8_E4M3", {0}, ""}},
+                 {"steps", steps}}});
+  const Checkpoint checkpoint(src);
+  EXPECT_THAT(checkpoint.files(),
+              testing::ElementsAre(src / "model-1.safetensors", src / "model-2.safetensors"));
+  std::vector<std::string> of_model;
+  for (const auto& [name, tensor] : checkpoint.tensors()) {
+    if (!tensor.is_quantization) of_model.push_back(name);
+  }
+  EXPECT_THAT(of_model, testing::ElementsAre("steps", "x.bias", "x.k_scale"));
+  const Checkpoint::Layer& layer = checkpoint.layers().at("x");
+  EXPECT_THAT(layer.tensors,
+              testing::ElementsAre("x.weight", "x.weight_scale_inv", "x.input_scale"));
+  EXPECT_EQ(layer.weight, "x.weight");
+  EXPECT_EQ(layer.bias, "x.bias");
+
+  const Checkpoint::Tensor& listed = checkpoint.tensors().at("steps");
+  RawTensor read{listed.dtype, listed.shape, std::string(listed.bytes, ' ')};
+  const std::span out = std::as_writable_bytes(std::span(read.bytes));
+  checkpoint.read("steps", out);
+  EXPECT_EQ(read, steps);
+  EXPECT_EQ(listed.file, 1);
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "has 8 bytes, but out has 7",
+                         [&] { checkpoint.read("steps", out.first(7)); }));
+
+  const auto is_mapped = [&] {
+    std::ostringstream maps;
+    maps << std::ifstream("/proc/self/maps").rdbuf();
+    return maps.str().find(src.string()) != std::string::npos;
+  };
+  const LinearWeights copied = checkpoint.read_weights("x");
+  EXPECT_FALSE(is_mapped());
+  static_cast<void>(checkpoint.weights("x"));
+  EXPECT_TRUE(is_mapped());
 }
 
 TEST_F(Families, ACheckpointListsPlainMatricesAndCopiesNothing) {

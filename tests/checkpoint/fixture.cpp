@@ -59,8 +59,10 @@ RawTensors Weight::tensors(const std::string& layer) const {
   return {{layer + ".weight", codes}, {layer + ".weight_scale_inv", scales}};
 }
 
-void write_shard(const fs::path& path, const RawTensors& tensors) {
+void write_shard(const fs::path& path, const RawTensors& tensors,
+                 const SafetensorsFile::Metadata& metadata) {
   std::vector<std::string> entries;
+  if (!metadata.empty()) entries.push_back(R"("__metadata__":)" + json(metadata).dump());
   std::string data;
   for (const auto& [name, tensor] : tensors) {
     const std::int64_t begin = std::ssize(data);

@@ -45,7 +45,8 @@ struct Weight {
   RawTensor scales;
 };
 
-void write_shard(const fs::path& path, const RawTensors& tensors);
+void write_shard(const fs::path& path, const RawTensors& tensors,
+                 const SafetensorsFile::Metadata& metadata = {});
 RawTensors read_shard(const fs::path& path);
 /// Every file's bytes, by its path in the folder.
 std::map<std::string, std::string> contents_of(const fs::path& folder);
@@ -57,7 +58,10 @@ class Conversion : public Command {
 
   /// Writes "model-N.safetensors" for each, and an index.
   void write_shards(const std::vector<RawTensors>& shards) const;
-  void write_model(const RawTensors& tensors) const { write_shard(src / kModel, tensors); }
+  void write_model(const RawTensors& tensors,
+                   const SafetensorsFile::Metadata& metadata = {}) const {
+    write_shard(src / kModel, tensors, metadata);
+  }
   void write_scheme(const std::string& quantization_config) const;
 
   ConvertReport run_convert(const ConvertOptions& options = {}) const {

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <ctime>
+
 #include "tests/checkpoint/fixture.hpp"
 #include "tests/support/safetensors_bytes.hpp"
 
@@ -42,6 +44,39 @@ TEST_F(LargeCheckpoints, AnIndexOf100000TensorsConverts) {
   const RawTensors tensors = converted();
   EXPECT_EQ(tensors.size(), 50000);
   EXPECT_EQ(tensors.at("model.layers.49999.weight"), raw(weight.plain()));
+}
+
+// Quadratic time would take minutes.
+TEST_F(LargeCheckpoints, ConfigsOf100000KeysAreReadInSeconds) {
+  json labels;
+  json layers;
+  for (int key = 0; key < 100000; ++key) {
+    labels[std::to_string(key)] = "label";
+    layers[fmt::format("model.layers.{}", key)] = {{"quant_algo", "FP8"}};
+  }
+  write_file(src / "config.json", json{{"id2label", labels}}.dump());
+  write_file(src / "hf_quant_config.json",
+             json{{"quantization", {{"quantized_layers", layers}}}}.dump());
+  write_model(Weight(fp8_tensor, 2, 2).tensors("model.layers.7"));
+  const std::clock_t start = std::clock();
+  run_convert();
+  EXPECT_LT(std::clock() - start, (*BLOCKJIT_SANITIZE == '\0' ? 10 : 60) * CLOCKS_PER_SEC);
+  EXPECT_EQ(json::parse(read_file(dst / "config.json"))["id2label"], labels);
+}
+
+// The shards are sparse files.
+TEST_F(LargeCheckpoints, AModelMayBeLargerThanTheAddressSpace) {
+  if (*BLOCKJIT_SANITIZE != '\0') GTEST_SKIP() << "sanitizers reserve terabytes of address space";
+  constexpr std::int64_t kBytes = std::int64_t{1} << 32;
+  for (const char* name : {"a", "b"}) {
+    const std::string entry =
+        safetensors_entry(fmt::format("{}.weight", name), "BF16", "65536,32768", 0, kBytes);
+    const fs::path path = src / fmt::format("{}.safetensors", name);
+    write_file(path, safetensors_bytes("{" + entry + "}", ""));
+    fs::resize_file(path, fs::file_size(path) + kBytes);
+  }
+  const json plan = run_json("ulimit -v 2000000 && blockjit convert src dst --to fp8 --dry-run");
+  EXPECT_GT(plan["bytes"], kBytes);
 }
 
 // The source is a sparse file: zeros, but for its last code and scale.

@@ -53,6 +53,47 @@ TEST_F(Sources, SeveralShardsWithNoIndexGetOneUnlessOneIsLost) {
   EXPECT_EQ(json::parse(read_file(dst / kIndex))["weight_map"].size(), 2);
 }
 
+TEST_F(Sources, OfTwoSavesInAFolderTheOneThatTransformersLoadsIsTaken) {
+  write_shards({weight.tensors("y"), weight.tensors("z")});
+  write_model(weight.tensors("x"));
+  EXPECT_THAT(Checkpoint(src).files(), ElementsAre(src / kModel));
+  EXPECT_THAT(run_convert().left_out,
+              ElementsAre("model-1.safetensors", "model-2.safetensors", kIndex));
+  EXPECT_THAT(contents_of(dst), ElementsAre(Key(kModel)));
+  fs::remove(src / "model-1.safetensors");
+  EXPECT_EQ(converted(), expected);
+
+  write_file(src / "config.json", R"({"transformers_weights": "model-2.safetensors"})");
+  EXPECT_THAT(converted(), ElementsAre(Key("z.weight")));
+  write_file(src / "config.json", R"({"transformers_weights": "../model.safetensors"})");
+  EXPECT_TRUE(rejected(kBadFile, "which is no safetensors file in its folder"));
+}
+
+TEST_F(Sources, ShardsOfTwoSavesWithNoIndexAreRefused) {
+  write_shard(src / "model-00001-of-00001.safetensors", weight.tensors("x"));
+  write_shard(src / "model-00001-of-00002.safetensors", weight.tensors("x"));
+  write_shard(src / "model-00002-of-00002.safetensors", weight.tensors("y"));
+  EXPECT_TRUE(rejected(kBadFile, "shards of two saves"));
+}
+
+TEST_F(Sources, MetadataIsKeptButForThatOfTheQuantization) {
+  const SafetensorsFile::Metadata kept{
+      {"config", R"({"layers": 1})"}, {"format", "flax"}, {"license", "a \"quote\"\n"}};
+  SafetensorsFile::Metadata all{{"quantization_config", R"({"quant_method": "fp8"})"},
+                                {"quantized_by", "someone"},
+                                {"modelspec.hash_sha256", "0x12"}};
+  all.insert(kept.begin(), kept.end());
+  write_shards({weight.tensors("x")});
+  write_shard(src / "model-1.safetensors", weight.tensors("x"), all);
+  json index = json::parse(read_file(src / kIndex));
+  index["metadata"] = {{"total_size", 1}, {"tp_size", 4}, {"save_format", "fp8"}};
+  write_file(src / kIndex, index.dump());
+  run_convert();
+  EXPECT_EQ(SafetensorsFile(dst / "model-1.safetensors").metadata(), kept);
+  EXPECT_EQ(json::parse(read_file(dst / kIndex))["metadata"],
+            (json{{"total_size", 52000}, {"tp_size", 4}}));
+}
+
 TEST_F(Sources, LinksIntoAHubCacheBecomeFiles) {
   write_shards({weight.tensors("x")});
   write_file(src / "tokenizer.json", "{}");
@@ -98,18 +139,92 @@ TEST_F(Sources, PlainWeightsOutsideTheIndexAreCopiedUnlessTheyRepeatTheModel) {
   EXPECT_EQ(read_shard(dst / "2_Dense/model.safetensors"), expected);
 }
 
+TEST_F(Sources, HeadsAndPoolersComeAlongButNotOlderSaves) {
+  write_model(weight.tensors("x"));
+  // A name in a pickle is the opcode X, its length and its text.
+  const auto pickle_of = [](const std::string& name) {
+    return "PK..X" + std::string{static_cast<char>(name.size()), 0, 0, 0} + name + "q";
+  };
+  const std::map<std::string, std::string> parts{
+      {"2_Dense/pytorch_model.bin", pickle_of("linear.weight")},
+      {"model_head.pt", pickle_of("out.weight")},
+      {"speaker.onnx", "graph"},
+      {"vocoder/model.safetensors.index.json", "{}"}};
+  const std::map<std::string, std::string> others{{"best/config.json", "{}"},
+                                                  {"best/weights.pt", pickle_of("x.weight")},
+                                                  {"checkpoint-500/adapter_config.json", "{}"},
+                                                  {"ema.pth", pickle_of("x.weight")},
+                                                  {"onnx/decoder.onnx", "graph"},
+                                                  {"optimizer.pt", "state"},
+                                                  {"pytorch_model-00001-of-00002.bin", "bytes"}};
+  for (const auto& files : {parts, others}) {
+    for (const auto& [name, bytes] : files) {
+      fs::create_directories((src / name).parent_path());
+      write_file(src / name, bytes);
+    }
+  }
+  for (const char* folder_name : {"last", "draft"}) fs::create_directory(src / folder_name);
+  write_shard(src / "last" / kModel, expected);
+  write_shard(src / "draft" / kModel, Weight(fp8_tensor, 4, 4).tensors("x"));
+  write_file(src / "draft/config.json", "{}");
+  EXPECT_THAT(run_convert().left_out,
+              ElementsAre("best", "checkpoint-500", "ema.pth", "last", "onnx/decoder.onnx",
+                          "optimizer.pt", "pytorch_model-00001-of-00002.bin"));
+  EXPECT_THAT(contents_of(dst), testing::IsSupersetOf(parts));
+  EXPECT_EQ(read_file(dst / "draft" / kModel), read_file(src / "draft" / kModel));
+  EXPECT_EQ(contents_of(dst).size(), parts.size() + 3);
+}
+
 TEST_F(Sources, AScaleUnderAnUnknownNameIsNeverTakenForOne) {
   for (const auto& [codes, scale] :
-       {std::pair{"x.weight", "x.scale_weight"}, {"x", "x_weight_scale"}}) {
+       {std::pair{"x.weight", "x.w_scale"}, {"x", "x_scale"}, {"x._weight_qdata", "x._scale"}}) {
     write_model({{codes, weight.codes}, {scale, raw_scalar(0.01F)}});
     EXPECT_TRUE(rejected(kUnsupported, scale, {.source = {.allow_unscaled = true}}));
   }
 }
 
-TEST_F(Sources, WeightsThatOverflowF16AreCounted) {
-  write_model({{"x.weight", {"F8_E4M3", {1, 3}, "~8~"}}, {"x.weight_scale", raw_scalar(1000)}});
-  EXPECT_THAT(run_convert({.to = f16}).warnings,
-              ElementsAre(testing::HasSubstr("are infinite: 2.")));
+TEST_F(Sources, OneShardIsNotUnscaledIfItsScaleMayBeInAnother) {
+  const auto error_of = [&](const char* shard, bool allow_unscaled) -> std::string {
+    try {
+      convert(shared_runtime(), src / shard, dst, {.source = {.allow_unscaled = allow_unscaled}});
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return "none";
+  };
+  write_shards({{{"x.weight", weight.codes}}, {{"x.weight_scale_inv", weight.scales}}});
+  write_shard(src / "y-00001-of-00002.safetensors", {{"y.weight", weight.codes}});
+  for (const bool allow : {false, true}) {
+    EXPECT_THAT(error_of("model-1.safetensors", allow),
+                testing::EndsWith("needs 'x.weight_scale_inv', which the index beside it puts in "
+                                  "'model-2.safetensors'. Name their folder"));
+    EXPECT_THAT(error_of("y-00001-of-00002.safetensors", allow),
+                testing::EndsWith("is one shard of several. Name their folder"));
+  }
+  write_shards({{{"x.weight", weight.codes}}, {{"norm", raw_scalar(1)}}});
+  EXPECT_EQ(error_of("model-1.safetensors", true), "none");
+}
+
+TEST_F(Sources, AWeightThatOverflowsF16IsAnError) {
+  // The codes are 448, 1 and 448.
+  const auto scaled_by = [](float scale) {
+    return RawTensors{{"x.weight", {"F8_E4M3", {1, 3}, "~8~"}},
+                      {"x.weight_scale", raw_scalar(scale)}};
+  };
+  const auto is_refused = [&](const char* tensor) {
+    return rejected(ErrorCode::invalid_argument,
+                    tensor + (src / kModel).string() + " has a weight that is too large for f16",
+                    {.to = f16});
+  };
+  write_model(scaled_by(147));
+  EXPECT_TRUE(is_refused("'x.weight' in "));
+  RawTensors fitting = scaled_by(146);
+  fitting["norm.weight"] = raw_scalar(1e5, {1});
+  write_model(fitting);
+  EXPECT_EQ(converted({.to = f16}).size(), 2);
+  // The new config has loaders cast the other weights too.
+  write_file(src / "config.json", "{}");
+  EXPECT_TRUE(is_refused("'norm.weight' in "));
 }
 
 TEST_F(Sources, WithNoConfigTheBlockIsGivenOr128) {
@@ -160,9 +275,9 @@ TEST_F(Sources, AConfigKeepsWhatPythonWroteInIt) {
   write_model(weight.tensors("x"));
   write_file(
       src / "config.json",
-      "\xEF\xBB\xBF{\r\n\"z\": [0.5, Infinity, -Infinity,NaN],\r\n\"a\": \"NaN \\\" NaN\",\r\n"
+      "\xEF\xBB\xBF{\r\n\"z\": [0.5, Infinity, -Infinity,NaN],\r\n\"a\": \"repeated below\",\r\n"
       "\"long\": 1000000000000000019884624838656, \"torch_dtype\": \"float16\",\r\n"
-      "\"quantization_config\": {\"quant_method\": \"fp8\"}}\r\n");
+      "\"a\": \"NaN \\\" NaN\", \"quantization_config\": {\"quant_method\": \"fp8\"}}\r\n");
   run_convert();
   EXPECT_EQ(read_file(dst / "config.json"), R"({
   "z": [
@@ -222,7 +337,8 @@ TEST_F(Sources, AnUnsupportedSchemeIsNamed) {
 TEST_F(Sources, ALayerThatLacksAPartIsNamed) {
   const Weight fp4(nvfp4, 4, 32);
   write_model({{"x.weight", fp4.codes}, {"x.weight_scale", fp4.scales}});
-  EXPECT_TRUE(rejected(kBadFile, "has no global scale, such as 'x.weight_scale_2'"));
+  EXPECT_TRUE(rejected(kBadFile, "has no global scale, such as 'x.weight_scale_2'",
+                       {.source = {.allow_unscaled = true}}));
   write_model({{"x.weight_packed", fp4.codes},
                {"x.weight_scale", fp4.scales},
                {"x.weight_global_scale", raw_scalar(0)}});

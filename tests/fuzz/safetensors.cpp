@@ -11,9 +11,9 @@
 namespace {
 
 void check(std::string_view file) try {
-  const auto bytes = std::as_bytes(std::span(file));
-  for (const auto& [name, tensor] : blockjit::SafetensorsHeader::parse(bytes).tensors) {
-    if (tensor.offset < 8 || tensor.offset + tensor.bytes.size() > bytes.size()) std::abort();
+  const std::int64_t size = std::ssize(file);
+  for (const auto& [name, tensor] : blockjit::SafetensorsHeader::parse(file, size).tensors) {
+    if (tensor.offset < 8 || tensor.offset + tensor.bytes > size) std::abort();
   }
 } catch (const blockjit::Error&) {
   return;
