@@ -16,6 +16,7 @@ namespace {
 
 constexpr ErrorCode kCode = ErrorCode::bad_file;
 constexpr std::int64_t kUsualBlock = 128;
+constexpr std::int64_t kModelOptPadding = 16;
 
 void transpose(StoredLayer& layer) {
   std::swap(layer.shape.back(), layer.shape[layer.shape.size() - 2]);
@@ -173,7 +174,10 @@ bool FormatReader::is_swizzled(const StoredLayer& layer, const Declaration& said
       R"({"checkpoint_weight_scale_layout": "swizzled"}}, or "linear")";
   const bool is_in_doubt = format == nvfp4 && !said.swizzled_scales && !markers_.doubt().empty();
   if (is_in_doubt && fits_swizzled) {
-    if (!fits_plain) return true;  // Only swizzling pads the scales.
+    // ModelOpt may pad row-major scales too, but only to a multiple of 16 columns.
+    const std::int64_t padded = round_up(layer.k() / format.block_cols(), kModelOptPadding);
+    if (!fits_plain && layer.scales->header.shape != layer.stacked({layer.n(), padded}))
+      return true;
     fail(ErrorCode::unsupported, "{} fits both row-major and swizzled scales: {}. {}",
          layer.scales->where(), markers_.doubt(), kAdvice);
   }

@@ -75,9 +75,9 @@ class SchemeReader {
   }
 
   void read_method(const std::string& method, const Json& entry) {
-    if (!is_among(method,
-                  {"", "fp8", "mxfp8", "mxfp4", "compressed-tensors", "compressed_tensors",
-                   "fbgemm_fp8", "modelopt", "modelopt_fp8", "modelopt_fp4", "modelopt_mixed"})) {
+    if (!is_among(method, {"", "fp8", "mxfp8", "mxfp4", "compressed-tensors", "compressed_tensors",
+                           "fbgemm_fp8", "modelopt", "modelopt_fp8", "modelopt_fp4",
+                           "modelopt_mxfp8", "modelopt_mixed"})) {
       reject(entry, "quant_method");
     }
     const std::optional<Format> block = block_at(entry, "weight_block_size", source_);
@@ -91,8 +91,9 @@ class SchemeReader {
 
   /// The format that an entry's `quant_algo` names, if it names one alone.
   [[nodiscard]] std::optional<Format> algorithm_of(const Json& entry) const {
-    constexpr std::array<std::pair<std::string_view, Format>, 13> kAlgorithms{
+    constexpr std::array<std::pair<std::string_view, Format>, 14> kAlgorithms{
         {{"fp8", fp8_tensor},
+         {"w8a16_fp8", fp8_tensor},
          {"fp8_per_channel_per_token", fp8_row},
          {"fp8_pb", kUsualBlock},
          {"fp8_pb_wo", kUsualBlock},
@@ -211,8 +212,9 @@ void Declaration::merge(const Declaration& other) {
 
 void Scheme::read(const Json& entry, const std::string& source) {
   if (entry.is_null()) return;
-  if (!entry.is_object())
+  if (!entry.is_object()) {
     fail(ErrorCode::bad_file, "{}: a quantization entry is no object", source);
+  }
   SchemeReader(source, *this).read(entry);
 }
 

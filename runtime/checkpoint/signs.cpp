@@ -19,8 +19,9 @@ bool holds_any(std::string_view name, std::initializer_list<std::string_view> pa
 }  // namespace
 
 bool speaks_of_layout(std::string_view name) {
-  return holds_any(name, {"layout", "swizzl", "nibble", "shuffl", "interleav", "transpos", "permut",
-                          "pack", "rotat", "convrot", "hadamard", "pre_quant", "prescale"});
+  return holds_any(
+      name, {"layout", "swizzl", "nibble", "shuffl", "interleav", "transpos", "permut", "pack",
+             "rotat", "convrot", "hadamard", "pre_quant", "prescale", "encoding"});
 }
 
 bool speaks_of_quantization(std::string_view name) {

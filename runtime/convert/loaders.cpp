@@ -2,23 +2,54 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <set>
+#include <unordered_set>
 #include <utility>
 
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/json_lookup.hpp"
+#include "runtime/checkpoint/stack_order.hpp"
+#include "runtime/convert/experts.hpp"
 
 namespace blockjit::conversion {
 namespace {
 
 using checkpoint::Json;
 using Layer = ConvertReport::Layer;
+using Names = std::set<std::string>;
 
-/// A head that is tied to the embedding has no tensor, but is still a module.
-std::string tied_head_of(const checkpoint::Contents& source) {
-  if (source.shards.find("cls.predictions.bias") != nullptr) return "cls.predictions.decoder";
-  return source.config.model_type() == "whisper" ? "proj_out" : "lm_head";
+/// A head that is tied to the embedding has no weight in the file, but is still a module. It may
+/// have left its bias, beside it or in the module that holds it.
+Names tied_heads(const checkpoint::Contents& source) {
+  constexpr std::string_view kBias = ".bias";
+  Names heads{source.config.model_type() == "whisper" ? "proj_out" : "lm_head"};
+  const checkpoint::Shape one_for_each_token{source.config.size_or_zero("vocab_size")};
+  for (const auto& [name, tensor] : source.shards.tensors) {
+    if (!name.ends_with(kBias) || tensor.header.shape != one_for_each_token) continue;
+    const std::string module(name.substr(0, name.size() - kBias.size()));
+    if (source.shards.find(module + ".weight") != nullptr) continue;
+    const auto next = source.layers.lower_bound(module + '.');
+    const bool holds_layers = next != source.layers.end() && next->first.starts_with(module + '.');
+    heads.insert(holds_layers ? module + ".decoder" : module);
+  }
+  return heads;
+}
+
+/// Loaders make one module of all the experts in a block, and ask whether that is quantized. They
+/// call it "experts" even if the file does not, as with Granite's `input_linear`.
+Names plain_expert_modules(const checkpoint::Contents& source, const ConvertReport& report) {
+  Names modules;
+  for (const auto& [name, tensor] : source.shards.tensors) modules.emplace(experts_module_of(name));
+  for (const Layer& layer : report.layers) {
+    if (layer.source.experts && experts_module_of(layer.name).empty()) {
+      modules.insert(fmt::format("{}experts", checkpoint::parent_of(layer.name)));
+    }
+  }
+  for (const Layer& layer : report.layers) {
+    if (layer.left_alone.empty()) modules.erase(std::string(experts_module_of(layer.name)));
+  }
+  modules.erase("");
+  return modules;
 }
 
 /// transformers adds, moves and drops the parts "model" and "vision_model" as it loads. This is
@@ -42,79 +73,92 @@ std::string pattern_of(std::string_view lasting) {
   return pattern + R"((\..*)?$)";
 }
 
-}  // namespace
-
-std::vector<std::string> modules_left_alone(const checkpoint::Contents& source,
-                                            const ConvertReport& report, const Format& to) {
-  std::set<std::string> modules{tied_head_of(source)};
-  std::set<std::string> renamed;
-  std::string quantized;
+/// The patterns that compressed-tensors needs beside plain names. transformers does not rename its
+/// list as it does the modules, and vLLM asks for an expert's layer in place of their module.
+Names patterns_for(const Names& modules, const ConvertReport& report) {
+  // Each run of parts in a quantized layer's name, since a pattern must match none of them.
+  std::unordered_set<std::string> quantized;
   for (const Layer& layer : report.layers) {
-    if (layer.left_alone.empty()) {
-      quantized += lasting_part(layer.name) + '\n';
-      continue;
-    }
-    const bool is_stack = layer.source.experts.has_value();
-    const std::string module = is_stack ? layer.name.substr(0, layer.name.rfind('.')) : layer.name;
-    modules.insert(module);
-    if (source.config.has_submodels()) renamed.insert(lasting_part(module));
-  }
-  // transformers follows its own renaming for FP8, but not for compressed-tensors.
-  for (const std::string& lasting : renamed) {
-    if (to.element() == e2m1 && lasting.size() > 2 &&
-        quantized.find(lasting) == std::string::npos) {
-      modules.insert(pattern_of(lasting));
+    if (!layer.left_alone.empty()) continue;
+    const std::string name = lasting_part(layer.name);
+    for (std::size_t end = name.find('.', 1); end != std::string::npos;
+         end = name.find('.', end + 1)) {
+      for (std::size_t start = 0; start < end; start = name.find('.', start + 1)) {
+        quantized.insert(name.substr(start, end + 1 - start));
+      }
     }
   }
-  return {modules.begin(), modules.end()};
+  Names patterns;
+  for (const std::string& module : modules) {
+    const std::string lasting = lasting_part(module);
+    if (lasting.size() > 2 && !quantized.contains(lasting)) patterns.insert(pattern_of(lasting));
+  }
+  return patterns;
 }
 
-Json scheme_for(const Format& to, const std::vector<std::string>& left_alone) {
+Names modules_left_alone(const checkpoint::Contents& source, const ConvertReport& report,
+                         const OutputLayout& layout) {
+  const Names experts = plain_expert_modules(source, report);
+  Names modules = experts;
+  for (const Layer& layer : report.layers) {
+    const bool is_parameter = layer.source.weight == layer.name;
+    const bool is_covered =
+        is_parameter && experts.contains(std::string(experts_module_of(layer.name)));
+    if (!layer.left_alone.empty() && !is_covered) modules.insert(layer.name);
+  }
+  if (layout.kind == OutputLayout::Kind::compressed_tensors) {
+    const Names& renamed = source.config.has_submodels() ? modules : experts;
+    if (!renamed.empty()) modules.merge(patterns_for(renamed, report));
+  }
+  modules.merge(tied_heads(source));
+  return modules;
+}
+
+Json compressed_weights(const Format& to) {
+  Json weights{{"num_bits", to.element() == e4m3 ? 8 : 4},
+               {"type", "float"},
+               {"symmetric", true},
+               {"dynamic", false}};
   if (to.element() == e4m3) {
+    weights["strategy"] = "block";
+    weights["block_structure"] = {to.block_rows(), to.block_cols()};
+  } else {
+    weights["strategy"] = to == nvfp4 ? "tensor_group" : "group";
+    weights["group_size"] = to.block_cols();
+    weights["scale_dtype"] = to == nvfp4 ? "torch.float8_e4m3fn" : "torch.uint8";
+  }
+  return weights;
+}
+
+}  // namespace
+
+Json config_entry(const checkpoint::Contents& source, const ConvertReport& report, const Format& to,
+                  const OutputLayout& layout) {
+  const Names left_alone = modules_left_alone(source, report, layout);
+  if (layout.kind == OutputLayout::Kind::deepseek) {
     return {{"quant_method", "fp8"},
             {"fmt", "e4m3"},
             {"activation_scheme", "dynamic"},
             {"weight_block_size", {to.block_rows(), to.block_cols()}},
             {"modules_to_not_convert", left_alone}};
   }
-  const std::string format = to_string(to) + "-pack-quantized";
-  const Json weights{{"num_bits", 4},
-                     {"type", "float"},
-                     {"symmetric", true},
-                     {"dynamic", false},
-                     {"strategy", to == nvfp4 ? "tensor_group" : "group"},
-                     {"group_size", to.block_cols()},
-                     {"scale_dtype", to == nvfp4 ? "torch.float8_e4m3fn" : "torch.uint8"}};
+  if (layout.kind == OutputLayout::Kind::modelopt) {
+    return {{"quant_method", "modelopt"},
+            {"quant_algo", to == nvfp4 ? "W4A16_NVFP4" : "W4A16_MXFP4"},
+            {"group_size", to.block_cols()},
+            {"ignore", left_alone}};
+  }
+  const std::string format =
+      to.element() == e4m3 ? "float-quantized" : to_string(to) + "-pack-quantized";
   const Json group{{"targets", Json::array({"Linear"})},
                    {"format", format},
-                   {"weights", weights},
+                   {"weights", compressed_weights(to)},
                    {"input_activations", nullptr}};
   return {{"quant_method", "compressed-tensors"},
           {"format", format},
           {"quantization_status", "compressed"},
           {"config_groups", {{"group_0", group}}},
           {"ignore", left_alone}};
-}
-
-std::vector<std::string> loader_warnings(const ConvertReport& report, const Format& to) {
-  for (const Layer& layer : report.layers) {
-    const bool is_quantized = layer.left_alone.empty();
-    const bool is_ragged =
-        layer.source.n % to.block_rows() != 0 || layer.source.k % to.block_cols() != 0;
-    const bool is_expert = layer.name.find(".experts.") != std::string::npos;
-    std::string_view fault;
-    if (is_quantized && is_ragged) fault = "has sides that do not divide by 128";
-    if (is_expert && is_quantized && to == nvfp4)
-      fault = "is an expert, whose global scale it drops";
-    if (is_expert && !is_quantized && to.element() == e2m1)
-      fault = "is an expert that is left alone";
-    if (fault.empty()) continue;
-    return {
-        fmt::format("transformers 5.27 may misread this output unless it is converted back to "
-                    "bf16, as {} {}",
-                    quote(layer.name), fault)};
-  }
-  return {};
 }
 
 }  // namespace blockjit::conversion

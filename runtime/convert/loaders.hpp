@@ -1,22 +1,17 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <nlohmann/json_fwd.hpp>
 
 #include <blockjit/convert.hpp>
 
 #include "runtime/checkpoint/layers.hpp"
+#include "runtime/convert/output_layout.hpp"
 
-/// What transformers and other loaders need of a checkpoint that we quantize.
 namespace blockjit::conversion {
 
-/// The config's list of the modules that are not quantized.
-std::vector<std::string> modules_left_alone(const checkpoint::Contents& source,
-                                            const ConvertReport& report, const Format& to);
-
-nlohmann::ordered_json scheme_for(const Format& to, const std::vector<std::string>& left_alone);
-
-/// Where transformers is known not to load the output directly.
-std::vector<std::string> loader_warnings(const ConvertReport& report, const Format& to);
+/// The config's quantization entry, which tells loaders the format and every module that is left
+/// alone.
+nlohmann::ordered_json config_entry(const checkpoint::Contents& source, const ConvertReport& report,
+                                    const Format& to, const OutputLayout& layout);
 
 }  // namespace blockjit::conversion

@@ -14,6 +14,7 @@
 #include "runtime/checkpoint/json_lookup.hpp"
 #include "runtime/checkpoint/layer_format.hpp"
 #include "runtime/checkpoint/named_file.hpp"
+#include "runtime/convert/experts.hpp"
 #include "runtime/convert/loaders.hpp"
 #include "runtime/convert/metadata.hpp"
 #include "runtime/convert/selection.hpp"
@@ -55,16 +56,14 @@ PlannedTensor planned(std::string name, DType type, Shape shape) {
           .bytes = bytes_of(type, elements)};
 }
 
-std::vector<PlannedTensor> quantized_tensors(const std::string& name, const StoredLayer& layer,
-                                             const Format& to) {
-  const checkpoint::Family& family =
-      to.element() == e2m1 ? checkpoint::kCompressedFp4 : *layer.family;
-  const Shape scales = checkpoint::grid_of(layer, to);
-  std::vector tensors{planned(name + std::string(family.codes), to.element(), layer.shape),
-                      planned(name + std::string(family.scales), to.scale_type(), scales)};
-  if (has_global_scale(to))
-    tensors.push_back(planned(name + std::string(family.global_scale), f32, {1}));
-  return tensors;
+void add_quantized(std::vector<PlannedTensor>& tensors, const std::string& name,
+                   const StoredLayer& layer, const Format& to, const checkpoint::Family& family) {
+  const auto add = [&](std::string_view suffix, DType type, const Shape& shape) {
+    tensors.push_back(planned(name + std::string(suffix), type, shape));
+  };
+  add(family.codes, to.element(), layer.shape);
+  add(family.scales, to.scale_type(), checkpoint::grid_of(layer, to));
+  if (has_global_scale(to)) add(family.global_scale, f32, family.encodes ? Shape{1} : Shape{});
 }
 
 PlannedFile text_file(std::string name, std::string text) {
@@ -104,41 +103,59 @@ void Plan::choose_dequantized() {
   }
 }
 
-void Plan::choose_quantized(const ConvertOptions& options) {
-  for (const auto& [name, tensor] : source_.shards.tensors) {
-    if (!is_expert_stack(tensor)) continue;
-    stacks_[tensor.name] = {.family = &checkpoint::kStackedExperts,
-                            .format = dtype_named(tensor.header.dtype).value_or(f32),
-                            .shape = tensor.header.shape,
-                            .codes = &tensor};
-  }
+std::vector<const StoredLayer*> Plan::sort_layers(const ConvertOptions& options) {
+  std::vector<const StoredLayer*> layers;
   std::set<std::string> unused_globs(options.skip.begin(), options.skip.end());
-  const auto choose = [&](const std::string& name, const StoredLayer& layer) {
-    if (layer.format.scaled()) {
-      fail(kCode, "convert: {} is already {}. Convert it to bf16 first", layer.codes->where(),
-           to_string(layer.format));
+  for (const checkpoint::StoredLayers* kind : {&source_.layers, &stacks_}) {
+    for (const auto& [name, layer] : *kind) {
+      if (layer.format.scaled()) {
+        fail(kCode, "convert: {} is already {}. Convert it to bf16 first", layer.codes->where(),
+             to_string(layer.format));
+      }
+      for (const std::string& glob : options.skip) {
+        if (matches(glob, name, layer)) unused_globs.erase(glob);
+      }
+      report.layers.push_back(
+          {name, layer.summary(name), reason_to_leave(name, layer, source_, options)});
+      layers.push_back(&layer);
     }
-    for (const std::string& glob : options.skip) {
-      if (matches(glob, name, layer)) unused_globs.erase(glob);
-    }
-    const std::string reason = reason_to_leave(name, layer, source_, options);
-    report.layers.push_back({name, layer.summary(name), reason});
-    if (!reason.empty()) return;
-    changes_[layer.codes] = {.source = layer.codes,
-                             .layer = &layer,
-                             .report_index = report.layers.size() - 1,
-                             .outputs = quantized_tensors(name, layer, to_),
-                             .group = fusion_group(name)};
-    groups[fusion_group(name)].push_back(&layer);
-  };
-  for (const auto& [name, layer] : source_.layers) choose(name, layer);
-  for (const auto& [name, layer] : stacks_) choose(name, layer);
+  }
   if (!unused_globs.empty()) {
     fail(kCode, "convert: the glob {} matches no layer. Globs match whole names, as in '*.o_proj'",
          quote(*unused_globs.begin()));
   }
-  left_alone_ = modules_left_alone(source_, report, to_);
-  report.warnings = loader_warnings(report, to_);
+  return layers;
+}
+
+void Plan::choose_quantized(const ConvertOptions& options) {
+  stacks_ = plain_stacks(source_);
+  const std::vector<const StoredLayer*> layers = sort_layers(options);
+  const OutputLayout& layout = layout_.emplace(source_.config, report, to_);
+  if (!layout.warning.empty()) report.warnings.push_back(layout.warning);
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    if (!report.layers[index].left_alone.empty()) continue;
+    const std::string& name = report.layers[index].name;
+    const StoredLayer& layer = *layers[index];
+    Item& item = changes_[layer.codes] = {.source = layer.codes,
+                                          .layer = &layer,
+                                          .report_index = index,
+                                          .group = fusion_group(name, layer),
+                                          .encodes = layout.family->encodes};
+    groups[item.group].push_back(&layer);
+    const std::vector<std::string> experts = unstacked_names(name, layer, source_.config);
+    if (experts.empty()) {
+      add_quantized(item.outputs, name, layer, to_,
+                    layer.is_stack() ? *layer.family : *layout.family);
+      continue;
+    }
+    // The same bytes, as one matrix for each name.
+    Shape& shape = stacks_.at(name).shape;
+    shape = {std::ssize(experts), shape[0] * shape[1] / std::ssize(experts), shape[2]};
+    const StoredLayer one{.shape = {shape[1], shape[2]}};
+    for (const std::string& expert : experts) {
+      add_quantized(item.outputs, expert, one, to_, *layout.family);
+    }
+  }
 }
 
 void Plan::add_shards() {
@@ -184,7 +201,8 @@ void Plan::add_other_files() {
 
   index.metadata["total_size"] = std::to_string(tensor_bytes);
 
-  const checkpoint::Json entry = to_.scaled() ? scheme_for(to_, left_alone_) : checkpoint::Json();
+  const checkpoint::Json entry =
+      layout_ ? config_entry(source_, report, to_, *layout_) : checkpoint::Json();
   std::string params = source_.config.params_for(entry);
   SideFiles others(shards);
   if (!params.empty()) std::erase(others.copied, checkpoint::kParamsName);
@@ -225,6 +243,7 @@ std::string Plan::fingerprint() const {
     mix(file.text);
     if (!file.original.empty()) mix_file(file.original);
   }
+  for (const auto& [group, layers] : groups) mix(group);
   for (const auto& [name, layer] : source_.layers) {
     const checkpoint::Arrangement& stored = layer.arrangement;
     mix(fmt::format("{} {} {} {} {}", to_string(layer.format), stored.transposed,

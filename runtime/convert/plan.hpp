@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 
 #include "runtime/checkpoint/layers.hpp"
 #include "runtime/checkpoint/safetensors_header.hpp"
+#include "runtime/convert/output_layout.hpp"
 
 namespace blockjit::conversion {
 
@@ -17,9 +19,12 @@ struct Item {
   const checkpoint::StoredTensor* source = nullptr;
   const checkpoint::StoredLayer* layer = nullptr;  ///< Null if the tensor is copied.
   std::size_t report_index = 0;                    ///< In `ConvertReport::layers`.
-  /// One, or when quantizing the codes, the scales and any global scale.
+  /// One, or when quantizing the codes, the scales and any global scale. A stack that is written as
+  /// numbered experts has the codes and the scales of each matrix in turn.
   std::vector<PlannedTensor> outputs{};
   std::string group{};  ///< When quantizing, its key in `Plan::groups`.
+  /// Whether the global scale to write is the encode scale, rather than its reciprocal.
+  bool encodes = false;
 };
 
 /// A file of the output is `text`, and then either `items` or all of `original`.
@@ -52,6 +57,8 @@ class Plan {
  private:
   void choose_dequantized();
   void choose_quantized(const ConvertOptions& options);
+  /// Fills the report, and returns the layer of each of its entries.
+  std::vector<const checkpoint::StoredLayer*> sort_layers(const ConvertOptions& options);
   void add_shards();
   void add_other_files();
 
@@ -61,7 +68,7 @@ class Plan {
   checkpoint::StoredLayers stacks_;
   /// What a tensor becomes, if it is not copied. An item with no outputs is dropped.
   std::map<const checkpoint::StoredTensor*, Item> changes_;
-  std::vector<std::string> left_alone_;
+  std::optional<OutputLayout> layout_;  ///< When quantizing.
 };
 
 }  // namespace blockjit::conversion

@@ -12,6 +12,9 @@ namespace {
 
 using checkpoint::StoredLayer;
 
+/// NVFP4's rounding gives at most about 0.2. More means that block scales have underflowed.
+constexpr double kErrorOfLostScales = 0.3;
+
 /// Calls `body(index, values)` for each row of a dense view, in f32.
 template <typename Body>
 void each_row(const TensorView& plain, Scratch& scratch, const Body& body) {
@@ -105,15 +108,18 @@ double quantize_layer(Workshop& shop, const Item& item, const Format& to, float 
                       const checkpoint::NamedFile& out) {
   const StoredLayer& layer = *item.layer;
   const ScaleGrid grid(to, layer.n(), layer.k());
+  const bool is_unstacked = item.outputs[0].shape.size() < layer.shape.size();
   std::mutex mutex;
   Squares total;
   for (std::int64_t matrix = 0; matrix < layer.matrices(); ++matrix) {
-    const auto place = [&](const PlannedTensor& tensor, DType type, std::int64_t cols) {
+    const auto place = [&](std::size_t part, DType type, std::int64_t cols) {
+      if (is_unstacked) return FileMatrix{out, item.outputs[2 * matrix + part].offset, type, cols};
+      const PlannedTensor& tensor = item.outputs[part];
       return FileMatrix{out, tensor.offset + tensor.bytes / layer.matrices() * matrix, type, cols};
     };
     const Route route{.plain = shop.weight_of(layer, matrix),
-                      .codes = place(item.outputs[0], to.element(), layer.k()),
-                      .scales = place(item.outputs[1], to.scale_type(), grid.cols),
+                      .codes = place(0, to.element(), layer.k()),
+                      .scales = place(1, to.scale_type(), grid.cols),
                       .encode_scale = encode_scale};
     each_tile(layer.n(), layer.k(), to, Cut::whole_blocks, [&](const Tile& tile) {
       const Kernels kernels{
@@ -130,7 +136,8 @@ double quantize_layer(Workshop& shop, const Item& item, const Format& to, float 
   }
   if (has_global_scale(to)) {
     shop.jobs.add(sizeof encode_scale, [&](Scratch& /*scratch*/) {
-      out.write(item.outputs[2].offset, std::as_bytes(std::span(&encode_scale, 1)));
+      const float stored = item.encodes ? encode_scale : 1 / encode_scale;
+      out.write(item.outputs[2].offset, std::as_bytes(std::span(&stored, 1)));
     });
   }
   shop.jobs.finish();
@@ -138,7 +145,14 @@ double quantize_layer(Workshop& shop, const Item& item, const Format& to, float 
     fail(ErrorCode::bad_file, "{} has a NaN or an infinity. To leave it as it is, pass --skip",
          layer.codes->where());
   }
-  return total.difference == 0 ? 0 : std::sqrt(total.difference / total.source);
+  const double error = total.difference == 0 ? 0 : std::sqrt(total.difference / total.source);
+  if (has_global_scale(to) && error > kErrorOfLostScales) {
+    fail(ErrorCode::unsupported,
+         "{} would have a relative error of {:.2f}, as it is far smaller than a layer that shares "
+         "its global scale. To leave it as it is, pass --skip",
+         layer.codes->where(), error);
+  }
+  return error;
 }
 
 }  // namespace blockjit::conversion

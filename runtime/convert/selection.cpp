@@ -6,11 +6,16 @@
 #include <algorithm>
 
 #include "codegen/sizes.hpp"
-#include "runtime/checkpoint/safetensors_header.hpp"
+#include "codegen/text.hpp"
+#include "runtime/checkpoint/stack_order.hpp"
+#include "runtime/convert/experts.hpp"
 
 namespace blockjit::conversion {
 namespace {
 
+using checkpoint::Contents;
+using checkpoint::parent_of;
+using checkpoint::StoredLayer;
 using Names = std::initializer_list<std::string_view>;
 
 std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
@@ -22,14 +27,15 @@ bool holds_any(std::string_view name, Names parts) {
       parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
 }
 
-std::string_view role_of(const std::string& name) {
+std::string_view role_by_name(const std::string& name) {
   const std::string_view last = last_part(name);
   if (holds_any(name, {"lm_head", "predictions.decoder"}) || name == "proj_out" ||
       is_among(last, {"output", "head", "embed_out", "score", "classifier"})) {
     return "output head";
   }
   if (holds_any("." + name, {".emb", "_emb", "relative_attention_bias"}) ||
-      is_among(last, {"wte", "wpe", "shared"})) {
+      is_among(last, {"wte", "wpe", "shared", "bias_values"}) || last.ends_with("_token") ||
+      last.ends_with("_resolution")) {
     return "embedding";
   }
   if (holds_any(last, {"norm"})) return "norm";
@@ -39,60 +45,60 @@ std::string_view role_of(const std::string& name) {
   return {};
 }
 
-/// gpt-oss and Llama 4 stack their experts as [E,K,N]. Gate and up together are twice as wide as
-/// down's input, which tells the two ways apart.
-bool is_transposed_stack(const std::string& name, const checkpoint::Shards& shards) {
-  const std::string module = name.substr(0, name.rfind('.') + 1);
-  const checkpoint::StoredTensor* const gate_up = shards.find(module + "gate_up_proj");
-  const checkpoint::StoredTensor* const down = shards.find(module + "down_proj");
-  return gate_up != nullptr && down != nullptr && is_expert_stack(*gate_up) &&
-         is_expert_stack(*down) && gate_up->header.shape[1] != 2 * down->header.shape[2];
+/// An embedding or a head of any name has a row for each token, and is in no numbered block.
+bool has_a_row_for_each_token(const std::string& name, const StoredLayer& layer,
+                              const checkpoint::Config& config) {
+  const auto is_number = [](std::string_view part) { return parse_integer(part).has_value(); };
+  return std::ranges::none_of(split(name, '.'), is_number) &&
+         layer.n() == config.size_or_zero("vocab_size") &&
+         layer.n() != config.size_or_zero("hidden_size");
+}
+
+/// transformers casts these weights to f32, or multiplies by them outside their own module. Either
+/// way it would take the codes for the values.
+bool is_used_without_its_scales(const std::string& name, const Contents& source) {
+  const std::string_view last = last_part(name);
+  if (last == "wo") {
+    return is_among(source.config.model_type(), {"t5", "mt5", "umt5", "udop", "pop2piano"});
+  }
+  if (last == "out_proj") {  // Of torch.nn.MultiheadAttention.
+    return source.shards.find(fmt::format("{}in_proj_weight", parent_of(name))) != nullptr;
+  }
+  return is_among(last, {"weights_proj", "forget_gate_proj"}) ||
+         holds_any("." + name, {".compressor.", ".qformer.", "message_gate"});
 }
 
 }  // namespace
 
-std::string reason_to_leave(const std::string& name, const checkpoint::StoredLayer& layer,
-                            const checkpoint::Contents& source, const ConvertOptions& options) {
-  if (const std::string_view role = role_of(name); !role.empty()) return std::string(role);
+std::string reason_to_leave(const std::string& name, const StoredLayer& layer,
+                            const Contents& source, const ConvertOptions& options) {
+  if (const std::string_view role = role_by_name(name); !role.empty()) return std::string(role);
+  if (has_a_row_for_each_token(name, layer, source.config)) return "embedding or output head";
   for (const std::string& glob : options.skip) {
     if (matches(glob, name, layer)) return "skipped";
   }
-  if (is_among(source.config.model_type(), {"gpt2", "openai-gpt", "imagegpt"})) {
+  if (is_among(source.config.model_type(),
+               {"gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp"})) {
     return "stored transposed, as Conv1D";
   }
-  if (layer.is_stack() && is_transposed_stack(name, source.shards)) return "stacked and transposed";
-  if (options.to.element() != e2m1) return {};
-  if (layer.is_stack()) return "stacked experts, which compressed-tensors' layout lacks";
-  if (layer.k() % options.to.block_cols() != 0) {
+  if (is_used_without_its_scales(name, source)) return "used unscaled by the model's code";
+  if (layer.is_stack()) return reason_to_leave_stack(name, layer, source.config, options.to);
+  if (options.to.element() == e2m1 && layer.k() % options.to.block_cols() != 0) {
     return fmt::format("k is not a multiple of {}", options.to.block_cols());
   }
   return {};
 }
 
-bool matches(const std::string& glob, const std::string& name,
-             const checkpoint::StoredLayer& layer) {
+bool matches(const std::string& glob, const std::string& name, const StoredLayer& layer) {
   return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0 ||
          ::fnmatch(glob.c_str(), layer.codes->name.c_str(), 0) == 0 ||
          ::fnmatch((glob + ".*").c_str(), name.c_str(), 0) == 0;
 }
 
-bool is_expert_stack(const checkpoint::StoredTensor& tensor) {
-  return tensor.header.shape.size() == 3 && tensor.elements() != 0 &&
-         is_float(dtype_named(tensor.header.dtype).value_or(e2m1)) &&
-         holds_any(tensor.name, {"experts."}) && tensor.name.ends_with("_proj");
-}
-
-std::string fusion_group(const std::string& name) {
-  const std::string_view last = last_part(name);
-  for (const Names group : {Names{"q_proj", "k_proj", "v_proj"},
-                            {"gate_proj", "up_proj"},
-                            {"w1", "w3"},
-                            {"q_a_proj", "kv_a_proj_with_mqa"}}) {
-    if (is_among(last, group)) {
-      return name.substr(0, name.size() - last.size()).append(*group.begin());
-    }
-  }
-  return name;
+std::string fusion_group(const std::string& name, const StoredLayer& layer) {
+  // These take the result of their siblings, so they cannot run in one GEMM with them.
+  if (is_among(last_part(name), {"o_proj", "out_proj", "wo", "down_proj"})) return name;
+  return fmt::format("{}* with k={}", parent_of(name), layer.k());
 }
 
 }  // namespace blockjit::conversion

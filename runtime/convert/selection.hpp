@@ -1,13 +1,12 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include <blockjit/convert.hpp>
 
 #include "runtime/checkpoint/layers.hpp"
 
-/// What a model's names say about how to quantize it.
+/// What a model's names and config say about how to quantize it.
 namespace blockjit::conversion {
 
 /// Why this layer is not quantized, or an empty string.
@@ -18,10 +17,8 @@ std::string reason_to_leave(const std::string& name, const checkpoint::StoredLay
 bool matches(const std::string& glob, const std::string& name,
              const checkpoint::StoredLayer& layer);
 
-/// Whether a tensor is all of a module's experts.
-bool is_expert_stack(const checkpoint::StoredTensor& tensor);
-
-/// The same for layers that engines fuse, such as gate and up, which must share a global scale.
-std::string fusion_group(const std::string& name);
+/// The same for all layers that an engine may fuse into one, which then has one global scale.
+/// Only layers of one module that take the same input width can be fused, whatever their names.
+std::string fusion_group(const std::string& name, const checkpoint::StoredLayer& layer);
 
 }  // namespace blockjit::conversion

@@ -112,6 +112,14 @@ TEST_F(Layouts, AFileThatModelOptMayHaveSwizzledIsReadOnlyIfSomethingShowsIt) {
   expect_layer(aligned, decoded);
 }
 
+// ModelOpt pads 14 columns of scales to 16 whether or not it swizzles them.
+TEST_F(Layouts, PaddingAloneDoesNotShowThatModelOptSwizzled) {
+  const Weight weight(nvfp4, 128, 14 * 16);
+  write_model(with(modelopt(weight), {{"x.weight_scale", swizzled(weight.scales)}}),
+              {{"quantization_config", R"({"producer": {"name": "modelopt"}})"}});
+  EXPECT_TRUE(rejected(kUnsupported, "fits both row-major and swizzled scales"));
+}
+
 // Both blocks make a grid of 2x2, so only the names tell them apart.
 TEST_F(Layouts, EachLayerOfMixedPrecisionHasItsOwnFormat) {
   const Weight wide(fp8_block(128, 128), 160, 160);
@@ -174,6 +182,7 @@ TEST_F(Layouts, ASignOfAnUnknownLayoutInAConfigIsNamed) {
                                             "'8x4'"},
         {R"({"swap_weight_nibbles": "yes"})", "'swap_weight_nibbles'"},
         {R"({"weights_are_shuffled": true})", "'weights_are_shuffled'"},
+        {R"({"weight_scale_encoding": "csf"})", "'weight_scale_encoding'"},
         {R"({"quant_algo": "NVFP4_NEXT"})", "'NVFP4_NEXT'"},
         {R"({"quantized_layers": {"x": {"pre_quant_scale": true}}})", "'pre_quant_scale'"},
         {R"({"format": "marlin-24", "config_groups": {}})", "'marlin-24'"},

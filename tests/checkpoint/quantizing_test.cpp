@@ -78,7 +78,8 @@ TEST_F(Quantizing, LeavesEmbeddingsNormsRoutersAndTheHeadAloneAndSaysSo) {
 
   const RawTensors fp4 = converted({.to = mxfp4, .skip = {"*.o_proj.weight", "m.1"}});
   EXPECT_EQ(scheme()["ignore"], json({"lm_head", "m.0.experts", "m.0.mlp.gate", "m.0.o_proj",
-                                      "m.0.odd", "m.0.q_norm", "m.1.up_proj", "m.embed_tokens"}));
+                                      "m.0.odd", "m.0.q_norm", "m.1.up_proj", "m.embed_tokens",
+                                      R"(re:(.*\.)?m\.((vision_)?model\.)*0\.experts(\..*)?$)"}));
   EXPECT_EQ(fp4.at("m.0.mlp.gate.weight"), matrix);
   EXPECT_TRUE(fp4.contains("m.0.mlp.gate_proj.weight_packed"));
 
@@ -90,29 +91,35 @@ TEST_F(Quantizing, LeavesEmbeddingsNormsRoutersAndTheHeadAloneAndSaysSo) {
             stacked(std::vector(2, fp8.at("m.0.o_proj.weight_scale_inv"))));
 }
 
-TEST_F(Quantizing, LayersThatEnginesFuseShareAGlobalScale) {
-  const auto peaking_at = [](double peak) {
-    GuardedMatrix matrix = bell_rows(bf16, 2, 16, 0);
-    matrix.set(1, 3, -peak);
-    return raw(matrix);
-  };
-  write_shards({{{"0.gate_proj.weight", peaking_at(21)}, {"0.down_proj.weight", peaking_at(21)}},
-                {{"0.up_proj.weight", peaking_at(84)}, {"1.up_proj.weight", peaking_at(42)}}});
+RawTensor peaking_at(double peak, std::int64_t k = 16) {
+  GuardedMatrix matrix = bell_rows(bf16, 2, k, 0);
+  matrix.set(1, 3, -peak);
+  return raw(matrix);
+}
+
+TEST_F(Quantizing, SiblingsOfOneInputWidthShareAGlobalScaleWhateverTheirNames) {
+  write_shards({{{"0.gate_proj.weight", peaking_at(21)},
+                 {"0.down_proj.weight", peaking_at(21)},
+                 {"2.in_proj_b.weight", peaking_at(21)},
+                 {"2.wider.weight", peaking_at(21, 32)}},
+                {{"0.up_proj.weight", peaking_at(84)},
+                 {"1.up_proj.weight", peaking_at(42)},
+                 {"2.in_proj_a.weight", peaking_at(168)}}});
   const RawTensors tensors = converted({.to = nvfp4});
-  for (const auto& [layer, scale] :
-       {std::pair{"0.gate", 32}, {"0.up", 32}, {"0.down", 128}, {"1.up", 64}}) {
-    EXPECT_EQ(tensors.at(std::string(layer) + "_proj.weight_global_scale"), raw_scalar(scale, {1}));
+  for (const auto& [layer, scale] : {std::pair{"0.gate_proj", 32},
+                                     {"0.up_proj", 32},
+                                     {"0.down_proj", 128},
+                                     {"1.up_proj", 64},
+                                     {"2.in_proj_a", 16},
+                                     {"2.in_proj_b", 16},
+                                     {"2.wider", 128}}) {
+    EXPECT_EQ(tensors.at(std::string(layer) + ".weight_global_scale"), raw_scalar(scale, {1}));
   }
 }
 
-TEST_F(Quantizing, WarnsOfWhatTransformersWouldMisread) {
-  write_model({{"0.experts.0.w1.weight", raw(bell_rows(bf16, 4, 32))}});
-  const auto warnings = [&](const Format& to) {
-    return run_convert({.to = to, .dry_run = true}).warnings;
-  };
-  EXPECT_THAT(warnings(kTargets[0]), testing::ElementsAre(testing::HasSubstr("divide by 128")));
-  EXPECT_THAT(warnings(nvfp4), testing::ElementsAre(testing::HasSubstr("global scale")));
-  EXPECT_THAT(warnings(mxfp4), testing::IsEmpty());
+TEST_F(Quantizing, ALayerThatASharedGlobalScaleWouldEraseIsAnError) {
+  write_model({{"0.large.weight", peaking_at(0x1p24)}, {"0.small.weight", peaking_at(1)}});
+  EXPECT_TRUE(rejected(ErrorCode::unsupported, "'0.small.weight'", {.to = nvfp4}));
 }
 
 TEST_F(Quantizing, WhatCannotBeMeantIsAnError) {

@@ -55,7 +55,7 @@ struct ConvertReport {
   std::vector<File> files;
   /// What the source folder has that is not copied, such as weights in other formats.
   std::vector<std::string> left_out;
-  /// What a person should know of the output, such as weights that overflowed f16.
+  /// What a person should know of the output, such as that transformers refuses its layout.
   std::vector<std::string> warnings;
 };
 

@@ -1,0 +1,144 @@
+// What a quantized output tells other loaders: its layout, and the modules that are left alone.
+// tests/pytorch/test_loaders.py loads such outputs in transformers.
+
+#include "tests/checkpoint/layer_checks.hpp"
+#include "tests/support/cast_case.hpp"
+
+namespace blockjit::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr Format kFp8 = fp8_block(128, 128);
+
+RawTensor matrix(std::int64_t n, std::int64_t k, double size = 1) {
+  GuardedMatrix values = bell_rows(bf16, n, k);
+  for (std::int64_t row = 0; row < n; ++row) values.set(row, row % k, size);
+  return raw(values);
+}
+
+class Loaders : public LayerChecks {
+ protected:
+  void write_type(const std::string& model_type, json config = json::object()) const {
+    config["model_type"] = model_type;
+    write_file(src / "config.json", config.dump());
+  }
+
+  [[nodiscard]] json entry() const {
+    return json::parse(read_file(dst / "config.json"))["quantization_config"];
+  }
+
+  [[nodiscard]] std::string method(const ConvertOptions& options) const {
+    static_cast<void>(converted(options));
+    return entry()["quant_method"];
+  }
+};
+
+TEST_F(Loaders, Fp8WhoseShapesSuggestAnotherBlockHasCompressedTensorsLayout) {
+  for (const auto& [n, k, is_misread] :
+       {std::tuple{192, 128, true}, {128, 960, true}, {256, 64, false}, {576, 128, false}}) {
+    write_model({{"x.weight", matrix(n, k)}});
+    fs::remove(src / "config.json");
+    const RawTensors usual = converted({.to = kFp8});
+    write_type("llama");
+    EXPECT_EQ(converted({.to = kFp8}),
+              (RawTensors{{"x.weight", usual.at("x.weight")},
+                          {is_misread ? "x.weight_scale" : "x.weight_scale_inv",
+                           usual.at("x.weight_scale_inv")}}));
+    EXPECT_EQ(entry()["quant_method"], is_misread ? "compressed-tensors" : "fp8");
+    EXPECT_EQ(Checkpoint(dst).layers().at("x").format, kFp8);
+  }
+}
+
+TEST_F(Loaders, SoDoFp8ExpertsThatAreRaggedOrPartlySkipped) {
+  write_type("mixtral");
+  write_model({{"m.experts.0.w1.weight", matrix(64, 128)}});
+  EXPECT_EQ(method({.to = kFp8}), "compressed-tensors");
+  write_model({{"m.experts.0.w1.weight", matrix(128, 128)},
+               {"m.experts.0.w2.weight", matrix(128, 128)},
+               {"m.q_proj.weight", matrix(4, 32)}});
+  EXPECT_EQ(method({.to = kFp8}), "fp8");
+  EXPECT_EQ(method({.to = kFp8, .skip = {"*.w2"}}), "compressed-tensors");
+  EXPECT_EQ(method({.to = kFp8, .skip = {"*.experts"}}), "fp8");
+  EXPECT_EQ(entry()["modules_to_not_convert"],
+            json({"lm_head", "m.experts", "m.experts.0.w1", "m.experts.0.w2"}));
+}
+
+TEST_F(Loaders, Nvfp4ExpertsHaveModelOptsLayoutWithTheSameCodes) {
+  const std::string expert = "m.experts.0.w1";
+  write_model({{expert + ".weight", matrix(4, 32, 84)}});
+  const RawTensors usual = converted({.to = nvfp4});
+  write_type("mixtral");
+  EXPECT_EQ(converted({.to = nvfp4}),
+            (RawTensors{{expert + ".weight", usual.at(expert + ".weight_packed")},
+                        {expert + ".weight_scale", usual.at(expert + ".weight_scale")},
+                        {expert + ".weight_scale_2", raw_scalar(84.0F / 2688)}}));
+  EXPECT_EQ(entry()["quant_algo"], "W4A16_NVFP4");
+  EXPECT_EQ(Checkpoint(dst).layers().at(expert).format, nvfp4);
+  fs::remove_all(dst);
+  EXPECT_THAT(run_convert({.to = nvfp4, .dry_run = true}).warnings,
+              ElementsAre(HasSubstr("transformers refuses")));
+  EXPECT_THAT(run_convert({.to = mxfp4, .dry_run = true}).warnings, IsEmpty());
+}
+
+TEST_F(Loaders, StacksOfAnyNameAreListedWithTheModuleThatLoadersMakeOfThem) {
+  const RawTensor stack = stacked(std::vector(2, matrix(8, 32)));
+  write_model({{"m.0.ffn.input_linear.weight", stack},
+               {"m.0.conv.weight", stack},
+               {"m.0.q_proj.weight", matrix(4, 32)}});
+  write_type("granitemoe", {{"num_local_experts", 2}});
+  EXPECT_EQ(converted({.to = kFp8}).at("m.0.ffn.input_linear.weight"), stack);
+  EXPECT_EQ(entry()["modules_to_not_convert"],
+            json({"lm_head", "m.0.ffn.experts", "m.0.ffn.input_linear"}));
+}
+
+TEST_F(Loaders, QwensStacksBecomeNumberedExpertsInFp8) {
+  RawTensors numbered;
+  std::vector<RawTensor> pairs;
+  std::vector<RawTensor> downs;
+  for (const int expert : {0, 1}) {
+    const std::string name = fmt::format("m.mlp.experts.{}.", expert);
+    const RawTensor gate = numbered[name + "gate_proj.weight"] = matrix(128, 256, 10 + expert);
+    const RawTensor up = numbered[name + "up_proj.weight"] = matrix(128, 256, 20 + expert);
+    pairs.push_back(joined_rows({gate, up}));
+    downs.push_back(numbered[name + "down_proj.weight"] = matrix(256, 128, 30 + expert));
+  }
+  write_type("qwen3_5_moe");
+  write_model(numbered);
+  const RawTensors expected = converted({.to = kFp8});
+  write_model({{"m.mlp.experts.gate_up_proj", stacked(pairs)},
+               {"m.mlp.experts.down_proj", stacked(downs)}});
+  EXPECT_EQ(converted({.to = kFp8}), expected);
+  write_type("gemma4");
+  EXPECT_TRUE(rejected(ErrorCode::invalid_argument, "left alone: stacked experts", {.to = kFp8}));
+}
+
+TEST_F(Loaders, Llama4NeverHasCompressedTensorsLayout) {
+  write_type("llama4");
+  write_model({{"m.experts.gate_up_proj", stacked(std::vector(2, matrix(32, 16)))},
+               {"m.experts.down_proj", stacked(std::vector(2, matrix(8, 32)))},
+               {"m.q_proj.weight", matrix(192, 32)}});
+  EXPECT_EQ(method({.to = mxfp4}), "modelopt");
+  EXPECT_EQ(entry()["ignore"], json({"lm_head", "m.experts"}));
+  EXPECT_EQ(Checkpoint(dst).layers().at("m.q_proj").format, mxfp4);
+  EXPECT_TRUE(rejected(kUnsupported, "would misread 'm.q_proj'", {.to = kFp8}));
+}
+
+TEST_F(Loaders, AHeadOfAnyNameAndWeightsThatAreUsedUnscaledAreLeftAlone) {
+  write_type("t5", {{"vocab_size", 7}});
+  write_model({{"unembed.weight", matrix(7, 32)},
+               {"tied.bias", reshaped(matrix(1, 7), {7})},
+               {"0.wi.weight", matrix(7, 32)},
+               {"0.wo.weight", matrix(4, 32)},
+               {"1.in_proj_weight", matrix(4, 32)},
+               {"1.out_proj.weight", matrix(4, 32)},
+               {"2.out_proj.weight", matrix(4, 32)}});
+  EXPECT_EQ(method({.to = kFp8}), "fp8");
+  EXPECT_EQ(entry()["modules_to_not_convert"],
+            json({"0.wo", "1.out_proj", "lm_head", "tied", "unembed"}));
+}
+
+}  // namespace
+}  // namespace blockjit::test
