@@ -126,6 +126,11 @@ std::int64_t Config::size_or_zero(const char* key) const {
   return extent_of(Stored::value(stored_.get(), key)).value_or(0);
 }
 
+std::int64_t Config::head_size_in_params() const {
+  const auto size = [&](const char* key) { return extent_of(Stored::value(params_.get(), key)); };
+  return size("head_dim").value_or(size("dim").value_or(0) / size("n_heads").value_or(1));
+}
+
 bool Config::flag(const char* key) const {
   const Json& value = Stored::value(stored_.get(), key);
   return value == true || (value.is_array() && !value.empty());

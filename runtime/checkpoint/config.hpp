@@ -31,6 +31,9 @@ class Config {
   [[nodiscard]] const std::string& model_type() const { return model_type_; }
   [[nodiscard]] bool has_submodels() const { return has_submodels_; }
   [[nodiscard]] const Scheme& scheme() const { return scheme_; }
+  [[nodiscard]] bool has_params() const { return params_ != nullptr; }
+  /// The rows of one attention head by params.json, or 0.
+  [[nodiscard]] std::int64_t head_size_in_params() const;
 
   /// Every format that its quantized weights may be stored in.
   [[nodiscard]] std::vector<Format> weight_formats() const;

@@ -70,10 +70,10 @@ DType scale_type_of(const StoredLayer& layer, const Declaration& said) {
   return said.format == nvfp4 ? e4m3 : e8m0;
 }
 
-/// ComfyUI pads a weight with zeros to whole blocks on both sides. Only a bias or its marker shows
-/// the true size.
+/// ComfyUI pads a weight with zeros to whole blocks on both sides, and ModelOpt may pad the rows of
+/// a single-file export. Only a bias or a marker shows the true size.
 void drop_padding(StoredLayer& layer, const Declaration& said) {
-  if (layer.is_stack() || !layer.arrangement.swizzled_scales) return;
+  if (layer.is_stack()) return;
   const auto [n, k] = said.unpadded_shape.value_or(
       std::pair(layer.bias == nullptr ? layer.n() : layer.bias->elements(), layer.k()));
   if (n == layer.n() && k == layer.k()) return;
@@ -194,7 +194,7 @@ void FormatReader::read_blocks(const std::string& name, StoredLayer& layer,
   if (layer.format.element() == e2m1) {
     layer.has_crosswise_blocks =
         is_transposed.value_or(layer.is_plain_transposed()) != layer.is_plain_transposed();
-    drop_padding(layer, said);
+    if (layer.arrangement.swizzled_scales || !markers_.doubt().empty()) drop_padding(layer, said);
     return;
   }
   const DType scale_type = layer.format.scale_type();
@@ -256,6 +256,8 @@ std::optional<StoredLayer> FormatReader::fp8_in_order(StoredLayer layer, const D
 
 bool FormatReader::read_slices(const std::string& name, StoredLayer& layer) const {
   const std::int64_t slices = slices_of(name, shards_, config_);
+  // Other tools keep the order of the rows when they quantize this model, but use one grid.
+  if (layer.family != &kDeepSeekV3) return false;
   if (slices == 1 || layer.is_stack() || layer.n() % slices != 0) return false;
   const std::int64_t rows = layer.n() / slices;
   for (const Format& block : blocks_) {

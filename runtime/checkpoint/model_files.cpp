@@ -149,6 +149,9 @@ ModelFiles::ModelFiles(const fs::path& path, const Config& config)
     names = entry.empty() ? numbered_or_all(folder, ending_in(present, kFileEnding)) : Names{entry};
   }
   if (names.empty()) fail(kCode, "{} has no .safetensors file", path.string());
+  if (!entry.ends_with(kFileEnding)) return;
+  index = index_that_lists(folder, entry);
+  is_partial = shards_in(index).size() > 1;
 }
 
 }  // namespace blockjit::checkpoint

@@ -32,7 +32,7 @@ struct ModelFiles {
   std::filesystem::path folder;
   std::vector<std::string> names;  ///< In the folder.
   std::string index_name;          ///< Empty if no index gave the names.
-  /// For one file, it is that of any index beside it that lists the file.
+  /// If no index gave the names, it is any index that lists the checkpoint's one file.
   Index index;
   /// Whether one file is, by its name or by that index, only a part of a model.
   bool is_partial = false;

@@ -179,7 +179,8 @@ class SchemeReader {
     const auto rows = extent_of(at(entry, "block_size_out"));
     const auto cols = extent_of(at(entry, "block_size_in"));
     scheme_.add_format(rows && cols ? fp8_block(*rows, *cols) : fp8_tensor);
-    if (at(entry, "qscheme_act") == "NO_SCALES" || at(entry, "qdynamic_act") == true) {
+    if (is_among(text_at(entry, "qscheme_act"), {"NO_SCALES", "BLOCK"}) ||
+        at(entry, "qdynamic_act") == true) {
       scheme_.has_dynamic_inputs = true;
     }
   }

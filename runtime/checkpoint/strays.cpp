@@ -117,9 +117,12 @@ void reject_parts_elsewhere(const std::string& name, const StoredLayer& layer,
              [&](std::string_view rest, const auto& entry) {
                const auto& [tensor, shard] = entry;
                if (shards.find(tensor) != nullptr || !may_change_weights(rest)) return;
-               fail(ErrorCode::bad_file,
-                    "{} needs {}, which the index beside it puts in {}. Name their folder",
-                    layer.codes->where(), quote(tensor), quote(shard));
+               fail(ErrorCode::bad_file, "{} needs {}, which the index beside it puts in {}. {}",
+                    layer.codes->where(), quote(tensor), quote(shard),
+                    shards.is_one_file
+                        ? "Name their folder"
+                        : "To read every shard, name the index as transformers_weights in "
+                          "config.json");
              });
 }
 

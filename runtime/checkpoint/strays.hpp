@@ -34,7 +34,7 @@ class LooseScales {
   std::map<std::string_view, const StoredTensor*> by_module_;
 };
 
-/// For one shard that was opened alone. Throws if the index beside it puts a part of this layer in
+/// For one shard that is read alone. Throws if the index beside it puts a part of this layer in
 /// another.
 void reject_parts_elsewhere(const std::string& name, const StoredLayer& layer,
                             const Shards& shards);

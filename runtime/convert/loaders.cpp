@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <map>
 #include <set>
 #include <unordered_set>
 #include <utility>
@@ -96,6 +97,53 @@ Names patterns_for(const Names& modules, const ConvertReport& report) {
   return patterns;
 }
 
+/// vLLM renames the tensors of a model that has Mistral's own names, but not the modules in its
+/// config. These are its names for those of `modules` that are in a numbered block.
+Names mistral_modules_in_vllm(const Names& modules) {
+  const std::map<std::string_view, std::string_view> renamed{
+      {"attention", "self_attn"}, {"wq", "q_proj"},
+      {"wk", "k_proj"},           {"wv", "v_proj"},
+      {"wo", "o_proj"},           {"wq_a", "q_a_proj"},
+      {"wq_b", "q_b_proj"},       {"wkv_a_with_mqa", "kv_a_proj_with_mqa"},
+      {"wkv_b", "kv_b_proj"},     {"feed_forward", "mlp"},
+      {"experts", "mlp.experts"}, {"shared_experts", "mlp.shared_experts"},
+      {"w1", "gate_proj"},        {"w2", "down_proj"},
+      {"w3", "up_proj"}};
+  Names names;
+  for (const std::string& module : modules) {
+    if (!module.starts_with("layers.")) continue;
+    std::vector<std::string_view> parts = split(module, '.');
+    for (std::string_view& part : parts) {
+      if (const auto found = renamed.find(part); found != renamed.end()) part = found->second;
+    }
+    // The second is for a model that also takes images or sound.
+    for (const char* root : {"model", "language_model.model"}) {
+      names.insert(fmt::format("{}.{}", root, fmt::join(parts, ".")));
+    }
+  }
+  return names;
+}
+
+/// With no index, vLLM loads every safetensors file in the folder, such as one that holds a
+/// prediction layer. Those that are copied are not quantized.
+Names modules_in_side_files(const SideFiles& side_files, const ConvertReport& report) {
+  Names modules;
+  for (const std::string& weight : side_files.matrices) {
+    const std::string_view experts = experts_module_of(weight);
+    if (!experts.empty()) modules.emplace(experts);
+    if (weight.ends_with(".weight")) modules.insert(weight.substr(0, weight.rfind('.')));
+  }
+  for (const Layer& layer : report.layers) {
+    if (!layer.left_alone.empty()) continue;
+    modules.erase(std::string(experts_module_of(layer.name)));
+    // transformers would leave alone any layer whose name ends with one of these.
+    for (std::size_t start = 0; start < layer.name.size() && !modules.empty(); ++start) {
+      modules.erase(layer.name.substr(start));
+    }
+  }
+  return modules;
+}
+
 Names modules_left_alone(const checkpoint::Contents& source, const ConvertReport& report,
                          const OutputLayout& layout) {
   const Names experts = plain_expert_modules(source, report);
@@ -106,6 +154,7 @@ Names modules_left_alone(const checkpoint::Contents& source, const ConvertReport
         is_parameter && experts.contains(std::string(experts_module_of(layer.name)));
     if (!layer.left_alone.empty() && !is_covered) modules.insert(layer.name);
   }
+  if (source.config.has_params()) modules.merge(mistral_modules_in_vllm(modules));
   if (layout.kind == OutputLayout::Kind::compressed_tensors) {
     const Names& renamed = source.config.has_submodels() ? modules : experts;
     if (!renamed.empty()) modules.merge(patterns_for(renamed, report));
@@ -133,8 +182,9 @@ Json compressed_weights(const Format& to) {
 }  // namespace
 
 Json config_entry(const checkpoint::Contents& source, const ConvertReport& report, const Format& to,
-                  const OutputLayout& layout) {
-  const Names left_alone = modules_left_alone(source, report, layout);
+                  const OutputLayout& layout, const SideFiles& side_files) {
+  Names left_alone = modules_left_alone(source, report, layout);
+  left_alone.merge(modules_in_side_files(side_files, report));
   if (layout.kind == OutputLayout::Kind::deepseek) {
     return {{"quant_method", "fp8"},
             {"fmt", "e4m3"},

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 #include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
@@ -22,9 +23,21 @@ bool suggests_another_block(std::int64_t side, std::int64_t block) {
   return side > block && side % block != 0 && side % ceil_div(side, block) == 0;
 }
 
+/// On a GPU, transformers leaves a layer alone if its name only ends with one in the config's list.
+bool ends_with_any(std::string_view name, const std::unordered_set<std::string_view>& endings) {
+  for (; !name.empty(); name.remove_prefix(1)) {
+    if (endings.contains(name)) return true;
+  }
+  return false;
+}
+
 /// The first layer that transformers would misread in DeepSeek's layout, or null.
 const Layer* misread_as_deepseek(const checkpoint::Config& config, const ConvertReport& report,
                                  const Format& to) {
+  std::unordered_set<std::string_view> left_alone;
+  for (const Layer& layer : report.layers) {
+    if (!layer.left_alone.empty()) left_alone.insert(layer.name);
+  }
   std::map<std::string_view, bool> are_experts_quantized;
   for (const Layer& layer : report.layers) {
     const bool is_quantized = layer.left_alone.empty();
@@ -37,7 +50,7 @@ const Layer* misread_as_deepseek(const checkpoint::Config& config, const Convert
     }
     if (!is_quantized) continue;
     // There, too, scales are given to nn.Linear alone, and not to Falcon's subclass of it.
-    if (config.model_type() == "falcon") return &layer;
+    if (config.model_type() == "falcon" || ends_with_any(layer.name, left_alone)) return &layer;
     // It also joins the scales of an expert's gate and up, as if their blocks were whole.
     const bool is_pair = layer.source.experts && layer.name.ends_with("gate_up_proj");
     const std::int64_t n = is_pair ? layer.source.n / 2 : layer.source.n;

@@ -142,6 +142,7 @@ void Plan::choose_quantized(const ConvertOptions& options) {
                                           .group = fusion_group(name, layer),
                                           .encodes = layout.family->encodes};
     groups[item.group].push_back(&layer);
+    if (layout.family == &checkpoint::kDeepSeekV3 && plan_slices(name, item)) continue;
     const std::vector<std::string> experts = unstacked_names(name, layer, source_.config);
     if (experts.empty()) {
       add_quantized(item.outputs, name, layer, to_,
@@ -156,6 +157,20 @@ void Plan::choose_quantized(const ConvertOptions& options) {
       add_quantized(item.outputs, expert, one, to_, *layout.family);
     }
   }
+}
+
+bool Plan::plan_slices(const std::string& name, Item& item) {
+  const std::int64_t slices = checkpoint::slices_of(name, source_.shards, source_.config);
+  const std::int64_t n = item.layer->n();
+  const std::int64_t k = item.layer->k();
+  if (slices == 1 || item.layer->is_stack() || n % slices != 0) return false;
+  source_.layers.at(name).shape = {slices, n / slices, k};
+  const ScaleGrid grid(to_, n / slices, k);
+  const checkpoint::Family& family = checkpoint::kDeepSeekV3;
+  item.outputs = {planned(name + std::string(family.codes), to_.element(), {n, k}),
+                  planned(name + std::string(family.scales), to_.scale_type(),
+                          {slices * grid.rows, grid.cols})};
+  return true;
 }
 
 void Plan::add_shards() {
@@ -201,10 +216,10 @@ void Plan::add_other_files() {
 
   index.metadata["total_size"] = std::to_string(tensor_bytes);
 
-  const checkpoint::Json entry =
-      layout_ ? config_entry(source_, report, to_, *layout_) : checkpoint::Json();
-  std::string params = source_.config.params_for(entry);
   SideFiles others(shards);
+  const checkpoint::Json entry =
+      layout_ ? config_entry(source_, report, to_, *layout_, others) : checkpoint::Json();
+  std::string params = source_.config.params_for(entry);
   if (!params.empty()) std::erase(others.copied, checkpoint::kParamsName);
   report.left_out = std::move(others.left_out);
   for (const std::string& name : others.copied) {

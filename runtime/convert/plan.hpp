@@ -59,6 +59,9 @@ class Plan {
   void choose_quantized(const ConvertOptions& options);
   /// Fills the report, and returns the layer of each of its entries.
   std::vector<const checkpoint::StoredLayer*> sort_layers(const ConvertOptions& options);
+  /// If the layer is stored in slices, as MiMo-V2's q, k and v are, this gives each slice its own
+  /// FP8 blocks and returns true.
+  bool plan_slices(const std::string& name, Item& item);
   void add_shards();
   void add_other_files();
 

@@ -108,7 +108,7 @@ double quantize_layer(Workshop& shop, const Item& item, const Format& to, float 
                       const checkpoint::NamedFile& out) {
   const StoredLayer& layer = *item.layer;
   const ScaleGrid grid(to, layer.n(), layer.k());
-  const bool is_unstacked = item.outputs[0].shape.size() < layer.shape.size();
+  const bool is_unstacked = std::ssize(item.outputs) == 2 * layer.matrices();
   std::mutex mutex;
   Squares total;
   for (std::int64_t matrix = 0; matrix < layer.matrices(); ++matrix) {

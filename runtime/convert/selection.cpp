@@ -68,6 +68,17 @@ bool is_used_without_its_scales(const std::string& name, const Contents& source)
          holds_any("." + name, {".compressor.", ".qformer.", "message_gate"});
 }
 
+/// Under Mistral's own names, vLLM reorders the rows within each head of q and k for its rotary
+/// embedding. It moves neither FP4's codes nor any block scales, so only an FP8 block that holds
+/// whole heads survives. v is fused with them, and must have their format.
+bool is_reordered_without_its_scales(const std::string& name, const checkpoint::Config& config,
+                                     const Format& to) {
+  if (!config.has_params() || !name.starts_with("layers.")) return false;
+  if (!is_among(last_part(name), {"wq", "wk", "wv"})) return false;
+  const std::int64_t head = config.head_size_in_params();
+  return head == 0 || to.block_rows() % head != 0;
+}
+
 }  // namespace
 
 std::string reason_to_leave(const std::string& name, const StoredLayer& layer,
@@ -82,6 +93,9 @@ std::string reason_to_leave(const std::string& name, const StoredLayer& layer,
     return "stored transposed, as Conv1D";
   }
   if (is_used_without_its_scales(name, source)) return "used unscaled by the model's code";
+  if (is_reordered_without_its_scales(name, source.config, options.to)) {
+    return "Mistral's q, k and v, which vLLM reorders without their scales";
+  }
   if (layer.is_stack()) return reason_to_leave_stack(name, layer, source.config, options.to);
   if (options.to.element() == e2m1 && layer.k() % options.to.block_cols() != 0) {
     return fmt::format("k is not a multiple of {}", options.to.block_cols());

@@ -126,6 +126,12 @@ SideFiles::SideFiles(const checkpoint::Shards& shards) try {
   Sorter(shards, *this).sort({});
   std::ranges::sort(copied);
   std::ranges::sort(left_out);
+  for (const fs::path name : copied) {
+    if (name.has_parent_path() || name.extension() != ".safetensors") continue;
+    for (const auto& [tensor, header] : SafetensorsHeader::read(shards.folder / name).tensors) {
+      if (header.shape.size() >= 2) matrices.push_back(tensor);
+    }
+  }
 } catch (const fs::filesystem_error& error) {
   fail(ErrorCode::bad_file, "cannot list the files in {}: {}", shards.folder.string(),
        error.code().message());

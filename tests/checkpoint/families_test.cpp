@@ -166,6 +166,8 @@ TEST_F(Families, AStoredFp8InputScaleIsGivenUnlessInputsAreDynamic) {
   EXPECT_EQ(input_scale("x.scale_weight", "x.scale_input", 1), 0);
   write_scheme(R"({"quant_method": "fp8", "activation_scheme": "dynamic"})");
   EXPECT_EQ(input_scale("x.weight_scale", "x.input_scale", 2), 0);
+  write_scheme(R"({"qformat_weight": "fp8_e4m3", "qscheme_act": "BLOCK"})");
+  EXPECT_EQ(input_scale("x.qscale_weight", "x.qscale_act", 5), 0);
 }
 
 // The second shape takes several tiles.

@@ -112,6 +112,19 @@ TEST_F(Layouts, AFileThatModelOptMayHaveSwizzledIsReadOnlyIfSomethingShowsIt) {
   expect_layer(aligned, decoded);
 }
 
+TEST_F(Layouts, ABiasShowsHowManyOfModelOptsRowsArePadding) {
+  const Weight weight(nvfp4, 10, 32);
+  RawTensors tensors = modelopt(weight);
+  for (RawTensor* padded : {&tensors["x.weight"], &tensors["x.weight_scale"]}) {
+    padded->shape[0] = 16;
+    padded->bytes.resize(16 * padded->shape[1]);
+  }
+  tensors["x.bias"] = {"BF16", {10}, std::string(20, '\0')};
+  write_model(tensors, {{"quantization_config", R"({"producer": {"name": "modelopt"}})"}});
+  EXPECT_EQ(converted().at("x.weight"), raw(weight.plain(bf16, decoded)));
+  expect_matrix("x", {}, weight.plain(f32, decoded));
+}
+
 // ModelOpt pads 14 columns of scales to 16 whether or not it swizzles them.
 TEST_F(Layouts, PaddingAloneDoesNotShowThatModelOptSwizzled) {
   const Weight weight(nvfp4, 128, 14 * 16);

@@ -140,5 +140,61 @@ TEST_F(Loaders, AHeadOfAnyNameAndWeightsThatAreUsedUnscaledAreLeftAlone) {
             json({"0.wo", "1.out_proj", "lm_head", "tied", "unembed"}));
 }
 
+TEST_F(Loaders, Fp8HasCompressedTensorsLayoutIfAListedNameEndsAQuantizedOne) {
+  write_type("llama");
+  write_model({{"model.0.up.weight", matrix(4, 32)}, {"talker.model.0.up.weight", matrix(4, 32)}});
+  EXPECT_EQ(method({.to = kFp8, .skip = {"talker"}}), "fp8");
+  EXPECT_EQ(method({.to = kFp8, .skip = {"model"}}), "compressed-tensors");
+}
+
+TEST_F(Loaders, TheLayersOfASideFileAreListedUnlessTheirNamesEndAQuantizedOne) {
+  write_type("llama");
+  write_model({{"model.0.dense.weight", matrix(4, 32)}});
+  const RawTensors side{{"mtp.0.q_proj.weight", matrix(4, 32)},
+                        {"mtp.0.experts.down_proj", stacked(std::vector(2, matrix(4, 32)))},
+                        {"dense.weight", matrix(4, 32)}};
+  write_shard(src / "model_mtp.safetensors", side);
+  run_convert({.to = kFp8});
+  EXPECT_EQ(read_shard(dst / "model_mtp.safetensors"), side);
+  EXPECT_EQ(entry()["modules_to_not_convert"], json({"lm_head", "mtp.0.experts", "mtp.0.q_proj"}));
+}
+
+// One grid for 192 rows has the same shape as those of two slices of 96.
+TEST_F(Loaders, EachOfMimosSlicesGetsItsOwnBlocks) {
+  const std::array slices{matrix(96, 256, 10), matrix(96, 256, 20)};
+  write_model({{"a.weight", slices[0]}, {"b.weight", slices[1]}});
+  const RawTensors apart = converted({.to = kFp8});
+  const auto joined = [&](const std::string& suffix) {
+    return joined_rows({apart.at("a" + suffix), apart.at("b" + suffix)});
+  };
+  write_file(src / "config.json",
+             R"({"attention_projection_layout": "fused_qkv", "num_key_value_heads": 2})");
+  write_model({{"attn.qkv_proj.weight", joined_rows({slices[0], slices[1]})}});
+  EXPECT_EQ(converted({.to = kFp8}),
+            (RawTensors{{"attn.qkv_proj.weight", joined(".weight")},
+                        {"attn.qkv_proj.weight_scale_inv", joined(".weight_scale_inv")}}));
+  EXPECT_EQ(Checkpoint(dst).layers().at("attn.qkv_proj").format, fp8_block(32, 128));
+
+  write_type("mimo_v2", json::parse(read_file(src / "config.json")));
+  EXPECT_EQ(method({.to = kFp8}), "compressed-tensors");
+  EXPECT_EQ(Checkpoint(dst).layers().at("attn.qkv_proj").format, kFp8);
+}
+
+TEST_F(Loaders, MistralsOwnNamesAreListedAsVllmCallsThemToo) {
+  const auto left_alone = [&](const Format& to, const char* key) {
+    static_cast<void>(converted({.to = to}));
+    return json::parse(read_file(dst / "params.json"))["quantization_config"][key];
+  };
+  write_model({{"layers.0.attention.wq.weight", matrix(256, 32)},
+               {"layers.0.attention.wo.weight", matrix(32, 256)}});
+  const json listed{"language_model.model.layers.0.self_attn.q_proj", "layers.0.attention.wq",
+                    "lm_head", "model.layers.0.self_attn.q_proj"};
+  write_file(src / "params.json", R"({"dim": 32, "head_dim": 128})");
+  EXPECT_EQ(left_alone(kFp8, "modules_to_not_convert"), json({"lm_head"}));
+  EXPECT_EQ(left_alone(nvfp4, "ignore"), listed);
+  write_file(src / "params.json", R"({"dim": 512, "n_heads": 2})");
+  EXPECT_EQ(left_alone(kFp8, "modules_to_not_convert"), listed);
+}
+
 }  // namespace
 }  // namespace blockjit::test

@@ -205,6 +205,17 @@ TEST_F(Sources, OneShardIsNotUnscaledIfItsScaleMayBeInAnother) {
   EXPECT_EQ(error_of("model-1.safetensors", true), "none");
 }
 
+TEST_F(Sources, NorIsASingleFileThatAnIndexListsWithOthers) {
+  write_model({{"x.weight", weight.codes}});
+  write_shard(src / "extra.safetensors", {{"x.weight_scale_inv", weight.scales}});
+  write_file(src / kIndex, R"({"weight_map": {"x.weight": "model.safetensors",
+                                              "x.weight_scale_inv": "extra.safetensors"}})");
+  EXPECT_TRUE(rejected(kBadFile, "puts in 'extra.safetensors'. To read every shard, name the index",
+                       {.source = {.allow_unscaled = true}}));
+  write_file(src / "config.json", json{{"transformers_weights", kIndex}}.dump());
+  EXPECT_EQ(converted(), expected);
+}
+
 TEST_F(Sources, AWeightThatOverflowsF16IsAnError) {
   // The codes are 448, 1 and 448.
   const auto scaled_by = [](float scale) {
