@@ -96,7 +96,12 @@ void LayerChecks::expect_matrix(const std::string& layer, std::optional<std::int
     EXPECT_EQ(raw(values), raw(plain));
     const Linear linear(shared_runtime(), std::exchange(weights, {}), {.in = f32});
     EXPECT_TRUE(is_near(output_of(linear, in), expected));
-    EXPECT_THAT(model_specs(src, {.a = f32, .out = f32}), testing::IsSupersetOf(linear.specs()));
+    std::vector<std::string> of_model;
+    for (const Spec& spec : model_specs(src, {.a = f32, .out = f32})) {
+      of_model.push_back(to_string(spec));
+    }
+    for (const Spec& spec : linear.specs())
+      EXPECT_THAT(of_model, testing::Contains(to_string(spec)));
   }
 }
 

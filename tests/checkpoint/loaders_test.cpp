@@ -1,6 +1,8 @@
 // What a quantized output tells other loaders: its layout, and the modules that are left alone.
 // tests/pytorch/test_loaders.py loads such outputs in transformers.
 
+#include <fmt/format.h>
+
 #include "tests/checkpoint/layer_checks.hpp"
 #include "tests/support/cast_case.hpp"
 

@@ -34,6 +34,10 @@ def assert_same_bits(actual, expected):
 def assert_dequantizes_to(folder, tensors, name, product, *options):
     save_file(tensors, folder / "model.safetensors")
     for to, dtype in TYPES.items():
+        if product.to(dtype).isinf().any():
+            with pytest.raises(RuntimeError, match="too large for f16"):
+                convert(folder / "model.safetensors", folder / to, to, *options)
+            continue
         convert(folder / "model.safetensors", folder / to, to, *options)
         plain = load_file(folder / to / "model.safetensors")
         assert list(plain) == [name]

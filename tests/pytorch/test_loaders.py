@@ -73,7 +73,7 @@ def load_whole(folder: Path, kind: str, must_load: bool) -> Any:
     [
         case("llama", intermediate_size=192),
         case("llama", hidden_size=960, head_dim=64),
-        case("falcon"),
+        case("falcon", loads=("fp8",)),
         case("roberta"),
         case("t5", loads=("fp8",), **T5),
         case("qwen3_moe", loads=("fp8", "mxfp4"), **QWEN),
