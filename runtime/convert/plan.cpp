@@ -11,9 +11,12 @@
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/index.hpp"
+#include "runtime/checkpoint/json_lookup.hpp"
 #include "runtime/checkpoint/layer_format.hpp"
 #include "runtime/checkpoint/named_file.hpp"
+#include "runtime/convert/experts.hpp"
 #include "runtime/convert/loaders.hpp"
+#include "runtime/convert/metadata.hpp"
 #include "runtime/convert/selection.hpp"
 #include "runtime/convert/side_files.hpp"
 
@@ -53,16 +56,14 @@ PlannedTensor planned(std::string name, DType type, Shape shape) {
           .bytes = bytes_of(type, elements)};
 }
 
-std::vector<PlannedTensor> quantized_tensors(const std::string& name, const StoredLayer& layer,
-                                             const Format& to) {
-  const checkpoint::Family& family =
-      to.element() == e2m1 ? checkpoint::kCompressedFp4 : *layer.family;
-  const Shape scales = checkpoint::grid_of(layer, to);
-  std::vector tensors{planned(name + std::string(family.codes), to.element(), layer.shape),
-                      planned(name + std::string(family.scales), to.scale_type(), scales)};
-  if (has_global_scale(to))
-    tensors.push_back(planned(name + std::string(family.global_scale), f32, {1}));
-  return tensors;
+void add_quantized(std::vector<PlannedTensor>& tensors, const std::string& name,
+                   const StoredLayer& layer, const Format& to, const checkpoint::Family& family) {
+  const auto add = [&](std::string_view suffix, DType type, const Shape& shape) {
+    tensors.push_back(planned(name + std::string(suffix), type, shape));
+  };
+  add(family.codes, to.element(), layer.shape);
+  add(family.scales, to.scale_type(), checkpoint::grid_of(layer, to));
+  if (has_global_scale(to)) add(family.global_scale, f32, family.encodes ? Shape{1} : Shape{});
 }
 
 PlannedFile text_file(std::string name, std::string text) {
@@ -81,6 +82,7 @@ Plan::Plan(const std::filesystem::path& source, const ConvertOptions& options)
          to_.scaled() ? "quantize" : "dequantize",
          reasons.empty() ? "" : fmt::format(". Each is left alone: {}", fmt::join(reasons, "; ")));
   }
+  for (const checkpoint::StoredTensor* leftover : source_.leftovers) changes_[leftover] = {};
   add_shards();
   add_other_files();
   for (const PlannedFile& file : files) report.files.push_back({file.name, file.bytes});
@@ -91,60 +93,94 @@ void Plan::choose_dequantized() {
     if (!layer.format.scaled()) continue;
     for (const checkpoint::StoredTensor* part : layer.parts) changes_[part] = {};
     Shape shape = layer.shape;
-    if (layer.family->is_gpt_oss) std::swap(shape.back(), shape[shape.size() - 2]);
+    if (layer.is_plain_transposed()) std::swap(shape.back(), shape[shape.size() - 2]);
     changes_[layer.codes] = {
         .source = layer.codes,
         .layer = &layer,
         .report_index = report.layers.size(),
         .outputs = {planned(name + std::string(layer.family->plain), to_.element(), shape)}};
-    report.layers.push_back({name, layer.summary()});
+    report.layers.push_back({name, layer.summary(name)});
   }
 }
 
-void Plan::choose_quantized(const ConvertOptions& options) {
-  for (const auto& [name, tensor] : source_.shards.tensors) {
-    if (!is_expert_stack(tensor)) continue;
-    stacks_[tensor.name] = {.family = &checkpoint::kStackedExperts,
-                            .format = dtype_named(tensor.header.dtype).value_or(f32),
-                            .shape = tensor.header.shape,
-                            .codes = &tensor};
-  }
+std::vector<const StoredLayer*> Plan::sort_layers(const ConvertOptions& options) {
+  std::vector<const StoredLayer*> layers;
   std::set<std::string> unused_globs(options.skip.begin(), options.skip.end());
-  const auto choose = [&](const std::string& name, const StoredLayer& layer) {
-    if (layer.format.scaled()) {
-      fail(kCode, "convert: {} is already {}. Convert it to bf16 first", layer.codes->where(),
-           to_string(layer.format));
+  for (const checkpoint::StoredLayers* kind : {&source_.layers, &stacks_}) {
+    for (const auto& [name, layer] : *kind) {
+      if (layer.format.scaled()) {
+        fail(kCode, "convert: {} is already {}. Convert it to bf16 first", layer.codes->where(),
+             to_string(layer.format));
+      }
+      for (const std::string& glob : options.skip) {
+        if (matches(glob, name, layer)) unused_globs.erase(glob);
+      }
+      report.layers.push_back(
+          {name, layer.summary(name), reason_to_leave(name, layer, source_, options)});
+      layers.push_back(&layer);
     }
-    for (const std::string& glob : options.skip) {
-      if (matches(glob, name, layer)) unused_globs.erase(glob);
-    }
-    const std::string reason = reason_to_leave(name, layer, source_, options);
-    report.layers.push_back({name, layer.summary(), reason});
-    if (!reason.empty()) return;
-    changes_[layer.codes] = {.source = layer.codes,
-                             .layer = &layer,
-                             .report_index = report.layers.size() - 1,
-                             .outputs = quantized_tensors(name, layer, to_)};
-    groups[fusion_group(name)].push_back(&layer);
-  };
-  for (const auto& [name, layer] : source_.layers) choose(name, layer);
-  for (const auto& [name, layer] : stacks_) choose(name, layer);
+  }
   if (!unused_globs.empty()) {
     fail(kCode, "convert: the glob {} matches no layer. Globs match whole names, as in '*.o_proj'",
          quote(*unused_globs.begin()));
   }
-  left_alone_ = modules_left_alone(source_, report, to_);
-  report.warnings = loader_warnings(report, to_);
+  return layers;
+}
+
+void Plan::choose_quantized(const ConvertOptions& options) {
+  stacks_ = plain_stacks(source_);
+  const std::vector<const StoredLayer*> layers = sort_layers(options);
+  const OutputLayout& layout = layout_.emplace(source_.config, report, to_);
+  if (!layout.warning.empty()) report.warnings.push_back(layout.warning);
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    if (!report.layers[index].left_alone.empty()) continue;
+    const std::string& name = report.layers[index].name;
+    const StoredLayer& layer = *layers[index];
+    Item& item = changes_[layer.codes] = {.source = layer.codes,
+                                          .layer = &layer,
+                                          .report_index = index,
+                                          .group = fusion_group(name, layer),
+                                          .encodes = layout.family->encodes};
+    groups[item.group].push_back(&layer);
+    if (layout.family == &checkpoint::kDeepSeekV3 && plan_slices(name, item)) continue;
+    const std::vector<std::string> experts = unstacked_names(name, layer, source_.config);
+    if (experts.empty()) {
+      add_quantized(item.outputs, name, layer, to_,
+                    layer.is_stack() ? *layer.family : *layout.family);
+      continue;
+    }
+    // The same bytes, as one matrix for each name.
+    Shape& shape = stacks_.at(name).shape;
+    shape = {std::ssize(experts), shape[0] * shape[1] / std::ssize(experts), shape[2]};
+    const StoredLayer one{.shape = {shape[1], shape[2]}};
+    for (const std::string& expert : experts) {
+      add_quantized(item.outputs, expert, one, to_, *layout.family);
+    }
+  }
+}
+
+bool Plan::plan_slices(const std::string& name, Item& item) {
+  const std::int64_t slices = checkpoint::slices_of(name, source_.shards, source_.config);
+  const std::int64_t n = item.layer->n();
+  const std::int64_t k = item.layer->k();
+  if (slices == 1 || item.layer->is_stack() || n % slices != 0) return false;
+  source_.layers.at(name).shape = {slices, n / slices, k};
+  const ScaleGrid grid(to_, n / slices, k);
+  const checkpoint::Family& family = checkpoint::kDeepSeekV3;
+  item.outputs = {planned(name + std::string(family.codes), to_.element(), {n, k}),
+                  planned(name + std::string(family.scales), to_.scale_type(),
+                          {slices * grid.rows, grid.cols})};
+  return true;
 }
 
 void Plan::add_shards() {
   for (const checkpoint::Shard& shard : source_.shards.files) {
     PlannedFile& file = files.emplace_back(PlannedFile{.name = shard.name});
-    for (const auto& [name, header] : shard.file.tensors()) {
+    for (const auto& [name, header] : shard.header.tensors) {
       const checkpoint::StoredTensor* const tensor = source_.shards.find(name);
       const auto change = changes_.find(tensor);
       if (change == changes_.end()) {
-        const PlannedTensor same{name, header.dtype, header.shape, std::ssize(header.bytes)};
+        const PlannedTensor same{name, header.dtype, header.shape, header.bytes};
         file.items.push_back({.source = tensor, .outputs = {same}});
       } else if (!change->second.outputs.empty()) {
         file.items.push_back(std::move(change->second));
@@ -157,28 +193,34 @@ void Plan::add_shards() {
         file.bytes += output.bytes;
       }
     }
-    file.text = lay_out(tensors);
+    file.text = lay_out(tensors, header_metadata(shard.header.metadata));
     file.bytes += std::ssize(file.text);
   }
   changes_.clear();
 }
 
 void Plan::add_other_files() {
-  checkpoint::WeightMap index;
+  const checkpoint::Shards& shards = source_.shards;
+  checkpoint::Index index = index_with_metadata(shards.index);
   std::int64_t tensor_bytes = 0;
   for (const PlannedFile& shard : files) {
     tensor_bytes += shard.bytes - std::ssize(shard.text);
     for (const Item& item : shard.items) {
       for (const PlannedTensor& output : item.outputs) {
-        if (index.emplace(output.name, shard.name).second) continue;
+        if (index.shards.emplace(output.name, shard.name).second) continue;
         fail(ErrorCode::bad_file, "the output would have two tensors named {}, one of them from {}",
              quote(output.name), item.source->where());
       }
     }
   }
 
-  const checkpoint::Shards& shards = source_.shards;
+  index.metadata["total_size"] = std::to_string(tensor_bytes);
+
   SideFiles others(shards);
+  const checkpoint::Json entry =
+      layout_ ? config_entry(source_, report, to_, *layout_, others) : checkpoint::Json();
+  std::string params = source_.config.params_for(entry);
+  if (!params.empty()) std::erase(others.copied, checkpoint::kParamsName);
   report.left_out = std::move(others.left_out);
   for (const std::string& name : others.copied) {
     const std::filesystem::path path = shards.folder / name;
@@ -186,13 +228,18 @@ void Plan::add_other_files() {
         {.name = name, .bytes = checkpoint::NamedFile::to_read(path).size(), .original = path});
   }
   if (!shards.index_name.empty() || shards.files.size() > 1) {
-    files.push_back(
-        text_file(shards.index_name.empty() ? checkpoint::kIndexName : shards.index_name,
-                  checkpoint::index_text(index, tensor_bytes)));
+    files.push_back(text_file(
+        shards.index_name.empty() ? checkpoint::kIndexName : shards.index_name, index.text()));
   }
+  if (!params.empty()) files.push_back(text_file(checkpoint::kParamsName, std::move(params)));
   if (source_.config.exists()) {
-    files.push_back(text_file(checkpoint::kConfigName, source_.config.text_for(to_, left_alone_)));
+    files.push_back(text_file(checkpoint::kConfigName, source_.config.text_for(to_, entry)));
   }
+}
+
+bool Plan::loads_as_f16(const checkpoint::StoredTensor& tensor) const {
+  return to_ == f16 && source_.config.exists() && tensor.holds_floats() &&
+         (tensor.name.ends_with("weight") || tensor.name.ends_with("bias"));
 }
 
 std::string Plan::fingerprint() const {
@@ -211,7 +258,12 @@ std::string Plan::fingerprint() const {
     mix(file.text);
     if (!file.original.empty()) mix_file(file.original);
   }
-  for (const ConvertReport::Layer& layer : report.layers) mix(to_string(layer.source.format));
+  for (const auto& [group, layers] : groups) mix(group);
+  for (const auto& [name, layer] : source_.layers) {
+    const checkpoint::Arrangement& stored = layer.arrangement;
+    mix(fmt::format("{} {} {} {} {}", to_string(layer.format), stored.transposed,
+                    stored.swapped_nibbles, stored.swizzled_scales, stored.slice_rows));
+  }
   return fmt::format("{:016x}", hash);
 }
 

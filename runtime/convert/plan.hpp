@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,7 @@
 
 #include "runtime/checkpoint/layers.hpp"
 #include "runtime/checkpoint/safetensors_header.hpp"
+#include "runtime/convert/output_layout.hpp"
 
 namespace blockjit::conversion {
 
@@ -17,8 +19,12 @@ struct Item {
   const checkpoint::StoredTensor* source = nullptr;
   const checkpoint::StoredLayer* layer = nullptr;  ///< Null if the tensor is copied.
   std::size_t report_index = 0;                    ///< In `ConvertReport::layers`.
-  /// One, or when quantizing the codes, the scales and any global scale.
+  /// One, or when quantizing the codes, the scales and any global scale. A stack that is written as
+  /// numbered experts has the codes and the scales of each matrix in turn.
   std::vector<PlannedTensor> outputs{};
+  std::string group{};  ///< When quantizing, its key in `Plan::groups`.
+  /// Whether the global scale to write is the encode scale, rather than its reciprocal.
+  bool encodes = false;
 };
 
 /// A file of the output is `text`, and then either `items` or all of `original`.
@@ -42,12 +48,20 @@ class Plan {
   /// The quantized layers of each `fusion_group`.
   std::map<std::string, std::vector<const checkpoint::StoredLayer*>> groups;
 
+  /// Whether a tensor that is copied is a weight that loaders will cast to f16, by the new config.
+  [[nodiscard]] bool loads_as_f16(const checkpoint::StoredTensor& tensor) const;
+
   /// It changes with the source's files and with any option that changes the output.
   [[nodiscard]] std::string fingerprint() const;
 
  private:
   void choose_dequantized();
   void choose_quantized(const ConvertOptions& options);
+  /// Fills the report, and returns the layer of each of its entries.
+  std::vector<const checkpoint::StoredLayer*> sort_layers(const ConvertOptions& options);
+  /// If the layer is stored in slices, as MiMo-V2's q, k and v are, this gives each slice its own
+  /// FP8 blocks and returns true.
+  bool plan_slices(const std::string& name, Item& item);
   void add_shards();
   void add_other_files();
 
@@ -57,7 +71,7 @@ class Plan {
   checkpoint::StoredLayers stacks_;
   /// What a tensor becomes, if it is not copied. An item with no outputs is dropped.
   std::map<const checkpoint::StoredTensor*, Item> changes_;
-  std::vector<std::string> left_alone_;
+  std::optional<OutputLayout> layout_;  ///< When quantizing.
 };
 
 }  // namespace blockjit::conversion

@@ -2,7 +2,8 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, i64 tasks) {
   begin_kernel();
-  const BlockScale scale(surveyed_peak(args.pass), 1, 1);
+  BlockScale scale(surveyed_peak(args.pass), 1, 1);
+  scale.take_static_scale(args);
   zero_padding<Quantized>(args.scales, args.pass.rows);
   if (blockIdx.x == 0 && threadIdx.x == 0)
     store_bits<Quantized::kScale>(args.scales.data, scale.bits());

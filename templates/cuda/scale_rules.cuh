@@ -47,6 +47,19 @@ class BlockScale {
     } else {
       divisor_ = scale;
       factor_ = 1 / scale;
+      needs_division_ = !(scale > 0x1p-60F && scale < 0x1p60F);
+    }
+  }
+
+  // FP8 may be given a static scale, which replaces the one from the peak. The host cannot read
+  // it, so one that is out of range makes the block NaN.
+  INLINE void take_static_scale(const CastBlock& args) {
+    if constexpr (kScale == f32) {
+      if (args.global_scale.data == nullptr) return;
+      divisor_ = element_at<f32>(args.global_scale, 0, 0);
+      bits_ = __float_as_uint(divisor_);
+      is_finite_ = is_finite_ && divisor_ >= 0x1p-118F && divisor_ <= 0x1p118F;
+      needs_division_ = true;  // The peak no longer bounds the quotients.
     }
   }
 
@@ -57,7 +70,7 @@ class BlockScale {
 
   INLINE Piece<Quantized::kElement> codes(const Piece<kPlain>& piece) const {
     float scaled[kPiece];
-    if (bits_of(kScale) == 8 || (divisor_ > 0x1p-60F && divisor_ < 0x1p60F)) {
+    if (!needs_division_) {
 #pragma unroll
       for (int i = 0; i < kPiece; ++i) scaled[i] = apply_factor(piece.value(i));
     } else {
@@ -102,4 +115,5 @@ class BlockScale {
   u32 bits_;
   float factor_;
   float divisor_ = 1;
+  bool needs_division_ = false;
 };
