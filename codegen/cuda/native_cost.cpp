@@ -38,10 +38,11 @@ class Model {
         steps_(ceil_div(ceil_div(spec.k, tiling.step), tiling.splits)) {}
 
   [[nodiscard]] NativeCost total() const {
-    // A cluster's blocks must be in one group of about 16 SMs, so larger clusters leave some idle.
+    // A cluster must lie within one group of SMs. The groups' sizes are even, but differ from card to
+    // card, so a larger cluster may leave one SM in 11 idle.
     const std::int64_t cluster = tiling_.cluster_blocks();
     const std::int64_t sms =
-        cluster <= 2 ? gpu_.nominal_sms : gpu_.nominal_sms / 16 * (16 / cluster * cluster);
+        cluster <= 2 ? gpu_.nominal_sms : gpu_.nominal_sms * 10 / 11 / cluster * cluster;
     const Limit first = wave(std::min(tasks_, sms));
     const std::int64_t last = tasks_ % sms == 0 ? 0 : wave(tasks_ % sms).cycles;
     return {.cycles = kLaunch + kLoadLatency + tasks_ / sms * first.cycles + last + reducing(),
