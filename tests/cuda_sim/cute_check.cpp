@@ -78,6 +78,17 @@ bool ldmatrix_agrees(const char* name, int matrices, bool transposed) {
   return agree(name, 2 * matrices, addressed, received);
 }
 
+// The same, from the registers to memory.
+bool stmatrix_agrees() {
+  using Traits = cute::Copy_Traits<cute::SM90_U16x8_STSM_T>;
+  const auto addressed = [](int lane, int index) {
+    const Cell cell = cuda_sim::ldmatrix_cell(true, lane, index);
+    return Traits::DstLayout{}(cell.row, 16 * cell.col);
+  };
+  const auto sent = [](int lane, int index) { return Traits::SrcLayout{}(lane, 16 * index); };
+  return agree("stmatrix.x4.trans", 8, addressed, sent);
+}
+
 // A lane that CuTe gives a row's scales must be the one that the simulator asks for them.
 template <class Op>
 bool scales_agree() {
@@ -100,6 +111,15 @@ bool wgmma_agrees(const char* name) {
     return cell.row + 64 * cell.col;
   };
   return agree(name, kWide / 2, ours, cute::GMMA::CLayout_64xN<kWide>{}, 128);
+}
+
+// Each of the four warps holds 16 rows, as it would for `mma`.
+bool wgmma_registers_agree() {
+  const auto ours = [](int thread, int index) {
+    const Cell cell = cuda_sim::mma_a_cell(2, thread % 32, index);
+    return thread / 32 * 16 + cell.row + 64 * cell.col;
+  };
+  return agree("wgmma's A in registers", 8, ours, cute::GMMA::ALayout_64x16{}, 128);
 }
 
 // 64 rows of kSpan bytes, as TMA writes them, and then each 32 bytes as wgmma reads them through
@@ -145,7 +165,7 @@ int main() {
       mma_agrees<cute::SM89_16x8x32_F32E4M3E4M3F32_TN>("mma e4m3", 4) &&
       fp4_mma_agrees<cute::float_ue4m3_t, 16>("mma nvfp4") &&
       fp4_mma_agrees<cute::float_ue8m0_t, 32>("mma mxfp4") && wgmma_agrees<8>("wgmma n8") &&
-      wgmma_agrees<112>("wgmma n112") &&
+      wgmma_agrees<112>("wgmma n112") && wgmma_registers_agree() && stmatrix_agrees() &&
       shared_layout_agrees<32, cute::GMMA::Layout_K_SW32_Atom<uint8_t>>("32-byte swizzle") &&
       shared_layout_agrees<64, cute::GMMA::Layout_K_SW64_Atom<uint8_t>>("64-byte swizzle") &&
       shared_layout_agrees<128, cute::GMMA::Layout_K_SW128_Atom<uint8_t>>("128-byte swizzle") &&
