@@ -35,6 +35,16 @@ Action init(Decoder& d) {
   };
 }
 
+Action invalidate(Decoder& d) {
+  take_modifiers(d);
+  return [address = d.address()](Warp& warp, LaneMask lanes) {
+    for_lanes(lanes, [&](int lane) {
+      static_cast<void>(warp.memory_barrier(address, lane));  // It must be one.
+      warp.block().memory_barriers().erase(warp.locate(address, lane));
+    });
+  };
+}
+
 Action expect_tx(Decoder& d) {
   take_modifiers(d);
   const Address address = d.address();
@@ -114,6 +124,7 @@ Action proxy_fence(Decoder& d) {
 std::span<const Row> memory_barrier_rows() {
   static constexpr auto kRows = std::to_array<Row>({
       {"mbarrier.init", init},
+      {"mbarrier.inval", invalidate},
       {"mbarrier.expect_tx", expect_tx},
       {"mbarrier.arrive", arrive},
       {"mbarrier.try_wait", try_wait},

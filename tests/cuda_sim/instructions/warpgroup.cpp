@@ -114,7 +114,7 @@ class HalfOperands {
 
 // At the wait, `read_operands()` gives one of those.
 template <class F>
-void issue(Warp& warp, const std::vector<Slot>& sums, bool adds, F read_operands) {
+void issue(Warp& warp, const std::vector<Slot>& sums, bool adds, const F& read_operands) {
   for (const Slot slot : sums) {
     Warp::HeldSum& held = warp.warpgroup().sums[slot];
     if (held.products++ == 0) held.values = warp.reg(slot);
