@@ -8,12 +8,16 @@ file(GLOB tests CONFIGURE_DEPENDS *_test.cpp allocation/*_test.cpp checkpoint/*_
 set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)
 set_property(SOURCE threading_test.cpp APPEND PROPERTY COMPILE_OPTIONS ${OpenMP_CXX_FLAGS})
 
-# The cases that every device must pass, and what all tests share.
-file(GLOB sources CONFIGURE_DEPENDS conformance/*.cpp support/*.cpp)
-add_library(blockjit_conformance OBJECT ${sources})
-target_link_libraries(blockjit_conformance PUBLIC
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(blockjit_test_support STATIC ${sources})
+target_link_libraries(blockjit_test_support PUBLIC
   blockjit_static GTest::gmock rapidcheck nlohmann_json::nlohmann_json)
-target_compile_definitions(blockjit_conformance PUBLIC BLOCKJIT_SANITIZE="${BLOCKJIT_SANITIZE}")
+target_compile_definitions(blockjit_test_support PUBLIC BLOCKJIT_SANITIZE="${BLOCKJIT_SANITIZE}")
+
+# The cases that every device must pass.
+file(GLOB sources CONFIGURE_DEPENDS conformance/*.cpp)
+add_library(blockjit_conformance OBJECT ${sources})
+target_link_libraries(blockjit_conformance PUBLIC blockjit_test_support)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp checkpoint/*.cpp deployment/*_test.cpp)
 list(FILTER sources EXCLUDE REGEX "/cuda_[a-z]+_test\\.cpp$")
@@ -33,6 +37,16 @@ add_dependencies(blockjit-tests blockjit_command fault-shim nvfp4_layer run_laye
 # Tests run side by side, and threads that spin would take the cores of those they wait for.
 gtest_discover_tests(blockjit-tests DISCOVERY_MODE PRE_TEST
   PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+
+# `./run tsan` runs two suites, so it builds only the files that have a test of theirs.
+add_executable(blockjit-thread-tests EXCLUDE_FROM_ALL cpu_invoke.cpp cpu_places.cpp)
+target_link_libraries(blockjit-thread-tests PRIVATE blockjit_test_support GTest::gmock_main)
+foreach(file IN LISTS tests)
+  file(STRINGS ${file} found REGEX "^TEST(_F)?\\((Threading|DiskCache),")
+  if(found)
+    target_sources(blockjit-thread-tests PRIVATE ${file})
+  endif()
+endforeach()
 
 add_subdirectory(fuzz)
 
