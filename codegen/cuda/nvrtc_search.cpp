@@ -10,19 +10,21 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array kNames{"libnvrtc.so.13", "libnvrtc.so.12"};
+/// NVIDIA's wheels are looked for under these minor versions of Python 3.
+constexpr int kOldestPython = 8;
+constexpr int kNewestPython = 20;
 
 void add_prefix(const fs::path& prefix, std::vector<std::string>& found) {
   std::vector<fs::path> folders{prefix / "lib64", prefix / "lib"};
-  std::error_code absent;
-  for (fs::directory_iterator entry(prefix / "lib", absent), end; !absent && entry != end;
-       entry.increment(absent)) {
-    if (!entry->path().filename().string().starts_with("python3")) continue;
+  for (int minor = kNewestPython; minor >= kOldestPython; --minor) {
+    const fs::path python = prefix / "lib" / ("python3." + std::to_string(minor));
     for (const char* wheel : {"cu13", "cuda_nvrtc"}) {
       for (const char* packages : {"site-packages", "dist-packages"}) {
-        folders.push_back(entry->path() / packages / "nvidia" / wheel / "lib");
+        folders.push_back(python / packages / "nvidia" / wheel / "lib");
       }
     }
   }
+  std::error_code absent;
   for (const char* name : kNames) {
     for (const fs::path& folder : folders) {
       if (fs::exists(folder / name, absent)) found.push_back(folder / name);
