@@ -21,8 +21,8 @@ std::size_t pinned_variant(const Plan& plan, const Spec& spec, Target target) {
     if (plan.variants[i].name == name) return i;
     names.push_back(plan.variants[i].name);
   }
-  fail(ErrorCode::invalid_spec, "{}: variant is {}, but {} has only: {}{}", name_of(spec.op()),
-       quote(name), target.name(), fmt::join(names, " "), suggest(name, names));
+  fail(ErrorCode::invalid_spec, "{}: variant is {}, but {} has only: {}", name_of(spec.op()),
+       quote(name), target.name(), fmt::join(names, " "));
 }
 
 void narrow(Plan& plan, const Spec& spec, Target target) {

@@ -48,8 +48,7 @@ Format parse_block(std::string_view text, std::string_view block) {
   const auto rows = parse_integer(extents.front());
   const auto cols = parse_integer(extents.back());
   if (extents.size() != 2 || !rows || !cols) {
-    reject(text, "e4m3 needs a block next, as in e4m3:128x128, e4m3:row or e4m3:tensor" +
-                     (block.empty() ? "" : suggest(block, {"row", "tensor", "128x128", "1x128"})));
+    reject(text, "e4m3 needs a block next, as in e4m3:128x128, e4m3:row or e4m3:tensor");
   }
   return fp8_block(*rows, *cols);
 }
@@ -88,9 +87,7 @@ Format Format::parse(std::string_view text) {
     if (parts.size() > 1) reject(text, to_string(*type) + " has no scales, so it takes no suffix");
     format = *type;
   } else {
-    reject(text, "expected f32, f16, bf16, e4m3:BLOCK, mxfp8, mxfp4 or nvfp4" +
-                     suggest(parts[0] == "fp8" ? "e4m3" : parts[0],
-                             {"f32", "f16", "bf16", "e4m3", "mxfp8", "nvfp4", "mxfp4"}));
+    reject(text, "expected f32, f16, bf16, e4m3:BLOCK, mxfp8, mxfp4 or nvfp4");
   }
 
   bool has_type = parts[0] != "e4m3";
@@ -103,10 +100,9 @@ Format Format::parse(std::string_view text) {
       if (std::exchange(has_layout, true)) reject(text, "its scale layout is already given");
       format = format.with_layout(*layout);
     } else {
-      reject(text, "unknown suffix " + quote(parts[next]) +
-                       "; expected e8m0, bf16, f16, colmajor, swizzled or swizzled8x4" +
-                       suggest(parts[next], {"e8m0", "f32", "f16", "bf16", "rowmajor", "colmajor",
-                                             "swizzled", "swizzled8x4"}));
+      reject(text,
+             "unknown suffix " + quote(parts[next]) +
+                 "; expected e8m0, f32, bf16, f16, rowmajor, colmajor, swizzled or swizzled8x4");
     }
   }
   if (const std::string fault = format_fault(format); !fault.empty()) reject(text, fault);

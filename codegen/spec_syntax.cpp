@@ -36,8 +36,8 @@ void read_keys(const SpecText& text, QuantizeSpec& spec) {
   spec.out = text.format("out");
   const std::string rounding = text.has("rounding") ? text.word("rounding") : "ceil";
   if (rounding != "ceil" && rounding != "floor") {
-    fail(ErrorCode::invalid_spec, "quantize: rounding is {}, but must be ceil or floor{}",
-         quote(rounding), suggest(rounding, {"ceil", "floor"}));
+    fail(ErrorCode::invalid_spec, "quantize: rounding is {}, but must be ceil or floor",
+         quote(rounding));
   }
   spec.rounding = rounding == "floor" ? ScaleRounding::floor : ScaleRounding::ceil;
 }

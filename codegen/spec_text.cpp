@@ -16,8 +16,8 @@ SpecText::SpecText(std::string_view text) {
     if (op_.empty()) {
       const std::optional<Op> op = op_named(word);
       if (!op) {
-        fail(ErrorCode::invalid_spec, "unknown op {}; a spec starts with one of: {}{}", quote(word),
-             fmt::join(kOpNames, ", "), suggest(word, {kOpNames.begin(), kOpNames.end()}));
+        fail(ErrorCode::invalid_spec, "unknown op {}; a spec starts with one of: {}", quote(word),
+             fmt::join(kOpNames, ", "));
       }
       op_ = word;
       op_code_ = *op;
@@ -39,12 +39,10 @@ SpecText::SpecText(std::string_view text) {
 }
 
 void SpecText::allow_only(std::initializer_list<std::string_view> keys) const {
-  std::vector<std::string_view> unused(keys);
-  std::erase_if(unused, [&](std::string_view key) { return has(std::string(key)); });
   for (const auto& [key, value] : values_) {
     if (std::ranges::find(keys, key) == keys.end()) {
-      fail(ErrorCode::invalid_spec, "{}: unknown key {}; the keys are {}{}", op_, quote(key),
-           fmt::join(keys, ", "), suggest(key, unused));
+      fail(ErrorCode::invalid_spec, "{}: unknown key {}; the keys are {}", op_, quote(key),
+           fmt::join(keys, ", "));
     }
   }
 }
@@ -89,8 +87,8 @@ DType SpecText::float_type(const std::string& key) const {
   for (const DType type : {f32, f16, bf16}) {
     if (word(key) == to_string(type)) return type;
   }
-  fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be f32, f16 or bf16{}", op_, key,
-       quote(word(key)), suggest(word(key), {"f32", "f16", "bf16"}));
+  fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be f32, f16 or bf16", op_, key,
+       quote(word(key)));
 }
 
 std::string to_string(const MRange& range) {

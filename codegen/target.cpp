@@ -43,8 +43,8 @@ const TargetInfo& find_target(std::string_view name) {
   if (found != kTargets.end()) return *found;
   std::vector<std::string_view> names(kTargets.size());
   std::ranges::transform(kTargets, names.begin(), &TargetInfo::name);
-  fail(ErrorCode::invalid_argument, "unknown target {}; this build has: {}{}", quote(name),
-       fmt::join(names, " "), suggest(name, names));
+  fail(ErrorCode::invalid_argument, "unknown target {}; this build has: {}", quote(name),
+       fmt::join(names, " "));
 }
 
 }  // namespace

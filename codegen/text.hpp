@@ -20,9 +20,6 @@ std::vector<std::string_view> words(std::string_view text);
 /// A decimal integer that fills `text` and fits 64 bits.
 std::optional<std::int64_t> parse_integer(std::string_view text);
 
-/// ". Did you mean 'bias'?", for the nearest of `valid`, to end a message.
-std::string suggest(std::string_view word, const std::vector<std::string_view>& valid);
-
 /// A user's text for a message: in quotes, cut if long, with unprintable bytes spelled out.
 std::string quote(std::string_view text);
 
