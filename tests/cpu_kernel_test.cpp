@@ -1,6 +1,7 @@
 // What only the CPU's kernels must do.
 
 #include <xmmintrin.h>
+#include <csignal>
 
 #include "tests/support/cast_case.hpp"
 #include "tests/support/helpers.hpp"
@@ -82,7 +83,9 @@ TEST(GemmPropertiesDeathTest, GuardPagesCatchAKernelThatReadsPastItsView) {
   GemmArgs args = call.args();
   const auto* codes = static_cast<const std::byte*>(args.b.values().data());
   args.b = {TensorView(codes + 1, e4m3, {8, 64}), args.b.scales()};
-  EXPECT_DEATH(shared_runtime().compile(call.spec)(args), "");
+  const GemmKernel kernel = shared_runtime().compile(call.spec);
+  // A sanitizer would turn the signal into an exit status.
+  EXPECT_EXIT((std::signal(SIGSEGV, SIG_DFL), kernel(args)), testing::KilledBySignal(SIGSEGV), "");
 }
 
 }  // namespace

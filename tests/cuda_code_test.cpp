@@ -47,8 +47,8 @@ class CudaCode : public Command, public testing::WithParamInterface<const char*>
       if (variant.description.starts_with("TMA") != native) continue;
       SCOPED_TRACE(text + " variant=" + variant.name);
       const std::string code = clean_code(spec, variant);
-      ++checked;
       if (index != plan.unaligned) {
+        ++checked;
         EXPECT_TRUE(testing::Value(code, wanted)) << testing::DescribeMatcher<std::string>(wanted);
       }
     }

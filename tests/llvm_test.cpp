@@ -162,10 +162,13 @@ TEST_F(Generic, TheTemplatesCompileForAarch64) {
     write_file(folder.path() / "kernel.ll", source);
     ASSERT_EQ(run("cd '" BLOCKJIT_LLVM_TOOLS R"(' && ./opt -mtriple=aarch64-linux-gnu -O2 )"
                   R"(<"$TEST_FOLDER/kernel.ll" | ./llc -filetype=obj -o "$TEST_FOLDER/kernel.o" )"
-                  R"(&& cd "$TEST_FOLDER" && readelf -h kernel.o)"),
+                  R"(&& cd "$TEST_FOLDER" && readelf -hs kernel.o)"),
               0)
         << text;
     EXPECT_THAT(out, HasSubstr("AArch64"));
+    EXPECT_THAT(out, testing::ContainsRegex(" [1-9][0-9]{2,} FUNC")) << "it has no real code";
+    EXPECT_THAT(out, testing::Not(testing::ContainsRegex("UND +__")))
+        << "it needs a compiler's helper";
   }
 }
 
