@@ -11,6 +11,7 @@
 #include "runtime/checkpoint/json_lookup.hpp"
 #include "runtime/checkpoint/stack_order.hpp"
 #include "runtime/convert/experts.hpp"
+#include "runtime/convert/model_types.hpp"
 
 namespace blockjit::conversion {
 namespace {
@@ -23,7 +24,7 @@ using Names = std::set<std::string>;
 /// have left its bias, beside it or in the module that holds it.
 Names tied_heads(const checkpoint::Contents& source) {
   constexpr std::string_view kBias = ".bias";
-  Names heads{source.config.model_type() == "whisper" ? "proj_out" : "lm_head"};
+  Names heads{std::string(head_of(source.config.model_type()))};
   const checkpoint::Shape one_for_each_token{source.config.size_or_zero("vocab_size")};
   for (const auto& [name, tensor] : source.shards.tensors) {
     if (!name.ends_with(kBias) || tensor.header.shape != one_for_each_token) continue;
@@ -204,7 +205,10 @@ Json config_entry(const checkpoint::Contents& source, const ConvertReport& repor
                    {"format", format},
                    {"weights", compressed_weights(to)},
                    {"input_activations", nullptr}};
+  // With "dequantize", transformers goes by the tensors that each layer has. Without it, it goes by
+  // the list, which misses every module that it renames, and gives those random weights.
   return {{"quant_method", "compressed-tensors"},
+          {"dequantize", true},
           {"format", format},
           {"quantization_status", "compressed"},
           {"config_groups", {{"group_0", group}}},

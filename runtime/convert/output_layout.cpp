@@ -11,6 +11,7 @@
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "runtime/convert/experts.hpp"
+#include "runtime/convert/model_types.hpp"
 
 namespace blockjit::conversion {
 namespace {
@@ -31,9 +32,18 @@ bool ends_with_any(std::string_view name, const std::unordered_set<std::string_v
   return false;
 }
 
-/// The first layer that transformers would misread in DeepSeek's layout, or null.
-const Layer* misread_as_deepseek(const checkpoint::Config& config, const ConvertReport& report,
-                                 const Format& to) {
+/// The name of a layer or tensor that transformers would misread in DeepSeek's layout, or an empty
+/// string.
+std::string_view misread_as_deepseek(const checkpoint::Contents& source,
+                                     const ConvertReport& report, const Format& to) {
+  // It takes a parameter of this name, such as a norm's or a router's, for DeepSeek-V4's scales.
+  for (const auto& [name, tensor] : source.shards.tensors) {
+    if (name.find(checkpoint::kDeepSeekV4.scales) != std::string_view::npos) return name;
+  }
+  const std::string& type = source.config.model_type();
+  // On a GPU it scales nn.Linear alone and not Falcon's subclass of it, and it rearranges the
+  // scales of a layer as if they were its rows.
+  const bool misreads_any = type == "falcon" || has_rearranged_layers(type);
   std::unordered_set<std::string_view> left_alone;
   for (const Layer& layer : report.layers) {
     if (!layer.left_alone.empty()) left_alone.insert(layer.name);
@@ -46,20 +56,19 @@ const Layer* misread_as_deepseek(const checkpoint::Config& config, const Convert
     if (is_expert) {
       const auto module =
           are_experts_quantized.try_emplace(experts_module_of(layer.name), is_quantized).first;
-      if (module->second != is_quantized) return &layer;
+      if (module->second != is_quantized) return layer.name;
     }
     if (!is_quantized) continue;
-    // There, too, scales are given to nn.Linear alone, and not to Falcon's subclass of it.
-    if (config.model_type() == "falcon" || ends_with_any(layer.name, left_alone)) return &layer;
+    if (misreads_any || ends_with_any(layer.name, left_alone)) return layer.name;
     // It also joins the scales of an expert's gate and up, as if their blocks were whole.
     const bool is_pair = layer.source.experts && layer.name.ends_with("gate_up_proj");
     const std::int64_t n = is_pair ? layer.source.n / 2 : layer.source.n;
     if ((is_expert && n % to.block_rows() != 0) || suggests_another_block(n, to.block_rows()) ||
         suggests_another_block(layer.source.k, to.block_cols())) {
-      return &layer;
+      return layer.name;
     }
   }
-  return nullptr;
+  return {};
 }
 
 /// What transformers would get wrong in compressed-tensors' layout, or an empty string.
@@ -78,20 +87,21 @@ std::string fault_as_compressed(const checkpoint::Config& config, const ConvertR
 
 }  // namespace
 
-OutputLayout::OutputLayout(const checkpoint::Config& config, const ConvertReport& report,
+OutputLayout::OutputLayout(const checkpoint::Contents& source, const ConvertReport& report,
                            const Format& to)
     : kind(to.element() == e4m3 ? Kind::deepseek : Kind::compressed_tensors),
       family(to.element() == e4m3 ? &checkpoint::kDeepSeekV3 : &checkpoint::kCompressedFp4) {
+  const checkpoint::Config& config = source.config;
   if (config.model_type().empty()) return;  // transformers does not load it at all.
   const std::string fault = fault_as_compressed(config, report, to);
   if (to.element() == e4m3) {
-    const Layer* const misread = misread_as_deepseek(config, report, to);
-    if (misread == nullptr) return;
+    const std::string_view misread = misread_as_deepseek(source, report, to);
+    if (misread.empty()) return;
     if (!fault.empty()) {
       fail(ErrorCode::unsupported,
            "convert: transformers would misread {} in one layout of FP8, and drop {} in the "
-           "other. Leave that layer alone with --skip",
-           quote(misread->name), fault);
+           "other. Leave that layer alone with --skip, or choose FP4",
+           quote(misread), fault);
     }
     kind = Kind::compressed_tensors;
     family = &checkpoint::kModelOpt;  // The two have the same names for FP8.

@@ -5,8 +5,8 @@
 
 #include <blockjit/convert.hpp>
 
-#include "runtime/checkpoint/config.hpp"
 #include "runtime/checkpoint/families.hpp"
+#include "runtime/checkpoint/layers.hpp"
 
 namespace blockjit::conversion {
 
@@ -17,7 +17,7 @@ struct OutputLayout {
 
   /// The usual one, which is DeepSeek's for FP8 and compressed-tensors' for FP4, unless
   /// transformers would load this model from it with wrong weights and no error.
-  OutputLayout(const checkpoint::Config& config, const ConvertReport& report, const Format& to);
+  OutputLayout(const checkpoint::Contents& source, const ConvertReport& report, const Format& to);
 
   Kind kind;
   const checkpoint::Family* family;

@@ -130,7 +130,7 @@ std::vector<const StoredLayer*> Plan::sort_layers(const ConvertOptions& options)
 void Plan::choose_quantized(const ConvertOptions& options) {
   stacks_ = plain_stacks(source_);
   const std::vector<const StoredLayer*> layers = sort_layers(options);
-  const OutputLayout& layout = layout_.emplace(source_.config, report, to_);
+  const OutputLayout& layout = layout_.emplace(source_, report, to_);
   if (!layout.warning.empty()) report.warnings.push_back(layout.warning);
   for (std::size_t index = 0; index < layers.size(); ++index) {
     if (!report.layers[index].left_alone.empty()) continue;

@@ -9,6 +9,7 @@
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/stack_order.hpp"
 #include "runtime/convert/experts.hpp"
+#include "runtime/convert/model_types.hpp"
 
 namespace blockjit::conversion {
 namespace {
@@ -93,8 +94,9 @@ std::string reason_to_leave(const std::string& name, const StoredLayer& layer,
     return "stored transposed, as Conv1D";
   }
   if (is_used_without_its_scales(name, source)) return "used unscaled by the model's code";
-  if (is_reordered_without_its_scales(name, source.config, options.to)) {
-    return "Mistral's q, k and v, which vLLM reorders without their scales";
+  if (is_reordered_without_its_scales(name, source.config, options.to) ||
+      is_rearranged_unscaled(source.config.model_type(), last_part(name))) {
+    return "rearranged without its scales by a loader";
   }
   if (layer.is_stack()) return reason_to_leave_stack(name, layer, source.config, options.to);
   if (options.to.element() == e2m1 && layer.k() % options.to.block_cols() != 0) {

@@ -149,6 +149,23 @@ TEST_F(Loaders, Fp8HasCompressedTensorsLayoutIfAListedNameEndsAQuantizedOne) {
   EXPECT_EQ(method({.to = kFp8, .skip = {"model"}}), "compressed-tensors");
 }
 
+TEST_F(Loaders, SoDoesAModelWithAParameterThatIsNamedLikeDeepSeekV4sScales) {
+  write_type("gemma4");
+  write_model({{"0.up.weight", matrix(4, 32)}, {"0.router.scale", reshaped(matrix(1, 4), {4})}});
+  EXPECT_EQ(method({.to = kFp8}), "compressed-tensors");
+  EXPECT_EQ(entry()["dequantize"], true);
+}
+
+TEST_F(Loaders, ALayerThatTransformersSplitsWithoutItsScalesIsLeftAlone) {
+  write_model({{"0.query_key_value.weight", matrix(384, 32)}, {"0.dense.weight", matrix(4, 32)}});
+  write_type("bloom");
+  EXPECT_EQ(method({.to = kFp8}), "fp8");
+  EXPECT_EQ(entry()["modules_to_not_convert"], json({"lm_head"}));
+  write_type("sarvam_moe");
+  EXPECT_EQ(method({.to = kFp8}), "compressed-tensors");
+  EXPECT_EQ(entry()["ignore"], json({"0.query_key_value", "lm_head"}));
+}
+
 TEST_F(Loaders, TheLayersOfASideFileAreListedUnlessTheirNamesEndAQuantizedOne) {
   write_type("llama");
   write_model({{"model.0.dense.weight", matrix(4, 32)}});

@@ -22,6 +22,7 @@ SIZES = {
 }
 EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 2}
 QWEN = {"num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 128}
+SHARED = QWEN | {"head_dim": 64, "shared_intermediate_size": 128}
 T5 = {"d_kv": 64, "d_ff": 256, "num_decoder_layers": 1, "decoder_start_token_id": 0}
 
 
@@ -46,6 +47,8 @@ def class_of(kind: str) -> Any:
     return {
         "t5": transformers.AutoModelForSeq2SeqLM,
         "roberta": transformers.AutoModelForMaskedLM,
+        "gte": transformers.AutoModelForMaskedLM,
+        "nomic_bert": transformers.AutoModelForMaskedLM,
     }.get(kind, transformers.AutoModelForCausalLM)
 
 
@@ -73,9 +76,15 @@ def load_whole(folder: Path, kind: str, must_load: bool) -> Any:
     [
         case("llama", intermediate_size=192),
         case("llama", hidden_size=960, head_dim=64),
-        case("falcon", loads=("fp8",)),
+        case("falcon"),
+        case("biogpt"),
         case("roberta"),
-        case("t5", loads=("fp8",), **T5),
+        case("t5", **T5),
+        # transformers renames or splits the layers of these as it loads them.
+        case("ergo", skip="*.wo", first_dense_intermediate_size=128, **SHARED),
+        case("gte"),
+        case("nomic_bert", skip="*.fc2"),
+        case("sarvam_moe", skip="*.dense", head_dim=64, first_k_dense_replace=1, **QWEN),
         case("qwen3_moe", loads=("fp8", "mxfp4"), **QWEN),
         case("qwen3_moe", loads=(), **QWEN | {"moe_intermediate_size": 64}),
         case("qwen3_moe", loads=(), **QWEN | {"moe_intermediate_size": 224}),
