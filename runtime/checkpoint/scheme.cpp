@@ -60,6 +60,12 @@ class SchemeReader {
     return value.get<bool>();
   }
 
+  [[nodiscard]] std::int64_t size_at(const Json& object, const char* key) const {
+    if (const auto size = extent_of(at(object, key))) return *size;
+    fail(ErrorCode::bad_file, "{}: {} is {}, but must be a whole number such as 128", source_, key,
+         at(object, key).dump());
+  }
+
   /// The keys that SGLang reads beside ModelOpt's.
   [[nodiscard]] Declaration layout_keys(const Json& entry) const {
     Declaration said{.swapped_nibbles = flag_at(entry, "swap_weight_nibbles"), .source = source_};
@@ -110,8 +116,8 @@ class SchemeReader {
     if (name.empty() || name == "mixed_precision") return std::nullopt;
     for (const auto& [known, format] : kAlgorithms) {
       if (known != name) continue;
-      const std::optional<std::int64_t> side = extent_of(at(entry, "group_size"));
-      return format == kUsualBlock && side ? fp8_block(*side, *side) : format;
+      if (format != kUsualBlock || at(entry, "group_size").is_null()) return format;
+      return fp8_block(size_at(entry, "group_size"), size_at(entry, "group_size"));
     }
     reject(entry, "quant_algo");
   }
@@ -176,9 +182,10 @@ class SchemeReader {
     if (!is_among(text_at(entry, "qscheme_weight"), {"", "TENSOR", "BLOCK"})) {
       reject(entry, "qscheme_weight");
     }
-    const auto rows = extent_of(at(entry, "block_size_out"));
-    const auto cols = extent_of(at(entry, "block_size_in"));
-    scheme_.add_format(rows && cols ? fp8_block(*rows, *cols) : fp8_tensor);
+    scheme_.add_format(
+        at(entry, "qscheme_weight") == "BLOCK"
+            ? fp8_block(size_at(entry, "block_size_out"), size_at(entry, "block_size_in"))
+            : fp8_tensor);
     if (is_among(text_at(entry, "qscheme_act"), {"NO_SCALES", "BLOCK"}) ||
         at(entry, "qdynamic_act") == true) {
       scheme_.has_dynamic_inputs = true;

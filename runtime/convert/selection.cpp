@@ -56,7 +56,8 @@ bool has_a_row_for_each_token(const std::string& name, const StoredLayer& layer,
 }
 
 /// transformers casts these weights to f32, or multiplies by them outside their own module. Either
-/// way it would take the codes for the values.
+/// way it would take the codes for the values. It also fails to find the scales of a module that
+/// has "weight" in its own name.
 bool is_used_without_its_scales(const std::string& name, const Contents& source) {
   const std::string_view last = last_part(name);
   if (last == "wo") {
@@ -65,8 +66,8 @@ bool is_used_without_its_scales(const std::string& name, const Contents& source)
   if (last == "out_proj") {  // Of torch.nn.MultiheadAttention.
     return source.shards.find(fmt::format("{}in_proj_weight", parent_of(name))) != nullptr;
   }
-  return is_among(last, {"weights_proj", "forget_gate_proj"}) ||
-         holds_any("." + name, {".compressor.", ".qformer.", "message_gate"});
+  return last == "forget_gate_proj" ||
+         holds_any("." + name, {"weight", ".compressor.", ".qformer.", "message_gate"});
 }
 
 /// Under Mistral's own names, vLLM reorders the rows within each head of q and k for its rotary

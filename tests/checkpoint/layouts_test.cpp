@@ -212,6 +212,16 @@ TEST_F(Layouts, ASignOfAnUnknownLayoutInAConfigIsNamed) {
   expect_layer(aligned, decoded);
 }
 
+// Blocks of 96 and of 128 both fit this weight.
+TEST_F(Layouts, ABlockThatIsNoWholeNumberIsNotTakenFor128) {
+  write_model(Weight(fp8_block(96, 96), 160, 160).tensors("x"));
+  write_scheme(R"({"quant_algo": "FP8_PB_WO", "group_size": "96"})");
+  EXPECT_TRUE(rejected(kBadFile, R"(group_size is "96", but must be a whole number)"));
+  write_scheme(
+      R"({"qformat_weight": "fp8_e4m3", "qscheme_weight": "BLOCK", "block_size_out": 96})");
+  EXPECT_TRUE(rejected(kBadFile, "block_size_in is null"));
+}
+
 TEST_F(Layouts, ASignOfAnUnknownLayoutInAFileIsNamed) {
   for (const auto& [name, tensor, sign] :
        {std::tuple{"x.comfy_quant", text_tensor(R"({"format": "int8_tensorwise"})"),

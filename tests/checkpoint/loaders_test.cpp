@@ -136,10 +136,11 @@ TEST_F(Loaders, AHeadOfAnyNameAndWeightsThatAreUsedUnscaledAreLeftAlone) {
                {"0.wo.weight", matrix(4, 32)},
                {"1.in_proj_weight", matrix(4, 32)},
                {"1.out_proj.weight", matrix(4, 32)},
+               {"2.mix_weight.weight", matrix(4, 32)},
                {"2.out_proj.weight", matrix(4, 32)}});
   EXPECT_EQ(method({.to = kFp8}), "fp8");
   EXPECT_EQ(entry()["modules_to_not_convert"],
-            json({"0.wo", "1.out_proj", "lm_head", "tied", "unembed"}));
+            json({"0.wo", "1.out_proj", "2.mix_weight", "lm_head", "tied", "unembed"}));
 }
 
 TEST_F(Loaders, Fp8HasCompressedTensorsLayoutIfAListedNameEndsAQuantizedOne) {
