@@ -12,6 +12,7 @@
 #include "runtime/checkpoint/stack_order.hpp"
 #include "runtime/convert/experts.hpp"
 #include "runtime/convert/model_types.hpp"
+#include "runtime/convert/selection.hpp"
 
 namespace blockjit::conversion {
 namespace {
@@ -22,12 +23,15 @@ using Names = std::set<std::string>;
 
 /// A head that is tied to the embedding has no weight in the file, but is still a module. It may
 /// have left its bias, beside it or in the module that holds it.
-Names tied_heads(const checkpoint::Contents& source) {
+Names tied_heads(const checkpoint::Contents& source, const ConvertReport& report) {
   constexpr std::string_view kBias = ".bias";
   Names heads{std::string(head_of(source.config.model_type()))};
-  const checkpoint::Shape one_for_each_token{source.config.size_or_zero("vocab_size")};
+  std::set<checkpoint::Shape> one_for_each_token{{source.config.size_or_zero("vocab_size")}};
+  for (const Layer& layer : report.layers) {
+    if (layer.left_alone == kEmbedding) one_for_each_token.insert({layer.source.n});
+  }
   for (const auto& [name, tensor] : source.shards.tensors) {
-    if (!name.ends_with(kBias) || tensor.header.shape != one_for_each_token) continue;
+    if (!name.ends_with(kBias) || !one_for_each_token.contains(tensor.header.shape)) continue;
     const std::string module(name.substr(0, name.size() - kBias.size()));
     if (source.shards.find(module + ".weight") != nullptr) continue;
     const auto next = source.layers.lower_bound(module + '.');
@@ -160,7 +164,7 @@ Names modules_left_alone(const checkpoint::Contents& source, const ConvertReport
     const Names& renamed = source.config.has_submodels() ? modules : experts;
     if (!renamed.empty()) modules.merge(patterns_for(renamed, report));
   }
-  modules.merge(tied_heads(source));
+  modules.merge(tied_heads(source, report));
   return modules;
 }
 

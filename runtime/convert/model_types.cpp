@@ -51,8 +51,10 @@ constexpr auto kRearranged = std::to_array<Rearranged>({
     {"param2moe", {"query_key_value"}},
     {"qianfan_ocr"},
     {"radio", {"qkv"}},
+    {"rf_detr"},
     {"sapiens2"},
     {"sarvam_moe", {"query_key_value"}},
+    {"step3p7"},
     {"tipsv2"},
     {"unlimited_ocr"},
 });

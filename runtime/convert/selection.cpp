@@ -37,7 +37,7 @@ std::string_view role_by_name(const std::string& name) {
   if (holds_any("." + name, {".emb", "_emb", "relative_attention_bias"}) ||
       is_among(last, {"wte", "wpe", "shared", "bias_values"}) || last.ends_with("_token") ||
       last.ends_with("_resolution")) {
-    return "embedding";
+    return kEmbedding;
   }
   if (holds_any(last, {"norm"})) return "norm";
   if (holds_any(name, {"router"}) || is_among(last, {"gate", "wg", "shared_expert_gate"})) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include <blockjit/convert.hpp>
 
@@ -9,7 +10,9 @@
 /// What a model's names and config say about how to quantize it.
 namespace blockjit::conversion {
 
-/// Why this layer is not quantized, or an empty string.
+inline constexpr std::string_view kEmbedding = "embedding";
+
+/// Why this layer is not quantized, such as `kEmbedding`, or an empty string.
 std::string reason_to_leave(const std::string& name, const checkpoint::StoredLayer& layer,
                             const checkpoint::Contents& source, const ConvertOptions& options);
 

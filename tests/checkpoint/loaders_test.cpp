@@ -167,6 +167,16 @@ TEST_F(Loaders, ALayerThatTransformersSplitsWithoutItsScalesIsLeftAlone) {
   EXPECT_EQ(entry()["ignore"], json({"0.query_key_value", "lm_head"}));
 }
 
+TEST_F(Loaders, ATiedHeadIsListedByItsBiasOrByTheModelsType) {
+  write_type("trocr");
+  write_model({{"embed_tokens.weight", matrix(7, 32)},
+               {"cls.bias", reshaped(matrix(1, 7), {7})},
+               {"cls.dense.weight", matrix(4, 32)}});
+  EXPECT_EQ(method({.to = kFp8}), "fp8");
+  EXPECT_EQ(entry()["modules_to_not_convert"],
+            json({"cls.decoder", "embed_tokens", "output_projection"}));
+}
+
 TEST_F(Loaders, TheLayersOfASideFileAreListedUnlessTheirNamesEndAQuantizedOne) {
   write_type("llama");
   write_model({{"model.0.dense.weight", matrix(4, 32)}});
