@@ -23,7 +23,8 @@ inline std::string text_at(const Json& object, const char* key) {
 
 /// Whether Python would take it for true.
 inline bool is_set(const Json& value) {
-  return !value.empty() && value != false && value != 0 && value != "";
+  if (value.is_string()) return !value.get_ref<const std::string&>().empty();
+  return !value.empty() && value != false && value != 0;
 }
 
 /// A string as it is, and anything else as JSON, for a message.

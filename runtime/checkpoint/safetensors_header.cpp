@@ -146,6 +146,7 @@ SafetensorsFile::Metadata read_metadata(const json& entry) {
 
 void check_tiling(const SafetensorsHeader& header, std::int64_t data_bytes) {
   std::vector<std::tuple<std::int64_t, std::int64_t, std::string_view>> runs;
+  runs.reserve(header.tensors.size());
   for (const auto& [name, tensor] : header.tensors) {
     runs.emplace_back(tensor.offset, tensor.bytes, name);
   }
