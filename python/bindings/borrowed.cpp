@@ -102,11 +102,33 @@ const ElementType* element_of(const nb::dlpack::dtype& dtype) {
   return row == kElementTypes.end() ? nullptr : row;
 }
 
-Found from_array(std::string_view name, nb::handle tensor, nb::ndarray<nb::ro>& array) {
+/// What nanobind is to import. It would export a GPU's tensor itself, but with no stream, and
+/// DLPack's producer needs ours in order to make it wait for work that is still writing the tensor.
+nb::object exported(nb::handle tensor, std::uintptr_t stream) {
+  if (!nb::hasattr(tensor, "__dlpack_device__") ||
+      nb::int_(tensor.attr("__dlpack_device__")()[0]).not_equal(nb::int_(nb::device::cuda::value)))
+    return nb::borrow(tensor);
+  constexpr std::uintptr_t kLegacyDefaultStream = 1;  // DLPack does not allow 0 for it.
+  const std::uintptr_t named = stream == 0 ? kLegacyDefaultStream : stream;
+  const nb::object to_dlpack = tensor.attr("__dlpack__");
+  try {
+    return to_dlpack(nb::arg("stream") = named, nb::arg("max_version") = nb::make_tuple(1, 0));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    // DLPack's rule for a producer from before 1.0.
+    return to_dlpack(nb::arg("stream") = named);
+  }
+}
+
+Found from_array(std::string_view name, nb::handle tensor, std::uintptr_t stream,
+                 nb::ndarray<nb::ro>& array) {
   Found found;
+  const nb::object source = exported(tensor, stream);
   nb::ndarray<> writable;
-  found.writable = nb::try_cast(tensor, writable, false);
-  if (!nb::try_cast(tensor, array, false)) {
+  found.writable = nb::try_cast(source, writable, false);
+  if (found.writable) {
+    array = nb::ndarray<nb::ro>(writable);
+  } else if (!nb::try_cast(source, array, false)) {
     reject(name, "is a " + text_of(nb::inst_name(tensor)) +
                      " that offers neither DLPack nor a buffer. If it is an array of a type that "
                      "those lack, view it as uint8 or uint16");
@@ -159,8 +181,9 @@ TensorView typed(std::string_view name, Found& found, DType type) {
 
 TensorView Borrowed::view(std::string_view name, nb::handle tensor, DType type) {
   if (tensor.is_none()) return {};
-  Found found = is_torch_tensor(tensor) ? from_torch(name, tensor)
-                                        : from_array(name, tensor, imported_.emplace_back());
+  Found found = is_torch_tensor(tensor)
+                    ? from_torch(name, tensor)
+                    : from_array(name, tensor, stream_, imported_.emplace_back());
   const std::optional<DType> own = type_of(found.element, type);
   if (!own) {
     reject(name, "has dtype " + text_of(nb::getattr(tensor, "dtype", nb::str("unknown"))) +

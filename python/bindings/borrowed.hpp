@@ -19,6 +19,9 @@ namespace blockjit::python {
 /// Python's FP4 shapes count bytes, and those of the views count elements.
 class Borrowed {
  public:
+  /// `stream` is the call's. A library whose tensor is on a GPU is asked to make it wait for that.
+  explicit Borrowed(std::uintptr_t stream = 0) : stream_(stream) {}
+
   /// None gives no view. A tensor of another type keeps it, for the kernel to reject.
   TensorView view(std::string_view name, nb::handle tensor, DType type);
 
@@ -26,6 +29,7 @@ class Borrowed {
   Workspace bytes(std::string_view name, nb::handle tensor);
 
  private:
+  std::uintptr_t stream_;
   std::vector<nb::ndarray<nb::ro>> imported_;
 };
 

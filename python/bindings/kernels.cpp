@@ -35,7 +35,7 @@ void run(const Handle& kernel, Args args, Borrowed& borrowed, const Queue& queue
 void gemm(const GemmKernel& kernel, handle a, handle a_scales, handle b, handle b_scales,
           handle out, handle bias, handle alpha, handle workspace, std::uintptr_t stream) {
   const GemmSpec& spec = kernel.spec();
-  Borrowed in;
+  Borrowed in(stream);
   const TensorView scales = in.view("gemm: b.scales", b_scales, spec.b.scale_type());
   run(kernel,
       GemmArgs{.a = {in.view("gemm: a", a, spec.a.element()),
@@ -50,23 +50,25 @@ void gemm(const GemmKernel& kernel, handle a, handle a_scales, handle b, handle 
 }
 
 void quantize(const QuantizeKernel& kernel, handle input, handle codes, handle scales,
-              handle encode_scale, handle computed, handle workspace, std::uintptr_t stream) {
+              handle encode_scale, handle computed, handle static_scale, handle workspace,
+              std::uintptr_t stream) {
   const QuantizeSpec& spec = kernel.spec();
-  Borrowed in;
+  Borrowed in(stream);
   run(kernel,
       QuantizeArgs{
           .in = in.view("quantize: in", input, spec.in),
           .out = {in.view("quantize: out", codes, spec.out.element()),
                   in.view("quantize: out.scales", scales, spec.out.scale_type())},
           .encode_scale = in.view("quantize: encode_scale", encode_scale, f32),
-          .computed_encode_scale = in.view("quantize: computed_encode_scale", computed, f32)},
+          .computed_encode_scale = in.view("quantize: computed_encode_scale", computed, f32),
+          .static_scale = in.view("quantize: static_scale", static_scale, f32)},
       in, {workspace, stream});
 }
 
 void dequantize(const DequantizeKernel& kernel, handle codes, handle scales, handle out,
                 handle decode_scale, handle encode_scale, handle workspace, std::uintptr_t stream) {
   const DequantizeSpec& spec = kernel.spec();
-  Borrowed in;
+  Borrowed in(stream);
   run(kernel,
       DequantizeArgs{.in = {in.view("dequantize: in", codes, spec.in.element()),
                             in.view("dequantize: in.scales", scales, spec.in.scale_type())},
@@ -79,7 +81,7 @@ void dequantize(const DequantizeKernel& kernel, handle codes, handle scales, han
 void relayout(const RelayoutKernel& kernel, handle input, handle out, std::optional<std::int64_t> m,
               handle workspace, std::uintptr_t stream) {
   const DType type = kernel.spec().in.scale_type();
-  Borrowed in;
+  Borrowed in(stream);
   run(kernel,
       RelayoutArgs{.in = in.view("relayout: in", input, type),
                    .out = in.view("relayout: out", out, type),
@@ -144,6 +146,15 @@ PackedWeights pack(handle codes, std::string_view format, handle memory) {
   return runtime.pack(view, view.device(), options);
 }
 
+void unpack(handle memory, std::string_view format, handle codes) {
+  Borrowed in;
+  const PackedWeights packed(cpu_bytes(in, memory));
+  const TensorView view = in.view("unpack: codes", codes, Format::parse(format).element());
+  const Runtime& runtime = shared_runtime();
+  const nb::gil_scoped_release unlocked;
+  runtime.unpack(packed, view);
+}
+
 /// FP4 and FP8 pack alike, as bytes.
 std::size_t packed_bytes(std::int64_t n, std::int64_t row_bytes) {
   static const std::byte kNeverRead{};
@@ -177,7 +188,7 @@ void bind_kernels(nb::module_& module) {
            any("bias"), any("alpha"), any("workspace"), "stream"_a);
   bind_handle<QuantizeKernel>(module, "Quantize")
       .def("run", quantize, any("input"), any("codes"), any("scales"), any("encode_scale"),
-           any("computed"), any("workspace"), "stream"_a);
+           any("computed"), any("static_scale"), any("workspace"), "stream"_a);
   bind_handle<DequantizeKernel>(module, "Dequantize")
       .def("run", dequantize, any("codes"), any("scales"), any("out"), any("decode_scale"),
            any("encode_scale"), any("workspace"), "stream"_a);
@@ -195,6 +206,7 @@ void bind_kernels(nb::module_& module) {
         return PackedWeights(cpu_bytes(in, memory));
       },
       "memory"_a);
+  module.def("unpack", unpack, "memory"_a, "format"_a, "codes"_a);
   module.def("packed_bytes", packed_bytes, "n"_a, "row_bytes"_a);
   module.def("describe_format", describe_format, "text"_a);
 }

@@ -29,7 +29,7 @@ class Kernel:
     """What `compile` returns. Many threads may call one at once, and a call releases the GIL.
 
     A call takes the fields of the op's C++ arguments as keywords, with `input` for `in`, and
-    writes `out`. On a GPU, if `out` is PyTorch's and no `stream` is given, it uses PyTorch's
+    writes `out`. On a GPU, if any tensor is PyTorch's and no `stream` is given, it uses PyTorch's
     current stream, and takes any workspace that it lacks from PyTorch's allocator.
     """
 
@@ -80,6 +80,7 @@ class Kernel:
         out: Operand,
         encode_scale: Tensor = None,
         computed_encode_scale: Tensor = None,
+        static_scale: Tensor = None,
         decode_scale: Tensor = None,
         m: int | None = None,
         workspace: Tensor = None,
@@ -97,16 +98,21 @@ class Kernel:
 
 
 def _queue(
-    handle: _Handle, out: Tensor, workspace: Tensor, stream: int | None
+    handle: _Handle, out: Tensor, tensors: tuple[Tensor, ...], workspace: Tensor, stream: int | None
 ) -> tuple[Tensor, int]:
-    """`out` is the call's output matrix, which has a row for each of M."""
+    """`out` is the one of the call's `tensors` that has a row for each of M."""
     torch = sys.modules.get("torch")
-    if stream is not None or torch is None or not isinstance(out, torch.Tensor) or not out.is_cuda:
+    if stream is not None or torch is None or handle.device == "cpu":
         return workspace, stream or 0
-    if workspace is None and (size := handle.workspace_bytes(len(out) if out.ndim else 0)):
+    # Other libraries' tensors are ordered before any stream by DLPack, but PyTorch's are not.
+    own = next((each for each in tensors if isinstance(each, torch.Tensor) and each.is_cuda), None)
+    if own is None:
+        return workspace, 0
+    shape = getattr(out, "shape", ())
+    if workspace is None and (size := handle.workspace_bytes(shape[0] if shape else 0)):
         # The allocator reuses it only for later work on the same stream.
-        workspace = out.new_empty(size, dtype=torch.uint8)
-    return workspace, torch.cuda.current_stream(out.device).cuda_stream
+        workspace = own.new_empty(size, dtype=torch.uint8)
+    return workspace, torch.cuda.current_stream(own.device).cuda_stream
 
 
 def gemm(
@@ -120,8 +126,8 @@ def gemm(
     workspace: Tensor = None,
     stream: int | None = None,
 ) -> None:
-    queue = _queue(handle, out, workspace, stream)
-    handle.run(*_split("gemm: a", a), *_split("gemm: b", b), out, bias, alpha, *queue)
+    tensors = (*_split("gemm: a", a), *_split("gemm: b", b), out, bias, alpha)
+    handle.run(*tensors, *_queue(handle, out, tensors, workspace, stream))
 
 
 def quantize(
@@ -131,12 +137,13 @@ def quantize(
     out: Operand,
     encode_scale: Tensor = None,
     computed_encode_scale: Tensor = None,
+    static_scale: Tensor = None,
     workspace: Tensor = None,
     stream: int | None = None,
 ) -> None:
     codes, scales = _split("quantize: out", out)
-    queue = _queue(handle, codes, workspace, stream)
-    handle.run(input, codes, scales, encode_scale, computed_encode_scale, *queue)
+    tensors = (input, codes, scales, encode_scale, computed_encode_scale, static_scale)
+    handle.run(*tensors, *_queue(handle, codes, tensors, workspace, stream))
 
 
 def dequantize(
@@ -149,8 +156,8 @@ def dequantize(
     workspace: Tensor = None,
     stream: int | None = None,
 ) -> None:
-    queue = _queue(handle, out, workspace, stream)
-    handle.run(*_split("dequantize: in", input), out, decode_scale, encode_scale, *queue)
+    tensors = (*_split("dequantize: in", input), out, decode_scale, encode_scale)
+    handle.run(*tensors, *_queue(handle, out, tensors, workspace, stream))
 
 
 def relayout(
@@ -162,7 +169,7 @@ def relayout(
     workspace: Tensor = None,
     stream: int | None = None,
 ) -> None:
-    handle.run(input, out, m, *_queue(handle, out, workspace, stream))
+    handle.run(input, out, m, *_queue(handle, out, (input, out), workspace, stream))
 
 
 _CALLS: dict[type, Any] = {
