@@ -37,7 +37,10 @@ struct Torch {
   nb::object empty = module.attr("empty");
   nb::object internals = module.attr("_C");
   nb::object get_num_threads = module.attr("get_num_threads");
+  nb::object is_grad_enabled = module.attr("is_grad_enabled");
   nb::object requires_grad = nb::steal(PyUnicode_InternFromString("requires_grad"));
+  nb::object forward_ad = nb::module_::import_("torch.autograd.forward_ad");
+  nb::object dual_level = nb::steal(PyUnicode_InternFromString("_current_level"));
   nb::object is_neg = tensor.attr("is_neg");
   /// Each says whether some part of PyTorch must see the op.
   std::vector<nb::object> observers;
@@ -58,9 +61,15 @@ struct Torch {
     if (found->major == 1 && found->describe != nullptr) exchange = found;
   }
 
-  [[nodiscard]] bool is_observed(handle input) const {
+  [[nodiscard]] bool is_observed() const {
     const auto says_so = [](const nb::object& ask) { return PyObject_IsTrue(ask().ptr()) != 0; };
-    return std::ranges::any_of(observers, says_so) || nb::cast<bool>(input.attr(requires_grad));
+    // Inside a dual level, any tensor may carry a tangent for forward-mode autograd.
+    return std::ranges::any_of(observers, says_so) ||
+           nb::cast<int>(forward_ad.attr(dual_level)) >= 0;
+  }
+
+  [[nodiscard]] bool records_gradient_of(handle operand) const {
+    return nb::cast<bool>(operand.attr(requires_grad)) && nb::cast<bool>(is_grad_enabled());
   }
 };
 
@@ -69,8 +78,10 @@ class Shortcut {
   nb::object gemm(handle a, handle a_scales, std::optional<std::string_view> a_format, handle b,
                   handle b_scales, std::string_view b_format, bool is_packed, handle bias,
                   handle alpha, handle dtype) try {
-    if (torch_.exchange == nullptr || torch_.is_observed(a)) return nb::none();
+    if (torch_.exchange == nullptr || torch_.is_observed()) return nb::none();
     GemmSpec spec{.a = a_format ? format_of(*a_format) : Format(), .b = format_of(b_format)};
+    const bool is_nvfp4 = spec.a.scale_type() == e4m3 || spec.b.scale_type() == e4m3;
+    if (is_nvfp4 && alpha.is_none()) return nb::none();
     const TensorView input = view(a, spec.a.element());
     const TensorView weights = view(b, is_packed ? e8m0 : spec.b.element());
     const std::size_t rank = input.shape().size();
@@ -110,6 +121,7 @@ class Shortcut {
     if (tensor.is_none()) return {};
     // A subclass may have no memory of its own.
     if (!tensor.type().is(torch_.tensor) && !tensor.type().is(torch_.parameter)) throw Declined();
+    if (torch_.records_gradient_of(tensor)) throw Declined();
     dltensor described;
     if (torch_.exchange->describe(tensor.ptr(), &described) != 0) {
       PyErr_Clear();

@@ -81,6 +81,13 @@ class Format:
         block = "row" if self.block_cols == _WHOLE else f"1x{self.block_cols}"
         return f"e4m3:{block}" + (":e8m0" if self.scale_type == "e8m0" else "")
 
+    def transposed(self, n: int, k: int) -> str:
+        """The format of the transposes of FP8 codes [n, k] and of their row-major scales."""
+        if self.block_rows == self.block_cols:
+            return self.text
+        block = f"{min(self.block_cols, k)}x{min(self.block_rows, n)}"
+        return f"e4m3:{block}" + ("" if self.scale_type == "f32" else f":{self.scale_type}")
+
     def scales_shape(self, m: int, k: int) -> tuple[int, int]:
         """With any padding."""
         rows, cols = _blocks(m, self.block_rows), _blocks(k, self.block_cols)
@@ -95,9 +102,9 @@ class Format:
             return like.new_empty((*stack, cols, rows), dtype=dtype).mT
         return like.new_empty((*stack, rows, cols), dtype=dtype)
 
-    def empty_codes(self, like: torch.Tensor) -> torch.Tensor:
+    def empty_codes(self, like: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
         dtype = torch.uint8 if self.per_byte == 2 else torch.float8_e4m3fn
-        return like.new_empty((*like.shape[:-1], like.shape[-1] // self.per_byte), dtype=dtype)
+        return like.new_empty((*shape[:-1], shape[-1] // self.per_byte), dtype=dtype)
 
 
 @functools.lru_cache(maxsize=256)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from . import _core, _kernel
+from ._autograd import without_gradient
 from ._errors import ArgumentError
 from ._formats import Format, float_name, parse
 
@@ -36,15 +37,15 @@ def _register(schema: str, allocate: Callable[..., object], fill: Callable[..., 
 
     def fake(*arguments: object) -> object:
         # One meta tensor among real ones also leads here, where nothing fills the outputs.
-        _need_one_device(name, dict(zip(parameters, arguments, strict=True)))
+        _need_one_device(name, dict(zip(parameters, arguments, strict=False)))
         return allocate(*arguments)
 
     parameters = list(inspect.signature(allocate).parameters)
     # `torch.library.custom_op` would add some 20 microseconds to each call.
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
     _library.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-    # Autograd records nothing, so the outputs are detached.
-    _library.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
+    op = getattr(torch.ops.blockjit, name).default
+    _library.impl(name, without_gradient(op), "Autograd")  # type: ignore[no-untyped-call]
     torch.library.register_fake(f"blockjit::{name}", fake, lib=_library)
 
 
@@ -105,6 +106,12 @@ def _gemm(
     alpha: Tensor | None,
     dtype: torch.dtype,
 ) -> None:
+    if alpha is None and any(
+        each and parse(each).has_global_scale for each in (a_format, b_format)
+    ):
+        raise ArgumentError(
+            "gemm: nvfp4 needs an alpha, the product of the operands' decode scales"
+        )
     k = a.shape[-1]
     if a_format is None or a_scales is None:
         a_text, left = float_name("gemm: the dtype of a", a.dtype), (_matrix(a), a_scales)
@@ -122,11 +129,15 @@ def _gemm(
 
 
 def _quantize_out(
-    input: Tensor, format: str, encode_scale: Tensor | None, rounding: str
+    input: Tensor,
+    format: str,
+    encode_scale: Tensor | None,
+    rounding: str,
+    static_scale: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     _need_rank("quantize: input", input, 1, math.inf, "[..., K]")
     m, k = math.prod(input.shape[:-1]), input.shape[-1]
-    return parse(format).empty_codes(input), parse(format).empty_scales(input, m, k)
+    return parse(format).empty_codes(input, input.shape), parse(format).empty_scales(input, m, k)
 
 
 def _quantize(
@@ -135,6 +146,7 @@ def _quantize(
     format: str,
     encode_scale: Tensor | None,
     rounding: str,
+    static_scale: Tensor | None = None,
 ) -> None:
     if rounding not in ("ceil", "floor"):
         raise ArgumentError(f"quantize: rounding is {rounding!r}, but must be 'ceil' or 'floor'")
@@ -147,6 +159,7 @@ def _quantize(
         input=_matrix(input),
         out=(_matrix(out[0]), out[1]),
         encode_scale=encode_scale,
+        static_scale=static_scale,
     )
 
 
@@ -207,6 +220,15 @@ def _pack(out: Tensor, codes: Tensor, format: str) -> None:
     out.view(-1)[_core.pack(whole, format, out).nbytes :] = 0
 
 
+def _unpack_out(packed: Tensor, format: str, k: int) -> Tensor:
+    _need_rank("unpack: packed", packed, 2, 2, "what pack gives")
+    return parse(format).empty_codes(packed, (packed.shape[0], k))
+
+
+def _unpack(out: Tensor, packed: Tensor, format: str, k: int) -> None:
+    _core.unpack(packed, format, out)
+
+
 _register(
     "gemm(Tensor a, Tensor? a_scales, str? a_format, Tensor b, Tensor b_scales, str b_format,"
     " bool is_packed, Tensor? bias, Tensor? alpha, ScalarType dtype) -> Tensor",
@@ -214,7 +236,8 @@ _register(
     _gemm,
 )
 _register(
-    "quantize(Tensor input, str format, Tensor? encode_scale, str rounding) -> (Tensor, Tensor)",
+    "quantize(Tensor input, str format, Tensor? encode_scale, str rounding,"
+    " Tensor? static_scale=None) -> (Tensor, Tensor)",
     _quantize_out,
     _quantize,
 )
@@ -230,3 +253,4 @@ _register(
     _relayout,
 )
 _register("pack(Tensor codes, str format) -> Tensor", _pack_out, _pack)
+_register("unpack(Tensor packed, str format, SymInt k) -> Tensor", _unpack_out, _unpack)

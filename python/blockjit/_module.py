@@ -16,6 +16,15 @@ def check_width(input: Tensor, in_features: int) -> None:
         )
 
 
+def check_alpha(caller: str, alpha: float) -> None:
+    """Two global scales that are each in range can have a product that is not."""
+    if alpha != 0 and not 2.0**-126 <= alpha <= 2.0**127:
+        raise ArgumentError(
+            f"{caller}: the weights' and the input's global scales give a factor of {alpha}, "
+            "which float32 cannot hold"
+        )
+
+
 class QuantizedModule(torch.nn.Module):
     """Its tensors follow `.to(device)`, but a cast such as `.half()` spares codes and scales."""
 

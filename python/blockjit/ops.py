@@ -1,7 +1,7 @@
 """The kernels as PyTorch ops, which make their outputs and run under `torch.compile`.
 
 Formats are text, such as "e4m3:128x128" or "nvfp4:swizzled". FP4 codes are uint8 [..., K/2].
-Leading dimensions are rows of one matrix. There are no gradients: outputs are detached.
+Leading dimensions are rows of one matrix. There are no gradients: `backward` raises.
 """
 
 from typing import cast
@@ -13,7 +13,7 @@ from torch.compiler import is_dynamo_compiling
 from . import _core, _library  # noqa: F401
 from ._errors import ArgumentError
 
-__all__ = ["dequantize", "gemm", "pack", "quantize", "relayout"]
+__all__ = ["dequantize", "gemm", "pack", "quantize", "relayout", "unpack"]
 
 _ops = torch.ops.blockjit
 _shortcut = _core.Shortcut()
@@ -51,10 +51,6 @@ def gemm(
         dtype = values.dtype if scales is None else torch.bfloat16
     if alpha is not None:
         alpha = _scalar(alpha, values)
-    elif "nvfp4" in (b_format + (a_format or "")).lower():
-        raise ArgumentError(
-            "gemm: nvfp4 needs an alpha, the product of the operands' decode scales"
-        )
     arguments = (values, scales, a_format, *b, b_format, is_packed, bias, alpha, dtype)
     if not is_dynamo_compiling() and (out := _shortcut.gemm(*arguments)) is not None:
         return out
@@ -67,9 +63,15 @@ def quantize(
     *,
     encode_scale: Tensor | float | None = None,
     rounding: str = "ceil",
+    static_scale: Tensor | float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Codes, and a matrix of scales with any padding. NVFP4 needs `encode_scale`."""
-    codes, scales = _ops.quantize.default(input, format, _scalar(encode_scale, input), rounding)
+    """Codes, and a matrix of scales with any padding. NVFP4 needs `encode_scale`.
+
+    FP8 with float32 scales may have a calibrated `static_scale`, which every block then takes.
+    """
+    codes, scales = _ops.quantize.default(
+        input, format, _scalar(encode_scale, input), rounding, _scalar(static_scale, input)
+    )
     return codes, scales
 
 
@@ -95,3 +97,8 @@ def relayout(scales: Tensor, in_format: str, out_format: str, m: int, k: int) ->
 def pack(codes: Tensor, format: str) -> Tensor:
     """Codes [N, K] in the layout that the CPU reads fastest. It is for `gemm`, not to store."""
     return cast(Tensor, _ops.pack.default(codes, format))
+
+
+def unpack(packed: Tensor, format: str, k: int) -> Tensor:
+    """The codes [N, K] that `pack` was given."""
+    return cast(Tensor, _ops.unpack.default(packed, format, k))

@@ -4,7 +4,7 @@ import torch
 import transformers
 
 
-def small_model(kind="llama", heads=2):
+def small_model(kind="llama", heads=2, **changes):
     sizes = {
         "vocab_size": 256,
         "hidden_size": 128,
@@ -16,6 +16,9 @@ def small_model(kind="llama", heads=2):
     experts = text | {"num_local_experts": 4, "num_experts_per_tok": 2}
     # FP4 must leave this tower's second layer alone.
     tower = sizes | {"intermediate_size": 272, "image_size": 28, "patch_size": 14}
+    latent = sizes | {"num_key_value_heads": 2, "q_lora_rank": 128, "kv_lora_rank": 128}
+    latent |= {"moe_intermediate_size": 128, "n_routed_experts": 4, "num_experts_per_tok": 2}
+    latent |= {"n_group": 1, "topk_group": 1, "first_k_dense_replace": 1}
     options = {
         "llama": text | {"tie_word_embeddings": True},
         "bert": sizes,
@@ -23,6 +26,20 @@ def small_model(kind="llama", heads=2):
         "gpt_oss": experts,
         "mixtral": experts,
         "qwen2": text,
+        "phi3": text,
+        "falcon": {"vocab_size": 256, "hidden_size": 128, "num_attention_heads": 2}
+        | {"num_hidden_layers": 1},
+        "mamba": {"vocab_size": 256, "hidden_size": 128, "num_hidden_layers": 1},
+        "granitemoe": experts,
+        "deepseek_v3": latent,
+        "deepseek_v32": latent | {"index_n_heads": 2, "index_topk": 16},
+        "qwen3_vl_moe": {
+            "text_config": text
+            | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
+            | {"head_dim": 128},
+            "vision_config": {"depth": 1, "hidden_size": 32, "intermediate_size": 32}
+            | {"num_heads": 2, "out_hidden_size": 128, "deepstack_visual_indexes": []},
+        },
         "llama4_text": experts | {"intermediate_size_mlp": 256},
         "llava": {
             "text_config": text | {"model_type": "llama"},
@@ -30,7 +47,7 @@ def small_model(kind="llama", heads=2):
             "image_token_index": 255,
         },
     }[kind]
-    config = transformers.AutoConfig.for_model(kind, **options)
+    config = transformers.AutoConfig.for_model(kind, **options | changes)
     return loader_of(kind).from_config(config, dtype=torch.bfloat16).eval()
 
 
@@ -38,4 +55,5 @@ def loader_of(kind):
     return {
         "bert": transformers.AutoModelForMaskedLM,
         "llava": transformers.AutoModelForImageTextToText,
+        "qwen3_vl_moe": transformers.AutoModelForImageTextToText,
     }.get(kind, transformers.AutoModelForCausalLM)

@@ -30,11 +30,12 @@ def test_opcheck(format):
         (registered.quantize, (x, format, g, "ceil")),
         (registered.dequantize, (*a, format, torch.bfloat16, g, None)),
         (registered.gemm, (*a, format, *b, format, False, torch.randn(130), g, torch.float32)),
-        (registered.pack, (b[0], format)),
         (
             registered.gemm,
-            (x, None, None, ops.pack(b[0], format), b[1], format, True, None, None, x.dtype),
+            (x, None, None, ops.pack(b[0], format), b[1], format, True, None, g, x.dtype),
         ),
+        (registered.pack, (b[0], format)),
+        (registered.unpack, (ops.pack(b[0], format), format, 160)),
         (registered.relayout, (b[1], format, format, 130, 160)),
     ]:
         assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
@@ -136,18 +137,6 @@ def test_the_negative_bit_gives_the_right_sign():
     plain.assert_near(ops.gemm(x, b, FP8, bias=bias), ops.gemm(x, b, FP8) + bias)
 
 
-def test_outputs_are_detached():
-    def outputs(x):
-        b = ops.quantize(x, FP8)
-        return *b, ops.gemm(x, b, FP8)
-
-    x = torch.randn(3, 64, requires_grad=True)
-    for call in (outputs, torch.compile(outputs, fullgraph=True, backend="aot_eager")):
-        assert not any(each.requires_grad for each in call(x))
-    checks = torch.library.opcheck(torch.ops.blockjit.quantize.default, (x, "mxfp4", None, "ceil"))
-    assert set(checks.values()) == {"SUCCESS"}
-
-
 def test_nvfp4_cannot_lose_its_global_scale():
     x = torch.randn(3, 64)
     b = ops.quantize(x, "nvfp4", encode_scale=256)
@@ -159,6 +148,15 @@ def test_nvfp4_cannot_lose_its_global_scale():
         ops.gemm(x, b, "NVFP4")
     with pytest.raises(blockjit.ArgumentError, match="nvfp4 needs an alpha"):
         ops.gemm(b, ops.quantize(x, FP8), FP8, a_format="nvfp4")
+    with pytest.raises(blockjit.ArgumentError, match="nvfp4 needs an alpha"):
+        torch.ops.blockjit.gemm(x, None, None, *b, "nvfp4", False, None, None, x.dtype)
+
+
+def test_a_static_scale_is_that_of_every_block(device):
+    x = torch.randn(3, 200)
+    codes, scales = ops.quantize(x.to(device), "e4m3:1x128", static_scale=0.003)
+    plain.assert_same(codes, (x / torch.tensor(0.003)).clamp(-448, 448).to(plain.E4M3))
+    plain.assert_same(scales, torch.full((3, 2), 0.003))
 
 
 def test_scalars_may_be_floats():

@@ -1,13 +1,14 @@
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from .. import ops
 from .._deployment import weights_format
-from .._errors import ArgumentError, Error
+from .._errors import ArgumentError
 from .._formats import parse
-from .._module import QuantizedModule, check_width
+from .._module import QuantizedModule, check_alpha, check_width
+from ._product import ProductWithGradients, product
 
 Scalar = Tensor | float | None
 
@@ -32,21 +33,28 @@ def _decode_scale(prefix: str, decode: Scalar, encode: Scalar) -> float:
     return value if encode is None else 1 / value
 
 
+def _any_requires_grad(*tensors: Tensor | None) -> bool:
+    return any(each is not None and each.requires_grad for each in tensors)
+
+
 class Linear(QuantizedModule):
-    """`torch.nn.Linear` for inference, on codes [N, K] and their scales, which it does not copy.
+    """`torch.nn.Linear` with frozen weights: codes [N, K] and their scales, which it does not copy.
 
     NVFP4 needs `decode_scale` (ModelOpt's `weight_scale_2`) or its reciprocal, `encode_scale`.
     `quantize_input` first quantizes the input to the weights' format, one row high. For that, NVFP4
-    also needs one of the two `input_` scales. The output has the input's dtype.
+    also needs one of the two `input_` scales, and FP8 may have `input_decode_scale`, its static
+    scale. The output has the input's dtype. `backward` gives the input's gradient, and the bias's.
     """
 
     __module__ = "blockjit.nn"
+    _version = 2  # Of its `state_dict` and its pickle. Version 1 has no `input_decode_scale`.
 
     weight: Tensor
     scales: Tensor
     bias: Tensor | None
     alpha: Tensor | None
     input_encode_scale: Tensor | None
+    input_decode_scale: Tensor | None
 
     def __init__(
         self,
@@ -74,23 +82,31 @@ class Linear(QuantizedModule):
         self.input_format = parsed.for_inputs if quantize_input else None
         self.is_packed = False
 
-        alpha = for_input = None
-        global_scales = (decode_scale, encode_scale, input_decode_scale, input_encode_scale)
+        alpha = for_input = static_scale = None
         if parsed.has_global_scale:
-            factor = _decode_scale("", decode_scale, encode_scale)
+            alpha = _decode_scale("", decode_scale, encode_scale)
             if quantize_input:
                 of_input = _decode_scale("input_", input_decode_scale, input_encode_scale)
-                for_input = torch.tensor(1 / of_input, dtype=torch.float32, device=codes.device)
-                factor *= of_input
-            alpha = torch.tensor(factor, dtype=torch.float32, device=codes.device)
-        elif any(scale is not None for scale in global_scales):
+                for_input, alpha = 1 / of_input, alpha * of_input
+            check_alpha("Linear", alpha)
+        elif any(
+            scale is not None for scale in (decode_scale, encode_scale, input_encode_scale)
+        ) or (input_decode_scale is not None and parsed.per_byte == 2):
             raise ArgumentError(f"Linear: a global scale is given, but {self.format} has none")
+        elif quantize_input and input_decode_scale is not None:
+            static_scale = _decode_scale("input_", input_decode_scale, None)
+            self.input_format = parsed.for_inputs.removesuffix(":e8m0")
 
         self.register_buffer("weight", codes.detach().view(torch.uint8))
         self.register_buffer("scales", scales.detach())
         self.register_buffer("bias", None if bias is None else bias.detach())
-        self.register_buffer("alpha", alpha)
-        self.register_buffer("input_encode_scale", for_input)
+        for name, value in [
+            ("alpha", alpha),
+            ("input_encode_scale", for_input),
+            ("input_decode_scale", static_scale),
+        ]:
+            held = None if value is None else codes.new_tensor(value, dtype=torch.float32)
+            self.register_buffer(name, held)
 
     @classmethod
     def from_float(cls, layer: torch.nn.Linear, format: str) -> "Linear":
@@ -111,7 +127,7 @@ class Linear(QuantizedModule):
     def pack(self) -> "Linear":
         """Replaces the codes with the layout that the CPU reads fastest, and returns the layer.
 
-        It then has no `state_dict`, and runs only on this CPU target. On a GPU, this does nothing.
+        It then runs only on this CPU target. On a GPU, this does nothing.
         """
         if self.weight.is_cpu and not self.is_packed:
             self.weight = ops.pack(self.weight, self.format)
@@ -120,19 +136,19 @@ class Linear(QuantizedModule):
 
     def forward(self, input: Tensor) -> Tensor:
         check_width(input, self.in_features)
-        a: Tensor | tuple[Tensor, Tensor] = input
+        bias, scales, alpha, input_scale = self.bias, self.scales, self.alpha, None
         if self.input_format is not None:
-            a = ops.quantize(input, self.input_format, encode_scale=self.input_encode_scale)
-        return ops.gemm(
-            a,
-            (self.weight, self.scales),
-            self.format,
-            a_format=self.input_format,
-            bias=self.bias,
-            alpha=self.alpha,
-            dtype=input.dtype,
-            is_packed=self.is_packed,
-        )
+            input_scale = self.input_decode_scale if alpha is None else self.input_encode_scale
+        tensors = (input, bias, self.weight, scales, alpha, input_scale)
+        options = (self.format, self.input_format, self.is_packed)
+        if (
+            torch.is_grad_enabled()
+            and _any_requires_grad(input, bias)
+            # Scales have no gradient, which the plain ops will say in `backward`.
+            and not _any_requires_grad(scales, alpha, input_scale)
+        ):
+            return cast(Tensor, ProductWithGradients.apply(*tensors, *options))  # type: ignore[no-untyped-call]
+        return product(*tensors, *options)
 
     def extra_repr(self) -> str:
         return (
@@ -140,14 +156,29 @@ class Linear(QuantizedModule):
             f"bias={self.bias is not None}, format={self.format}, is_packed={self.is_packed}"
         )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state["_buffers"].setdefault("input_decode_scale", None)  # Version 1 lacks it.
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+
     def _stored_dtypes(self) -> dict[str, torch.dtype]:
         format = parse(self.format)
         return {"weight": format.code_dtype, "scales": format.scale_dtype}
 
+    def _unpacked(self) -> Tensor:
+        return ops.unpack(self.weight, self.format, self.in_features).view(torch.uint8)
+
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:  # noqa: ANN401
-        if self.is_packed:
-            raise Error(
-                f"{prefix}weight is packed, which is not a storage format. "
-                "Save it before pack(), or load the model with pack=False"
-            )
         super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self.is_packed:
+            destination[prefix + "weight"] = self._unpacked()
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:  # noqa: ANN401
+        metadata = rest[0]
+        if metadata.get("version", 1) < 2 and self.input_decode_scale is not None:
+            state_dict.setdefault(prefix + "input_decode_scale", self.input_decode_scale)
+        repacks = self.is_packed and prefix + "weight" in state_dict
+        if repacks:
+            self.weight, self.is_packed = self._unpacked(), False
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+        if repacks:
+            self.pack()
