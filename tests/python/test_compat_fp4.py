@@ -41,17 +41,29 @@ def test_quantize_and_back(device, shape, block):
         plain.assert_same(in_8x4[1], plain.swizzle(scales, 8))
 
 
-def test_the_global_scale_is_one_by_default_and_mxfp4_has_none(device):
+def test_nvfp4_needs_its_global_scale():
+    x = torch.randn(4, 64).bfloat16()
+    codes, scales = flashinfer.fp4_quantize(x, 1.0)
+    for call in (
+        lambda: flashinfer.fp4_quantize(x),
+        lambda: flashinfer.e2m1_and_ufp8sf_scale_to_float(codes, scales),
+        lambda: trtllm.fp4_quantize(x, None, 16),
+        lambda: trtllm.fp4_gemm(codes, codes, scales, scales, None, False),
+    ):
+        with pytest.raises(blockjit.ArgumentError, match=r"(global_scale\w*|alpha) is None"):
+            call()
+
+
+@pytest.mark.parametrize(("layout", "tile"), [(0, 128), (1, 8), (2, None)])
+def test_mxfp4_in_each_layout(device, layout, tile):
     x = torch.randn(130, 96).bfloat16()
-    for block, quantize, dequantize in [
-        (16, flashinfer.fp4_quantize, flashinfer.e2m1_and_ufp8sf_scale_to_float),
-        (32, flashinfer.mxfp4_quantize, flashinfer.mxfp4_dequantize),
-    ]:
-        codes, scales = plain.quantize_fp4(x, block)
-        ours = quantize(x.to(device))
-        plain.assert_same(ours[0], codes)
-        plain.assert_same(ours[1], plain.swizzle(scales))
-        plain.assert_same(dequantize(*ours), plain.fp4_values(codes, scales, block))
+    codes, scales = plain.quantize_fp4(x, 32)
+    given = {"sfLayout": flashinfer.SfLayout(layout)} if layout else {}
+    ours = flashinfer.mxfp4_quantize(x.to(device), **given)
+    plain.assert_same(ours[0], codes)
+    plain.assert_same(ours[1], plain.swizzle(scales, tile) if tile else scales)
+    back = flashinfer.mxfp4_dequantize(*ours, **given)
+    plain.assert_same(back, plain.fp4_values(codes, scales, 32))
 
 
 def test_strided_inputs():
@@ -63,9 +75,13 @@ def test_strided_inputs():
         plain.assert_same(ours[1], scales)
         apart = [each.repeat_interleave(2, -1)[..., ::2] for each in (codes, plain.swizzle(scales))]
         plain.assert_same(
-            flashinfer.e2m1_and_ufp8sf_scale_to_float(*apart), plain.fp4_values(codes, scales, 16)
+            flashinfer.e2m1_and_ufp8sf_scale_to_float(*apart, 1.0),
+            plain.fp4_values(codes, scales, 16),
         )
-    assert [each.shape for each in flashinfer.fp4_quantize(whole[0, :0])] == [(0, 128), (0, 16)]
+    assert [each.shape for each in flashinfer.fp4_quantize(whole[0, :0], 1.0)] == [
+        (0, 128),
+        (0, 16),
+    ]
 
 
 @pytest.mark.parametrize("shape", [(128, 4), (200, 8), (5, 90), (3, 130, 6)])
@@ -179,6 +195,10 @@ def test_a_failed_load_changes_nothing():
         "weight is torch.float32": {"weight": stored["weight"].float()},
         "weight is torch.float8_e4m3fn": {"weight": stored["weight"].view(plain.E4M3)},
         "weight_scale_2 is nan": {"weight_scale_2": torch.tensor(torch.nan)},
+        "pre_quant_scale": {"pre_quant_scale": torch.ones(96)},
+        "float32 cannot hold": dict.fromkeys(
+            ["input_scale", "weight_scale_2"], torch.tensor(1e-30)
+        ),
         "bias is on meta": {"bias": stored["bias"].to("meta")},
     }.items():
         with pytest.raises(blockjit.ArgumentError, match=words):
@@ -193,15 +213,15 @@ def test_a_failed_load_changes_nothing():
 
 def test_bad_arguments_are_named():
     x = torch.randn(32, 64).half()
-    codes, scales = flashinfer.fp4_quantize(x)
+    codes, scales = flashinfer.fp4_quantize(x, 1.0)
     for words, call in {
         "column-major": lambda: flashinfer.fp4_quantize(x.t()),
         "sf_vec_size is 32 with E4M3": lambda: flashinfer.fp4_quantize(x, None, 32),
-        "multiple of 16": lambda: flashinfer.fp4_quantize(x[:, :24]),
+        "multiple of 16": lambda: flashinfer.fp4_quantize(x[:, :24], 1.0),
         "encode_scale is 0": lambda: flashinfer.fp4_quantize(x, torch.zeros(1)),
-        r"encode_scale has shape \[2\]": lambda: flashinfer.fp4_quantize(x, torch.ones(2)),
+        "global_scale of 2 values": lambda: flashinfer.fp4_quantize(x, torch.ones(2)),
         "512 scales, padding included": lambda: flashinfer.e2m1_and_ufp8sf_scale_to_float(
-            codes, scales[:32]
+            codes, scales[:32], 1.0
         ),
         "ufp8_type is 2": lambda: flashinfer.e2m1_and_ufp8sf_scale_to_float(
             codes, scales, None, 16, 2

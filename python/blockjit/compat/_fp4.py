@@ -20,22 +20,29 @@ def format_of(sf_vec_size: int, is_e8m0: bool, is_swizzled: bool, is_8x4: bool =
     return ("mxfp4" if is_e8m0 else "nvfp4") + layout
 
 
-def scalar(value: Scalar, like: Tensor) -> Tensor:
-    """None is 1."""
-    if isinstance(value, Tensor):
-        if value.dtype != torch.float32 or value.device != like.device:
-            value = value.to(like.device, torch.float32)
-        return value.flatten() if value.ndim > 1 else value
-    return like.new_full((), 1.0 if value is None else value, dtype=torch.float32)
+def scalar(name: str, value: Scalar, like: Tensor) -> Tensor:
+    if value is None:
+        # Taking 1 would round the block scales of small values to zero.
+        raise ArgumentError(f"{name} is None, but must be given")
+    if not isinstance(value, Tensor):
+        return like.new_full((), value, dtype=torch.float32)
+    if value.dtype != torch.float32 or value.device != like.device:
+        value = value.to(like.device, torch.float32)
+    return value.flatten() if value.ndim > 1 else value
 
 
-def global_scale(value: Scalar, format: str, like: Tensor) -> Tensor | None:
-    """MXFP4 has none, and ignores one."""
-    return scalar(value, like) if format.startswith("nvfp4") else None
-
-
-def quantize(input: Tensor, encode_scale: Scalar, format: str) -> tuple[Tensor, Tensor]:
-    return ops.quantize(input, format, encode_scale=global_scale(encode_scale, format, input))
+def global_scale(name: str, value: Scalar, format: str, like: Tensor) -> Tensor | None:
+    """NVFP4 needs one. MXFP4 has none, and ignores one."""
+    if not format.startswith("nvfp4"):
+        return None
+    scale = scalar(f"NVFP4's {name}", value, like)
+    if scale.numel() != 1:
+        raise ArgumentError(
+            f"blockjit cannot honour a {name} of {scale.numel()} values: it takes one for the "
+            "whole tensor, and not one a row",
+            "unsupported",
+        )
+    return scale
 
 
 def code_bytes(name: str, codes: Tensor) -> Tensor:
