@@ -1,4 +1,5 @@
-// A checkpoint's quantized layers, for `blockjit.nn.load_model`.
+// A checkpoint's tensors and quantized layers, for `blockjit.nn.load_model`. All are read into the
+// caller's memory: mapped pages would count twice in the process's size, and crash on a write.
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -10,7 +11,7 @@
 
 #include <blockjit/checkpoint.hpp>
 
-#include "bindings.hpp"
+#include "borrowed.hpp"
 
 namespace blockjit::python {
 namespace {
@@ -21,17 +22,35 @@ nb::dict quantized_layers(const Checkpoint& checkpoint) {
   nb::dict layers;
   for (const auto& [name, layer] : checkpoint.layers()) {
     if (!layer.format.scaled()) continue;
-    layers[nb::cast(name)] =
-        nb::make_tuple(to_string(layer.format), layer.n, layer.k, layer.experts);
+    layers[nb::cast(name)] = nb::make_tuple(layer.weight, to_string(layer.format), layer.n, layer.k,
+                                            layer.experts, layer.transposed);
   }
   return layers;
 }
 
-/// Copies, since a write to the mapped file would crash. `allocate(dtype, shape)` makes each dense
-/// PyTorch tensor.
-nb::dict copy_layer(const Checkpoint& checkpoint, std::string_view name,
+nb::dict plain_tensors(const Checkpoint& checkpoint) {
+  nb::dict tensors;
+  for (const auto& [name, tensor] : checkpoint.tensors()) {
+    if (!tensor.is_quantization)
+      tensors[nb::cast(name)] = nb::make_tuple(tensor.dtype, tensor.shape);
+  }
+  return tensors;
+}
+
+void read(const Checkpoint& checkpoint, std::string_view name, nb::handle out) {
+  Borrowed borrowed;
+  const Workspace bytes = borrowed.bytes("out", out);
+  const nb::gil_scoped_release unlocked;
+  checkpoint.read(name, {static_cast<std::byte*>(bytes.data), bytes.bytes});
+}
+
+/// `allocate(dtype, shape)` makes each dense PyTorch tensor.
+nb::dict read_layer(const Checkpoint& checkpoint, std::string_view name,
                     std::optional<std::int64_t> expert, const nb::callable& allocate) {
-  const LinearWeights weights = checkpoint.weights(name, expert);
+  const LinearWeights weights = [&] {
+    const nb::gil_scoped_release unlocked;
+    return checkpoint.read_weights(name, expert);
+  }();
   nb::dict tensors;
   const auto add = [&](const char* key, const TensorView& view) {
     if (!view) return;
@@ -43,7 +62,6 @@ nb::dict copy_layer(const Checkpoint& checkpoint, std::string_view name,
   };
   add("codes", weights.codes);
   add("scales", weights.scales);
-  add("bias", weights.bias);
   add("decode_scale", weights.decode_scale);
   add("encode_scale", weights.encode_scale);
   add("input_decode_scale", weights.input_decode_scale);
@@ -58,7 +76,9 @@ void bind_checkpoint(nb::module_& module) {
       .def(nb::init<const std::filesystem::path&>(), "path"_a,
            nb::call_guard<nb::gil_scoped_release>())
       .def("quantized_layers", quantized_layers)
-      .def("copy_layer", copy_layer, "name"_a, "expert"_a.none(), "allocate"_a);
+      .def("plain_tensors", plain_tensors)
+      .def("read", read, "name"_a, "out"_a)
+      .def("read_layer", read_layer, "name"_a, "expert"_a.none(), "allocate"_a);
 }
 
 }  // namespace blockjit::python

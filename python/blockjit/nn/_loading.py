@@ -21,6 +21,9 @@ def load_model(
     Each quantized layer becomes a `Linear`, with its `quantize_input`, and is packed on the CPU
     if `pack`. `dtype` is that of the activations and of the other weights, and by default the
     config's. `model_class` is by default `transformers.AutoModelForCausalLM`.
+
+    A layer whose values the model needs, such as a tied head, is dequantized instead. It is an
+    error if the model lacks a quantized layer of the checkpoint, or the checkpoint a parameter.
     """
     # Importing transformers takes seconds, and `Linear` does not need it.
     from ._transformers import load

@@ -1,65 +1,93 @@
-"""transformers loads all but the quantized layers, which a quantizer of ours hides from it."""
+"""Loads a model. We read every tensor, and transformers places all but the quantized ones."""
 
+import copy
+import functools
 import os
-import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from transformers.quantizers.auto import register_quantization_config, register_quantizer
-from transformers.quantizers.base import HfQuantizer
-from transformers.utils.quantization_config import QuantizationConfigMixin
+from torch import Tensor
+from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 
-from .. import _core
 from .._errors import ArgumentError, Error
-from .._formats import SCALE_DTYPES
-from ._linear import Linear
-from ._places import Matrix, find_places
-
-_METHOD = "blockjit"
-
-
-@register_quantization_config(_METHOD)
-class _Config(QuantizationConfigMixin):
-    def __init__(self, path: str, quant_method: Any = _METHOD) -> None:  # noqa: ANN401
-        self.quant_method = quant_method
-        self.path = path
+from . import _quantizer, _whole
+from ._layers import LayerMaker
+from ._places import Place, find_places, kept_in_f32
+from ._sources import Source, find_sources
+from ._stored import PlainTensor, QuantizedTensor, Stored, stored_tensors
 
 
-@register_quantizer(_METHOD)
-class _Quantizer(HfQuantizer):
-    quantization_config: _Config
+@dataclass(frozen=True)
+class _Unread:
+    """Stands for a tensor, which transformers reads only if the model has a use for it."""
 
-    def _process_model_before_weight_loading(self, model: Any, **_: object) -> None:  # noqa: ANN401
-        checkpoint = _core.Checkpoint(self.quantization_config.path)
-        self.places = find_places(model, checkpoint)
-        for place in self.places.values():
-            # As plain attributes they are not loaded, but the model's own set-up still finds them.
-            for name, parameter in list(place.module.named_parameters(recurse=False)):
-                delattr(place.module, name)
-                setattr(place.module, name, parameter.detach())
-        expected = {re.sub(r"\d+", r"\\d+", re.escape(name)) for name in self.places}
-        model._keys_to_ignore_on_load_unexpected = {
-            *(model._keys_to_ignore_on_load_unexpected or ()),
-            *(rf"^{name}\." for name in expected),
-        }
+    read: Callable[[], Tensor]
+    is_float: bool
 
-    def is_serializable(self) -> bool:
-        return False
+    def __getitem__(self, _: object) -> Tensor:
+        return self.read()
 
-    @property
-    def is_trainable(self) -> bool:
-        return False
-
-    @property
-    def is_compileable(self) -> bool:
-        return True
+    def is_floating_point(self) -> bool:
+        return self.is_float
 
 
-def _allocate(dtype: str, shape: list[int]) -> torch.Tensor:
-    if dtype == "e2m1":
-        return torch.empty((*shape[:-1], shape[-1] // 2), dtype=torch.uint8, device="cpu")
-    return torch.empty(shape, dtype=SCALE_DTYPES[dtype], device="cpu")
+def _default_dtype(config: PreTrainedConfig, tensors: list[Stored]) -> torch.dtype:
+    for dtype in (config.dtype, config.get_text_config().dtype):
+        if isinstance(dtype, torch.dtype) and dtype.itemsize > 1:
+            return dtype
+    floats = [each for each in tensors if isinstance(each, PlainTensor) and each.is_float]
+    return max(floats, key=lambda each: each.size).dtype if floats else torch.bfloat16
+
+
+def _empty_model(model_class: Any, config: PreTrainedConfig, dtype: torch.dtype) -> PreTrainedModel:  # noqa: ANN401
+    build = getattr(model_class, "from_config", None) or model_class._from_config
+    with torch.device("meta"):
+        model: PreTrainedModel = build(copy.deepcopy(config), dtype=dtype)
+    return model
+
+
+def _state_dict(
+    empty: PreTrainedModel, sources: dict[str, list[Source]], hidden: set[str]
+) -> dict[str, _Unread]:
+    own, state = empty.state_dict(), {}
+    for target in sources.keys() - hidden:
+        for stored in (source.stored for source in sources[target]):
+            if isinstance(stored, QuantizedTensor):
+                is_narrow = target in own and not kept_in_f32(empty, target)
+                dtype = own[target].dtype if is_narrow else torch.float32
+                state[stored.name] = _Unread(functools.partial(stored.dequantize, dtype), True)
+            elif target in own or not _whole.is_activation_scale(stored.name):
+                state[stored.name] = _Unread(stored.read, stored.is_float)
+    return state
+
+
+def _generation_config(folder: Path) -> GenerationConfig:
+    if (folder / "generation_config.json").is_file():
+        return GenerationConfig.from_pretrained(folder)
+    return GenerationConfig.from_pretrained(folder, "config.json", _from_model_config=True)
+
+
+def _replace_modules(
+    model: PreTrainedModel,
+    places: dict[str, Place],
+    sources: dict[str, list[Source]],
+    make: LayerMaker,
+) -> None:
+    def bias_of(owner: str, name: str) -> Tensor | None:
+        loaded: Tensor | None = getattr(model.get_submodule(owner), name, None)
+        match sources.get(f"{owner}.{name}"):
+            # A bias keeps its stored dtype, which is the one that `prewarm --model` compiles for.
+            case [Source(PlainTensor() as stored, None)] if loaded is not None:
+                return stored.read() if stored.dtype.itemsize <= 4 else loaded
+        return loaded
+
+    for name, place in places.items():
+        module = model.get_submodule(name)
+        model.set_submodule(name, place.build(module, functools.partial(bias_of, name), make))
 
 
 def load(
@@ -69,36 +97,47 @@ def load(
     quantize_input: bool,
     pack: bool,
     model_class: Any,  # noqa: ANN401
-) -> transformers.PreTrainedModel:
-    path = os.fspath(path)
-    if not os.path.isfile(os.path.join(path, "config.json")):
-        raise Error(f"load_model: {path} is not a folder with a config.json", "bad_file")
-    checkpoint = _core.Checkpoint(path)
-    layers = checkpoint.quantized_layers()
-    if not layers:
-        raise ArgumentError(f"load_model: {path} is not quantized. See blockjit.convert")
-
-    config = transformers.AutoConfig.from_pretrained(path)
-    config.quantization_config = {"quant_method": _METHOD, "path": path}
-    model_class = model_class or transformers.AutoModelForCausalLM
-    model, loading = model_class.from_pretrained(
-        path, config=config, dtype=dtype or "auto", output_loading_info=True
-    )
-    if missing := sorted(loading["missing_keys"]):
+) -> PreTrainedModel:
+    folder = Path(path)
+    if not (folder / "config.json").is_file():
+        raise Error(f"load_model: {folder} is not a folder with a config.json", "bad_file")
+    if (folder / "adapter_config.json").is_file() and transformers.utils.is_peft_available():
         raise Error(
-            f"load_model: {path} lacks {len(missing)} tensors, such as {missing[0]}", "bad_file"
+            f"load_model: {folder} has an adapter_config.json, whose adapter transformers would "
+            "apply, but load_model cannot. Merge the adapter, or move it out of the folder"
         )
+    tensors = stored_tensors(folder)
+    layers = {each.layer for each in tensors if isinstance(each, QuantizedTensor)}
+    if not layers:
+        raise ArgumentError(f"load_model: {folder} is not quantized. See blockjit.convert")
+    config = transformers.AutoConfig.from_pretrained(folder)
+    for name in type(config).extra_files:
+        tensors += stored_tensors(folder / name) if (folder / name).is_file() else []
+    dtype = dtype or _default_dtype(config, tensors)
 
-    def linear(matrix: Matrix) -> Linear:
-        tensors = checkpoint.copy_layer(matrix.name, matrix.in_stack, _allocate)
-        try:
-            layer = Linear(format=layers[matrix.name][0], quantize_input=quantize_input, **tensors)
-        except ArgumentError as error:
-            raise ArgumentError(f"load_model: {matrix.name}: {error}") from None
-        layer.to(device)
-        return layer.pack() if pack else layer
+    # A model with no memory shows where each tensor belongs, before any is read.
+    empty = _empty_model(model_class or transformers.AutoModelForCausalLM, config, dtype)
+    unstacks_experts = any(".experts.0." in each.name for each in tensors)
+    if unstacks_experts:
+        _quantizer.unstack_experts(empty)
+    sources = find_sources(empty, tensors)
+    _whole.check_sources(empty, sources)
+    places = find_places(empty, sources, dtype)
+    hidden = {f"{name}.{weight}" for name, place in places.items() for weight in place.pieces}
 
-    for name, place in vars(model.hf_quantizer).pop("places").items():
-        model.set_submodule(name, place.build(linear))
-    loaded: transformers.PreTrainedModel = model.to(device).requires_grad_(False).eval()
+    empty.config.quantization_config = _quantizer.Config(hidden, unstacks_experts).to_dict()
+    model, report = type(empty).from_pretrained(
+        None,
+        config=empty.config,
+        state_dict=_state_dict(empty, sources, hidden),
+        dtype=dtype,
+        generation_config=_generation_config(folder) if empty.can_generate() else None,
+        ignore_mismatched_sizes=True,  # For `check_loaded` to report.
+        output_loading_info=True,
+    )
+    _whole.check_loaded(report, sources, layers)
+    _replace_modules(model, places, sources, LayerMaker(dtype, device, quantize_input, pack))
+    _whole.check_f16(model)
+    model.name_or_path = model.config.name_or_path = os.fspath(path)
+    loaded: PreTrainedModel = model.to(device).requires_grad_(False).eval()
     return loaded

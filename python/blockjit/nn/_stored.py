@@ -1,0 +1,116 @@
+"""A checkpoint as the tensors that it would hold unquantized. Each is read when it is asked for."""
+
+import math
+from dataclasses import dataclass
+from os import PathLike
+
+import torch
+from torch import Tensor
+
+from .. import _core, ops
+from .._errors import Error
+from .._formats import SCALE_DTYPES
+
+_DTYPES = {
+    "F64": torch.float64,
+    "F32": torch.float32,
+    "F16": torch.float16,
+    "BF16": torch.bfloat16,
+    "C64": torch.complex64,
+    "BOOL": torch.bool,
+    **{f"I{bits}": getattr(torch, f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": getattr(torch, f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
+
+
+@dataclass(frozen=True)
+class PlainTensor:
+    checkpoint: _core.Checkpoint
+    name: str
+    shape: tuple[int, ...]
+    dtype_name: str
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype_name in ("F64", "F32", "F16", "BF16")
+
+    @property
+    def dtype(self) -> torch.dtype:
+        if self.dtype_name not in _DTYPES:
+            raise Error(f"load_model: {self.name} is {self.dtype_name}, but is no quantized layer")
+        return _DTYPES[self.dtype_name]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def read(self) -> Tensor:
+        values = torch.empty(self.size, dtype=self.dtype, device="cpu")
+        self.checkpoint.read(self.name, values.view(torch.uint8))
+        return values.view(self.shape)
+
+
+def _allocate(dtype: str, shape: list[int]) -> Tensor:
+    if dtype == "e2m1":
+        return torch.empty((*shape[:-1], shape[-1] // 2), dtype=torch.uint8, device="cpu")
+    return torch.empty(shape, dtype=SCALE_DTYPES[dtype], device="cpu")
+
+
+@dataclass(frozen=True)
+class QuantizedTensor:
+    """A matrix, or a stack of `experts` of them. `name` and `shape` are as if unquantized."""
+
+    checkpoint: _core.Checkpoint
+    layer: str
+    name: str
+    format: str
+    n: int
+    k: int
+    experts: int | None
+    is_transposed: bool
+    """Whether the unquantized matrices are [k, n]. The codes are always [n, k]."""
+
+    is_float = True
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        matrix = (self.k, self.n) if self.is_transposed else (self.n, self.k)
+        return matrix if self.experts is None else (self.experts, *matrix)
+
+    def read_codes(self, expert: int | None) -> dict[str, Tensor]:
+        """One matrix's codes and all its scales, by the names that `Linear` takes."""
+        return self.checkpoint.read_layer(self.layer, expert, _allocate)
+
+    def dequantize(self, dtype: torch.dtype) -> Tensor:
+        def matrix(expert: int | None) -> Tensor:
+            parts = self.read_codes(expert)
+            values = ops.dequantize(
+                parts["codes"],
+                parts["scales"],
+                self.format,
+                dtype=dtype,
+                decode_scale=parts.get("decode_scale"),
+                encode_scale=parts.get("encode_scale"),
+            )
+            return values.mT if self.is_transposed else values
+
+        if self.experts is None:
+            return matrix(None).contiguous()
+        stack = torch.empty(self.shape, dtype=dtype, device="cpu")
+        for expert in range(self.experts):
+            stack[expert] = matrix(expert)
+        return stack
+
+
+Stored = PlainTensor | QuantizedTensor
+
+
+def stored_tensors(path: str | PathLike[str]) -> list[Stored]:
+    """Codes and scales appear only as the `QuantizedTensor` that they make up."""
+    checkpoint = _core.Checkpoint(path)
+    layers = checkpoint.quantized_layers().items()
+    plain = checkpoint.plain_tensors().items()
+    return [
+        *(QuantizedTensor(checkpoint, name, *fields) for name, fields in layers),
+        *(PlainTensor(checkpoint, name, tuple(shape), dtype) for name, (dtype, shape) in plain),
+    ]
