@@ -25,6 +25,13 @@ def _split(name: str, operand: Operand) -> tuple[Tensor, Tensor]:
     return operand[0], operand[1]
 
 
+def _mark_written(out: Operand, scale: Tensor) -> None:
+    """Makes `backward` raise if it needs the values that these had, as after any in-place op."""
+    if torch := sys.modules.get("torch"):
+        written = [each for each in (*_split("out", out), scale) if isinstance(each, torch.Tensor)]
+        torch.autograd.graph.increment_version(written)
+
+
 class Kernel:
     """What `compile` returns. Many threads may call one at once, and a call releases the GIL.
 
@@ -89,6 +96,7 @@ class Kernel:
 
     def __call__(self, **arguments: object) -> None:
         _CALLS[type(self._handle)](self._handle, **arguments)
+        _mark_written(arguments["out"], arguments.get("computed_encode_scale"))
 
     def __repr__(self) -> str:
         return f"blockjit.compile({self.spec!r}, {self.device!r})"

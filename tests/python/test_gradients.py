@@ -76,3 +76,17 @@ def test_forward_mode_raises_only_where_a_tangent_would_be_lost():
         plain.assert_near(layer(x), x.double() @ weight.T + layer.bias)
         with pytest.raises(blockjit.Error, match="no forward-mode derivative"):
             layer(forward_ad.make_dual(x, tangent))
+
+
+def test_backward_raises_if_a_handle_has_overwritten_what_it_saved():
+    dequantize = blockjit.compile("dequantize k=8 in=e4m3:row out=f32")
+    given = (plain.random_fp8(2, 8), torch.ones(2))
+    x, factor = torch.ones(2, 8, requires_grad=True), torch.ones(2, 8)
+    total = (x * factor).sum()
+    dequantize(input=given, out=factor)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        total.backward()
+    with torch.inference_mode():
+        out = torch.empty(2, 8)
+    dequantize(input=given, out=out)
+    plain.assert_same(out, given[0].float())

@@ -62,6 +62,7 @@ def test_an_expert_that_is_missing_or_extra_is_named(tmp_path, endings):
 def test_a_tensor_that_the_model_lacks_is_never_applied(tmp_path):
     stored = StoredModel(tmp_path).quantize()
     stored.tensors[f"{ATTENTION}.o_proj.bias"] = torch.ones(128)
+    stored.tensors["model.vision.blocks.0.layer_scale"] = torch.ones(128)
     for name in ("k_scale", "v_proj.v_scale", "q_proj.input_scale"):
         stored.tensors[f"{ATTENTION}.{name}"] = torch.tensor(0.01)
     assert len(stored.check()) == 14
@@ -139,10 +140,14 @@ def test_reads_are_found_however_the_code_reaches_a_layer():
 
 
 def test_a_weight_that_overflows_f16_is_named(tmp_path):
-    stored = StoredModel(tmp_path).quantize()
-    stored.tensors["model.norm.weight"] = torch.full((128,), 1e5)
-    with pytest.raises(blockjit.Error, match=r"model\.norm\.weight overflows float16"):
-        stored.load(dtype=torch.float16)
+    stored = StoredModel(tmp_path, "deepseek_v3").quantize(endings=("q_a_proj.weight",))
+    norm, expert = "model.norm.weight", "model.layers.1.mlp.experts.0.down_proj.weight"
+    stored.tensors[norm][0] = -torch.inf
+    assert stored.load(dtype="float16").get_parameter(norm)[0] == -torch.inf
+    for name, named in [(norm, norm), (expert, "experts.down_proj")]:
+        stored.tensors[name][1] = 1e5
+        with pytest.raises(blockjit.Error, match=f"{named} overflows float16"):
+            stored.load(dtype=torch.float16)
 
 
 def test_one_save_is_loaded_whole_where_the_folder_has_two(tmp_path):

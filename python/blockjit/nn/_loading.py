@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 def load_model(
     path: str | PathLike[str],
     *,
-    dtype: torch.dtype | None = None,
+    dtype: torch.dtype | str | None = None,
     device: str | torch.device = "cpu",
     quantize_input: bool = False,
     pack: bool = True,

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import transformers
@@ -92,7 +92,7 @@ def _replace_modules(
 
 def load(
     path: str | os.PathLike[str],
-    dtype: torch.dtype | None,
+    dtype: torch.dtype | str | None,
     device: torch.device,
     quantize_input: bool,
     pack: bool,
@@ -113,7 +113,10 @@ def load(
     config = transformers.AutoConfig.from_pretrained(folder)
     for name in type(config).extra_files:
         tensors += stored_tensors(folder / name) if (folder / name).is_file() else []
-    dtype = dtype or _default_dtype(config, tensors)
+    if dtype is None or dtype == "auto":
+        dtype = _default_dtype(config, tensors)
+    elif isinstance(dtype, str):
+        dtype = cast(torch.dtype, getattr(torch, dtype))
 
     # A model with no memory shows where each tensor belongs, before any is read.
     empty = _empty_model(model_class or transformers.AutoModelForCausalLM, config, dtype)
@@ -137,7 +140,7 @@ def load(
     )
     _whole.check_loaded(report, sources, layers)
     _replace_modules(model, places, sources, LayerMaker(dtype, device, quantize_input, pack))
-    _whole.check_f16(model)
+    _whole.check_f16(model, sources)
     model.name_or_path = model.config.name_or_path = os.fspath(path)
     loaded: PreTrainedModel = model.to(device).requires_grad_(False).eval()
     return loaded

@@ -77,7 +77,11 @@ def check_loaded(
         _reject(f"the checkpoint lacks {count}{missing[0]}")
     for target, stored_shape, shape in sorted(report["mismatched_keys"]):
         _reject(f"{target} is {list(stored_shape)}, but by config.json, it is {list(shape)}")
-    for target in sorted(report["unexpected_keys"]):
+    unexpected = set(report["unexpected_keys"])
+    used = [each.stored.name for target in sources.keys() - unexpected for each in sources[target]]
+    # A scale in a part that the model lacks altogether, such as a vision tower, changes nothing.
+    modules = {name[: dot.start()] for name in used for dot in re.finditer(r"\.", name)}
+    for target in sorted(unexpected):
         for source in sources.get(target, []):
             owner, _, last = source.stored.name.rpartition(".")
             if isinstance(source.stored, QuantizedTensor):
@@ -85,11 +89,17 @@ def check_loaded(
                     f"{source.stored.layer} is a quantized layer that the model does not have. "
                     "Check config.json and model_class"
                 )
-            if "scale" in last or (owner in layers and last != "bias"):
+            if ("scale" in last and owner in modules) or (owner in layers and last != "bias"):
                 _reject(f"{source.stored.name} is in no quantized layer, and the model has none")
 
 
-def check_f16(model: PreTrainedModel) -> None:
-    for name, tensor in [*model.named_parameters()]:
-        if tensor.dtype == torch.float16 and tensor.isinf().any():
+def check_f16(model: PreTrainedModel, sources: dict[str, list[Source]]) -> None:
+    """An infinity that the file itself has, as in a mask, is no overflow."""
+    for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
+        if tensor.dtype != torch.float16 or not (count := int(tensor.isinf().sum())):
+            continue
+        stored = [source.stored for source in sources.get(name, [])]
+        plain = (each.read() for each in stored if isinstance(each, PlainTensor))
+        is_computed = not stored and not isinstance(tensor, torch.nn.Parameter)
+        if not is_computed and count > sum(int(each.isinf().sum()) for each in plain):
             raise Error(f"load_model: {name} overflows float16. Pass dtype=torch.bfloat16")
