@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from . import _core, _library  # noqa: F401
+from ._autograd import stand_ins_of
 from ._errors import ArgumentError
 
 __all__ = ["dequantize", "gemm", "pack", "quantize", "relayout", "unpack"]
@@ -52,7 +53,8 @@ def gemm(
     if alpha is not None:
         alpha = _scalar(alpha, values)
     arguments = (values, scales, a_format, *b, b_format, is_packed, bias, alpha, dtype)
-    if not is_dynamo_compiling() and (out := _shortcut.gemm(*arguments)) is not None:
+    may_skip_dispatcher = not is_dynamo_compiling() and not stand_ins_of(values, scales, *b)
+    if may_skip_dispatcher and (out := _shortcut.gemm(*arguments)) is not None:
         return out
     return cast(Tensor, _ops.gemm.default(*arguments))
 

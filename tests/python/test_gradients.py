@@ -1,9 +1,11 @@
+import weakref
+
 import blockjit
 import plain
 import pytest
 import torch
 from blockjit import nn, ops
-from blockjit.compat import trtllm
+from blockjit.compat import flashinfer, trtllm
 from torch.autograd import forward_ad
 
 FP8 = "e4m3:128x128"
@@ -47,6 +49,11 @@ def test_an_op_with_no_gradient_raises_in_backward_and_not_before():
     b, fixed = ops.quantize(torch.randn(64, 64), FP8), torch.randn(1, 64)
     theirs = trtllm.Linear(64, 64, quant_config=trtllm.QuantConfig(trtllm.QuantAlgo.NVFP4))
     layer = nn.Linear(*b, FP8)
+    fp4 = ops.quantize(torch.randn(64, 64), "mxfp4")
+
+    def packed_rows(x):
+        codes, scales = ops.quantize(x, "mxfp4")
+        return ops.pack(codes, "mxfp4"), scales.detach()
 
     def with_learned_scales(x):
         return torch.func.functional_call(layer, {"scales": x[:, :1]}, x)
@@ -54,17 +61,33 @@ def test_an_op_with_no_gradient_raises_in_backward_and_not_before():
     calls = [
         lambda x: ops.gemm(x, b, FP8),
         lambda x: ops.dequantize(*ops.quantize(x, "mxfp4"), "mxfp4"),
+        lambda x: ops.gemm(ops.quantize(x, "mxfp4"), fp4, "mxfp4", a_format="mxfp4"),
+        lambda x: ops.gemm(fixed, packed_rows(x.expand(64, 64)), "mxfp4", is_packed=True),
+        lambda x: flashinfer.mxfp4_dequantize(
+            *(y.view_as(y) for y in flashinfer.mxfp4_quantize(x))
+        ),
         lambda x: ops.gemm(fixed, b, FP8, bias=x[0]),
         lambda x: ops.dequantize(*ops.quantize(x, FP8), FP8),
         theirs,
         with_learned_scales,
     ]
-    calls += [torch.compile(each, fullgraph=True, backend="aot_eager") for each in calls[:2]]
+    calls += [torch.compile(each, fullgraph=True, backend="aot_eager") for each in calls[:3]]
     for call in calls:
         x = torch.randn(1, 64, requires_grad=True)
         total = (x + call(x)).sum()
         with pytest.raises(blockjit.Error, match=r"blockjit\.\w+.* has no gradient"):
             total.backward()
+
+
+def test_detached_codes_are_constants_and_free_their_graph():
+    weight, x = torch.randn(8, 64, requires_grad=True), torch.randn(2, 64, requires_grad=True)
+    codes, scales = ops.quantize(weight, "mxfp4")
+    assert not ops.dequantize(codes.detach(), scales.detach(), "mxfp4").requires_grad
+    nn.Linear(codes, scales, "mxfp4")(x).sum().backward()
+    plain.assert_near(x.grad, torch.ones(2, 8) @ plain.fp4_values(codes, scales, 32))
+    alive = weakref.ref(weight)
+    del weight, codes, scales
+    assert alive() is None
 
 
 def test_forward_mode_raises_only_where_a_tangent_would_be_lost():
