@@ -44,7 +44,7 @@ void read(const Checkpoint& checkpoint, std::string_view name, nb::handle out) {
   checkpoint.read(name, {static_cast<std::byte*>(bytes.data), bytes.bytes});
 }
 
-/// `allocate(dtype, shape)` makes each dense PyTorch tensor.
+/// `allocate(key, dtype, shape)` makes each dense PyTorch tensor.
 nb::dict read_layer(const Checkpoint& checkpoint, std::string_view name,
                     std::optional<std::int64_t> expert, const nb::callable& allocate) {
   const LinearWeights weights = [&] {
@@ -54,8 +54,8 @@ nb::dict read_layer(const Checkpoint& checkpoint, std::string_view name,
   nb::dict tensors;
   const auto add = [&](const char* key, const TensorView& view) {
     if (!view) return;
-    const nb::object tensor =
-        allocate(to_string(view.dtype()), std::vector(view.shape().begin(), view.shape().end()));
+    const std::vector shape(view.shape().begin(), view.shape().end());
+    const nb::object tensor = allocate(key, to_string(view.dtype()), shape);
     std::memcpy(PyLong_AsVoidPtr(tensor.attr("data_ptr")().ptr()), view.data(),
                 nb::cast<std::size_t>(tensor.attr("nbytes")));
     tensors[key] = tensor;

@@ -194,4 +194,4 @@ def test_peak_memory_is_near_the_checkpoints_size(tmp_path):
     before = resident_bytes("VmRSS")
     nn.load_model(tmp_path)
     size = (tmp_path / "model.safetensors").stat().st_size
-    assert 0.8 * size < resident_bytes("VmHWM") - before < 1.4 * size
+    assert 0.8 * size < resident_bytes("VmHWM") - before < 1.2 * size

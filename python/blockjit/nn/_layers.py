@@ -1,6 +1,6 @@
 """Makes layers from the stored pieces of weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -18,6 +18,9 @@ class LayerMaker:
     device: torch.device
     quantize_input: bool
     pack: bool
+    scratch: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.uint8, device="cpu"))
+    """Holds each layer's codes until they are packed. A new tensor for each would leave holes in
+    the heap, of up to a quarter of the model's size."""
 
     def __call__(self, piece: Piece, biases: list[Tensor | None]) -> list[torch.nn.Module]:
         """A layer for each of the piece's matrices."""
@@ -42,7 +45,8 @@ class LayerMaker:
     def _quantized(
         self, stored: QuantizedTensor, expert: int | None, piece: Piece, bias: Tensor | None
     ) -> torch.nn.Module:
-        parts, format = stored.read_codes(expert), stored.format
+        packs = self.pack and self.device.type == "cpu"
+        parts, format = stored.read_codes(expert, self.scratch if packs else None), stored.format
         if piece.codes_are_transposed:
             format = parse(format).transposed(stored.n, stored.k)
             parts |= {name: parts[name].mT.contiguous() for name in ("codes", "scales")}
@@ -51,4 +55,4 @@ class LayerMaker:
         except ArgumentError as error:
             raise ArgumentError(f"load_model: {stored.layer}: {error}") from None
         layer.to(self.device)
-        return layer.pack() if self.pack else layer
+        return layer.pack() if packs else layer

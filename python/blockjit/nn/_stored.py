@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import _core, ops
 from .._errors import Error
-from .._formats import SCALE_DTYPES
+from .._formats import SCALE_DTYPES, parse
 
 _DTYPES = {
     "F64": torch.float64,
@@ -50,12 +50,6 @@ class PlainTensor:
         return values.view(self.shape)
 
 
-def _allocate(dtype: str, shape: list[int]) -> Tensor:
-    if dtype == "e2m1":
-        return torch.empty((*shape[:-1], shape[-1] // 2), dtype=torch.uint8, device="cpu")
-    return torch.empty(shape, dtype=SCALE_DTYPES[dtype], device="cpu")
-
-
 @dataclass(frozen=True)
 class QuantizedTensor:
     """A matrix, or a stack of `experts` of them. `name` and `shape` are as if unquantized."""
@@ -77,9 +71,19 @@ class QuantizedTensor:
         matrix = (self.k, self.n) if self.is_transposed else (self.n, self.k)
         return matrix if self.experts is None else (self.experts, *matrix)
 
-    def read_codes(self, expert: int | None) -> dict[str, Tensor]:
-        """One matrix's codes and all its scales, by the names that `Linear` takes."""
-        return self.checkpoint.read_layer(self.layer, expert, _allocate)
+    def read_codes(self, expert: int | None, scratch: Tensor | None = None) -> dict[str, Tensor]:
+        """One matrix's codes and all its scales, by the names that `Linear` takes.
+
+        The codes go into `scratch` if it is given: a uint8 tensor, which grows to hold them.
+        """
+
+        def allocate(key: str, dtype: str, shape: list[int]) -> Tensor:
+            if key != "codes":
+                return torch.empty(shape, dtype=SCALE_DTYPES[dtype], device="cpu")
+            codes = torch.empty(0, dtype=torch.uint8, device="cpu") if scratch is None else scratch
+            return codes.resize_(shape[0], shape[1] // parse(self.format).per_byte)
+
+        return self.checkpoint.read_layer(self.layer, expert, allocate)
 
     def dequantize(self, dtype: torch.dtype) -> Tensor:
         def matrix(expert: int | None) -> Tensor:
