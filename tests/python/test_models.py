@@ -100,7 +100,7 @@ def test_what_cannot_be_loaded_is_an_error(tmp_path):
         nn.load_model(folder, quantize_input=True)
     config = json.loads((folder / "config.json").read_text())
     for words, change in {
-        r"by config.json, .* is \[128, 512\]": {"intermediate_size": 512},
+        r"gate_proj.* by config.json, .* is \[512, 128\]": {"intermediate_size": 512},
         "lacks 9 tensors": {"num_hidden_layers": 3},
     }.items():
         (folder / "config.json").write_text(json.dumps(config | change))
