@@ -12,7 +12,7 @@ from ._errors import Error
 
 # Autograd follows only floats, so a path through FP4's bytes would end with no error. For each such
 # output, this has a float that is in the graph, which the ops that read the bytes take as an input.
-_stand_ins = WeakTensorKeyDictionary()  # type: ignore[no-untyped-call]
+_stand_ins = WeakTensorKeyDictionary()
 
 
 def stand_ins_of(*arguments: object) -> list[Tensor]:
@@ -42,7 +42,7 @@ def _(upstream: Tensor, shape: list[int], dtype: torch.dtype, what: str) -> Tens
 
 
 def _has_tangent(argument: object) -> bool:
-    return isinstance(argument, Tensor) and forward_ad.unpack_dual(argument).tangent is not None
+    return isinstance(argument, Tensor) and forward_ad.unpack_dual(argument).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def without_gradient(op: Any) -> Callable[..., object]:  # noqa: ANN401

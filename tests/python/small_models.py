@@ -41,6 +41,11 @@ def small_model(kind="llama", heads=2, **changes):
             | {"num_heads": 2, "out_hidden_size": 128, "deepstack_visual_indexes": []},
         },
         "llama4_text": experts | {"intermediate_size_mlp": 256},
+        "llama4": {
+            "text_config": experts | {"intermediate_size_mlp": 256},
+            "vision_config": tower
+            | {"vision_output_dim": 128, "projector_input_dim": 128, "projector_output_dim": 128},
+        },
         "llava": {
             "text_config": text | {"model_type": "llama"},
             "vision_config": tower | {"model_type": "clip_vision_model"},
@@ -54,6 +59,7 @@ def small_model(kind="llama", heads=2, **changes):
 def loader_of(kind):
     return {
         "bert": transformers.AutoModelForMaskedLM,
+        "llama4": transformers.AutoModelForImageTextToText,
         "llava": transformers.AutoModelForImageTextToText,
         "qwen3_vl_moe": transformers.AutoModelForImageTextToText,
     }.get(kind, transformers.AutoModelForCausalLM)

@@ -68,6 +68,16 @@ def test_a_tensor_that_the_model_lacks_is_never_applied(tmp_path):
     assert len(stored.check()) == 14
 
 
+def test_the_default_class_is_one_that_holds_every_quantized_layer(tmp_path):
+    stored = StoredModel(tmp_path, "llama4").quantize(endings="shared_expert.up_proj.weight")
+    assert type(nn.load_model(stored.write())) is transformers.Llama4ForCausalLM
+    model = nn.load_model(stored.quantize(endings="projector.linear_1.weight").write())
+    assert isinstance(model.multi_modal_projector.linear_1, nn.Linear)
+    plain.assert_near(logits(model), logits(stored.reference()))
+    with pytest.raises(blockjit.Error, match="linear_1 is a quantized layer that the model"):
+        nn.load_model(tmp_path, model_class=transformers.AutoModelForCausalLM)
+
+
 def test_deepseek_v3s_prediction_layer_is_left_out_as_its_class_says(tmp_path):
     stored = StoredModel(tmp_path, "deepseek_v3").quantize()
     last = {name: each for name, each in stored.tensors.items() if ".layers.1." in name}
@@ -157,6 +167,13 @@ def test_one_save_is_loaded_whole_where_the_folder_has_two(tmp_path):
     index = {"metadata": {}, "weight_map": dict.fromkeys(older.tensors, shard)}
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
     assert len(stored.check()) == 14
+
+
+def test_an_adapter_that_transformers_would_apply_is_not_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr("blockjit.nn._transformers.is_peft_available", lambda: True)
+    stored = StoredModel(tmp_path).quantize()
+    (tmp_path / "adapter_config.json").write_text("{}")
+    assert_refused(stored, "has an adapter_config.json")
 
 
 def test_the_model_keeps_its_folders_name_and_generation_config(tmp_path):

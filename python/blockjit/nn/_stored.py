@@ -11,7 +11,7 @@ from .. import _core, ops
 from .._errors import Error
 from .._formats import SCALE_DTYPES, parse
 
-_DTYPES = {
+_DTYPES: dict[str, torch.dtype] = {
     "F64": torch.float64,
     "F32": torch.float32,
     "F16": torch.float16,

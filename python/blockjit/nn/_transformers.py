@@ -12,6 +12,7 @@ import torch
 import transformers
 from torch import Tensor
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
+from transformers.utils.import_utils import is_peft_available
 
 from .._errors import ArgumentError, Error
 from . import _quantizer, _whole
@@ -41,6 +42,15 @@ def _default_dtype(config: PreTrainedConfig, tensors: list[Stored]) -> torch.dty
             return dtype
     floats = [each for each in tensors if isinstance(each, PlainTensor) and each.is_float]
     return max(floats, key=lambda each: each.size).dtype if floats else torch.bfloat16
+
+
+def _default_classes(config: PreTrainedConfig) -> list[Any]:
+    """The language model, and then the whole of a model that also reads images."""
+    if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return [transformers.AutoModelForCausalLM]
+    if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return [transformers.AutoModelForImageTextToText]
+    return [transformers.AutoModelForCausalLM, transformers.AutoModelForImageTextToText]
 
 
 def _empty_model(model_class: Any, config: PreTrainedConfig, dtype: torch.dtype) -> PreTrainedModel:  # noqa: ANN401
@@ -101,7 +111,7 @@ def load(
     folder = Path(path)
     if not (folder / "config.json").is_file():
         raise Error(f"load_model: {folder} is not a folder with a config.json", "bad_file")
-    if (folder / "adapter_config.json").is_file() and transformers.utils.is_peft_available():
+    if (folder / "adapter_config.json").is_file() and is_peft_available():
         raise Error(
             f"load_model: {folder} has an adapter_config.json, whose adapter transformers would "
             "apply, but load_model cannot. Merge the adapter, or move it out of the folder"
@@ -118,18 +128,22 @@ def load(
     elif isinstance(dtype, str):
         dtype = cast(torch.dtype, getattr(torch, dtype))
 
-    # A model with no memory shows where each tensor belongs, before any is read.
-    empty = _empty_model(model_class or transformers.AutoModelForCausalLM, config, dtype)
     unstacks_experts = any(".experts.0." in each.name for each in tensors)
-    if unstacks_experts:
-        _quantizer.unstack_experts(empty)
-    sources = find_sources(empty, tensors)
+    for candidate in [model_class] if model_class else _default_classes(config):
+        # A model with no memory shows where each tensor belongs, before any is read.
+        empty = _empty_model(candidate, config, dtype)
+        if unstacks_experts:
+            _quantizer.unstack_experts(empty)
+        sources = find_sources(empty, tensors)
+        if _whole.takes_every_quantized_layer(empty, sources):
+            break
     _whole.check_sources(empty, sources)
     places = find_places(empty, sources, dtype)
     hidden = {f"{name}.{weight}" for name, place in places.items() for weight in place.pieces}
 
     empty.config.quantization_config = _quantizer.Config(hidden, unstacks_experts).to_dict()
-    model, report = type(empty).from_pretrained(
+    kind: Any = type(empty)
+    model, report = kind.from_pretrained(
         None,
         config=empty.config,
         state_dict=_state_dict(empty, sources, hidden),

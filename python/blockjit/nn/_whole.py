@@ -26,6 +26,16 @@ def is_activation_scale(name: str) -> bool:
     return _ACTIVATION_SCALE.search(name) is not None
 
 
+def takes_every_quantized_layer(model: PreTrainedModel, sources: dict[str, list[Source]]) -> bool:
+    """Whether the model has each one, or its class says to ignore it."""
+    ignored = model._keys_to_ignore_on_load_unexpected or ()
+    return all(
+        any(re.search(pattern, target) for pattern in ignored)
+        for target in sources.keys() - model.state_dict().keys()
+        if any(isinstance(source.stored, QuantizedTensor) for source in sources[target])
+    )
+
+
 def _check_experts(target: str, tensor: torch.Tensor, sources: list[Source]) -> None:
     """transformers stacks whichever experts there are, whatever their numbers."""
     numbered = [each for each in sources if each.expert is not None]
