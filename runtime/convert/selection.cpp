@@ -9,6 +9,7 @@
 #include "codegen/text.hpp"
 #include "runtime/checkpoint/stack_order.hpp"
 #include "runtime/convert/experts.hpp"
+#include "runtime/convert/model_types.hpp"
 
 namespace blockjit::conversion {
 namespace {
@@ -36,7 +37,7 @@ std::string_view role_by_name(const std::string& name) {
   if (holds_any("." + name, {".emb", "_emb", "relative_attention_bias"}) ||
       is_among(last, {"wte", "wpe", "shared", "bias_values"}) || last.ends_with("_token") ||
       last.ends_with("_resolution")) {
-    return "embedding";
+    return kEmbedding;
   }
   if (holds_any(last, {"norm"})) return "norm";
   if (holds_any(name, {"router"}) || is_among(last, {"gate", "wg", "shared_expert_gate"})) {
@@ -55,7 +56,8 @@ bool has_a_row_for_each_token(const std::string& name, const StoredLayer& layer,
 }
 
 /// transformers casts these weights to f32, or multiplies by them outside their own module. Either
-/// way it would take the codes for the values.
+/// way it would take the codes for the values. It also fails to find the scales of a module that
+/// has "weight" in its own name.
 bool is_used_without_its_scales(const std::string& name, const Contents& source) {
   const std::string_view last = last_part(name);
   if (last == "wo") {
@@ -64,8 +66,8 @@ bool is_used_without_its_scales(const std::string& name, const Contents& source)
   if (last == "out_proj") {  // Of torch.nn.MultiheadAttention.
     return source.shards.find(fmt::format("{}in_proj_weight", parent_of(name))) != nullptr;
   }
-  return is_among(last, {"weights_proj", "forget_gate_proj"}) ||
-         holds_any("." + name, {".compressor.", ".qformer.", "message_gate"});
+  return last == "forget_gate_proj" ||
+         holds_any("." + name, {"weight", ".compressor.", ".qformer.", "message_gate"});
 }
 
 /// Under Mistral's own names, vLLM reorders the rows within each head of q and k for its rotary
@@ -93,8 +95,9 @@ std::string reason_to_leave(const std::string& name, const StoredLayer& layer,
     return "stored transposed, as Conv1D";
   }
   if (is_used_without_its_scales(name, source)) return "used unscaled by the model's code";
-  if (is_reordered_without_its_scales(name, source.config, options.to)) {
-    return "Mistral's q, k and v, which vLLM reorders without their scales";
+  if (is_reordered_without_its_scales(name, source.config, options.to) ||
+      is_rearranged_unscaled(source.config.model_type(), last_part(name))) {
+    return "rearranged without its scales by a loader";
   }
   if (layer.is_stack()) return reason_to_leave_stack(name, layer, source.config, options.to);
   if (options.to.element() == e2m1 && layer.k() % options.to.block_cols() != 0) {

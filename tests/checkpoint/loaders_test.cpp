@@ -136,10 +136,11 @@ TEST_F(Loaders, AHeadOfAnyNameAndWeightsThatAreUsedUnscaledAreLeftAlone) {
                {"0.wo.weight", matrix(4, 32)},
                {"1.in_proj_weight", matrix(4, 32)},
                {"1.out_proj.weight", matrix(4, 32)},
+               {"2.mix_weight.weight", matrix(4, 32)},
                {"2.out_proj.weight", matrix(4, 32)}});
   EXPECT_EQ(method({.to = kFp8}), "fp8");
   EXPECT_EQ(entry()["modules_to_not_convert"],
-            json({"0.wo", "1.out_proj", "lm_head", "tied", "unembed"}));
+            json({"0.wo", "1.out_proj", "2.mix_weight", "lm_head", "tied", "unembed"}));
 }
 
 TEST_F(Loaders, Fp8HasCompressedTensorsLayoutIfAListedNameEndsAQuantizedOne) {
@@ -147,6 +148,33 @@ TEST_F(Loaders, Fp8HasCompressedTensorsLayoutIfAListedNameEndsAQuantizedOne) {
   write_model({{"model.0.up.weight", matrix(4, 32)}, {"talker.model.0.up.weight", matrix(4, 32)}});
   EXPECT_EQ(method({.to = kFp8, .skip = {"talker"}}), "fp8");
   EXPECT_EQ(method({.to = kFp8, .skip = {"model"}}), "compressed-tensors");
+}
+
+TEST_F(Loaders, SoDoesAModelWithAParameterThatIsNamedLikeDeepSeekV4sScales) {
+  write_type("gemma4");
+  write_model({{"0.up.weight", matrix(4, 32)}, {"0.router.scale", reshaped(matrix(1, 4), {4})}});
+  EXPECT_EQ(method({.to = kFp8}), "compressed-tensors");
+  EXPECT_EQ(entry()["dequantize"], true);
+}
+
+TEST_F(Loaders, ALayerThatTransformersSplitsWithoutItsScalesIsLeftAlone) {
+  write_model({{"0.query_key_value.weight", matrix(384, 32)}, {"0.dense.weight", matrix(4, 32)}});
+  write_type("bloom");
+  EXPECT_EQ(method({.to = kFp8}), "fp8");
+  EXPECT_EQ(entry()["modules_to_not_convert"], json({"lm_head"}));
+  write_type("sarvam_moe");
+  EXPECT_EQ(method({.to = kFp8}), "compressed-tensors");
+  EXPECT_EQ(entry()["ignore"], json({"0.query_key_value", "lm_head"}));
+}
+
+TEST_F(Loaders, ATiedHeadIsListedByItsBiasOrByTheModelsType) {
+  write_type("trocr");
+  write_model({{"embed_tokens.weight", matrix(7, 32)},
+               {"cls.bias", reshaped(matrix(1, 7), {7})},
+               {"cls.dense.weight", matrix(4, 32)}});
+  EXPECT_EQ(method({.to = kFp8}), "fp8");
+  EXPECT_EQ(entry()["modules_to_not_convert"],
+            json({"cls.decoder", "embed_tokens", "output_projection"}));
 }
 
 TEST_F(Loaders, TheLayersOfASideFileAreListedUnlessTheirNamesEndAQuantizedOne) {
