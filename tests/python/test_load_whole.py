@@ -9,8 +9,10 @@ import plain
 import pytest
 import torch
 import transformers
-from blockjit import nn
+from blockjit import nn, ops
+from blockjit._formats import parse
 from blockjit.nn._reads import read_by_other_modules
+from blockjit.nn._values import write_values
 from safetensors.torch import save_file
 from stored_models import TOKENS, StoredModel, in_blocks, logits
 
@@ -105,11 +107,38 @@ def test_a_weight_that_the_model_reads_is_dequantized(
     assert stays_quantized is None or any(name.endswith(stays_quantized) for name in names)
 
 
+def test_stacks_that_the_class_keeps_in_f32_are_dequantized_in_their_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(transformers.Llama4ForCausalLM, "_keep_in_fp32_modules_strict", ["experts"])
+    stored = StoredModel(tmp_path, "llama4_text")
+    assert stored.quantize(endings=("experts.gate_up_proj", "experts.down_proj")).check() == []
+
+
 def test_a_weight_that_the_class_keeps_in_f32_is_dequantized_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(transformers.LlamaForCausalLM, "_keep_in_fp32_modules_strict", ["o_proj"])
     stored = StoredModel(tmp_path).quantize()
     weight = stored.load(dtype=torch.bfloat16).get_parameter(f"{ATTENTION}.o_proj.weight")
     plain.assert_same(weight, stored.values[f"{ATTENTION}.o_proj.weight"])
+
+
+@pytest.mark.parametrize(
+    ("format", "given"),
+    [
+        *(
+            (format, None)
+            for format in ("e4m3:128x128", "e4m3:row", "e4m3:tensor", "mxfp8", "mxfp4")
+        ),
+        ("nvfp4", "decode_scale"),
+        ("nvfp4", "encode_scale"),
+    ],
+)
+def test_loading_dequantizes_to_the_kernels_bits(format, given):
+    weight = torch.randn(300, 1056) * (8 * torch.rand(300, 1)).exp2()
+    codes, scales = ops.quantize(weight, format, encode_scale=given and 1.7)
+    global_scale = {given: torch.tensor(1.7)} if given else {}
+    for dtype in (torch.float32, torch.bfloat16):
+        out = torch.empty(weight.shape, dtype=dtype)
+        write_values({"codes": codes, "scales": scales} | global_scale, parse(format), out)
+        plain.assert_same(out, ops.dequantize(codes, scales, format, dtype=dtype, **global_scale))
 
 
 def test_a_tied_head_may_be_the_only_copy_and_quantized(tmp_path):

@@ -51,7 +51,7 @@ def test_a_model_matches_its_dequantized_self(tmp_path, kind, to):
     assert not any(each.is_meta for each in [*model.parameters(), *model.buffers()])
 
 
-@pytest.mark.parametrize(("kind", "to"), [("qwen2", "fp8"), ("qwen3_moe", "nvfp4")])
+@pytest.mark.parametrize(("kind", "to"), [("qwen2", "fp8"), ("deepseek_v32", "nvfp4")])
 @pytest.mark.filterwarnings("ignore:.*transformers")
 def test_prewarming_a_model_covers_loading_and_running_it(tmp_path, run_python, kind, to):
     folder = quantized(tmp_path, kind, to)

@@ -7,9 +7,10 @@ from os import PathLike
 import torch
 from torch import Tensor
 
-from .. import _core, ops
+from .. import _core
 from .._errors import Error
 from .._formats import SCALE_DTYPES, parse
+from ._values import write_values
 
 _DTYPES: dict[str, torch.dtype] = {
     "F64": torch.float64,
@@ -86,24 +87,11 @@ class QuantizedTensor:
         return self.checkpoint.read_layer(self.layer, expert, allocate)
 
     def dequantize(self, dtype: torch.dtype) -> Tensor:
-        def matrix(expert: int | None) -> Tensor:
-            parts = self.read_codes(expert)
-            values = ops.dequantize(
-                parts["codes"],
-                parts["scales"],
-                self.format,
-                dtype=dtype,
-                decode_scale=parts.get("decode_scale"),
-                encode_scale=parts.get("encode_scale"),
-            )
-            return values.mT if self.is_transposed else values
-
-        if self.experts is None:
-            return matrix(None).contiguous()
-        stack = torch.empty(self.shape, dtype=dtype, device="cpu")
-        for expert in range(self.experts):
-            stack[expert] = matrix(expert)
-        return stack
+        values = torch.empty(self.shape, dtype=dtype, device="cpu")
+        for expert, matrix in enumerate(values.view(-1, *self.shape[-2:])):
+            parts = self.read_codes(None if self.experts is None else expert)
+            write_values(parts, parse(self.format), matrix.mT if self.is_transposed else matrix)
+        return values
 
 
 Stored = PlainTensor | QuantizedTensor
