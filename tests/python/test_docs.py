@@ -12,7 +12,7 @@ import plain
 import pytest
 from small_models import small_model
 
-PAGES = [plain.ROOT / "README.md", *sorted(plain.ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(plain.ROOT.glob("*.md")), *sorted(plain.ROOT.glob("docs/*.md"))]
 
 # What the C++ snippets take from the program around them.
 SURROUNDINGS = """
@@ -80,9 +80,12 @@ def test_cpp_compiles(text):
 def test_python_runs(text, among_models):
     names = {}
     exec(text, names)
-    if "y" in names:
-        assert len(names["y"]) == 4
-        assert names["y"].all()
+    if "gemm" in names:
+        assert names["y"].tolist() == [[128.0] * 8] * 4  # Each is a sum of 128 ones.
+    elif "y" in names:
+        assert names["y"].shape == (4, 512)
+        # Unit inputs times 256 weights from PyTorch's uniform ±1/16 have a variance of 1/3.
+        assert names["y"].float().std().item() == pytest.approx(3**-0.5, rel=0.15)
     else:
         assert any(isinstance(each, blockjit.nn.Linear) for each in names["model"].modules())
 
