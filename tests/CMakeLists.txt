@@ -92,13 +92,15 @@ if(NOT BLOCKJIT_SANITIZE)
   add_test(NAME OpenMp.AForkedChildMayLoadTheLibraryLate
     COMMAND late-load-host $<TARGET_FILE:late-load-plugin>)
 
-  add_executable(released-api-1 released/api_1.cpp)
-  target_link_libraries(released-api-1 PRIVATE blockjit::blockjit)
-  target_compile_options(released-api-1 PRIVATE -O0)
-  add_executable(released-api-unpack released/api_unpack.cpp)
-  target_link_libraries(released-api-unpack PRIVATE blockjit::blockjit)
+  set(released)
+  foreach(name 1 reading unpack)
+    add_executable(released-api-${name} released/api_${name}.cpp)
+    target_link_libraries(released-api-${name} PRIVATE blockjit::blockjit)
+    target_compile_options(released-api-${name} PRIVATE -O0)
+    list(APPEND released $<TARGET_FILE:released-api-${name}>)
+  endforeach()
   add_test(NAME Install.OutsideProgramsAndThoseOfEachReleaseWork
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples
-      $<TARGET_FILE:released-api-1> $<TARGET_FILE:released-api-unpack>)
+      ${released})
   add_test(NAME Demo.Runs COMMAND blockjit-demo)
 endif()
