@@ -38,8 +38,8 @@ class Model {
         steps_(ceil_div(ceil_div(spec.k, tiling.step), tiling.splits)) {}
 
   [[nodiscard]] NativeCost total() const {
-    // A cluster must lie within one group of SMs. The groups' sizes are even, but differ from card to
-    // card, so a larger cluster may leave one SM in 11 idle.
+    // A cluster must lie within one group of SMs. The groups' sizes are even, but differ from card
+    // to card, so a larger cluster may leave one SM in 11 idle.
     const std::int64_t cluster = tiling_.cluster_blocks();
     const std::int64_t sms =
         cluster <= 2 ? gpu_.nominal_sms : gpu_.nominal_sms * 10 / 11 / cluster * cluster;
