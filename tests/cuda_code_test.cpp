@@ -135,7 +135,7 @@ TEST(NativeCudaRemarks, ShowASerializedWgmmaAndAnIgnoredSetmaxnreg) {
     return cuda::compile(replaced(source, from, to), target, {}).remarks;
   };
   EXPECT_THAT(remarks_with("WGMMA(1);", "sums[0][0] += 1; WGMMA(1);"), HasSubstr("serialized"));
-  EXPECT_THAT(remarks_with("__launch_bounds__(kThreads, kBlocksOnSm)", ""),
+  EXPECT_THAT(remarks_with("__launch_bounds__(kThreads, 1)", ""),
               HasSubstr("'setmaxnreg' ignored"));
 }
 

@@ -69,8 +69,7 @@ Stage launch_of(const GemmSpec& spec, const NativeTiling& tiling) {
   return {.symbol = "multiply",
           .threads = 32 * tiling.warps() + kLoaderThreads,
           .shared_bytes = static_cast<int>(tiling.shared_bytes),
-          .blocks_per_sm =
-              tiling.output == Output::cluster ? Stage::kBlockForEachTask : tiling.blocks_on_sm,
+          .blocks_per_sm = tiling.output == Output::cluster ? Stage::kBlockForEachTask : 1,
           .cluster_blocks = tiling.cluster_blocks(),
           .boxes = boxes};
 }
@@ -120,15 +119,11 @@ Recipe native_recipe(const GemmSpec& spec, const TargetInfo& gpu, const NativeTi
     constants.integer("kStagedBands", tiling.staged_bands);
   }
   constants.integer("kClusterBlocks", tiling.cluster_blocks());
-  constants.integer("kBlocksOnSm", tiling.blocks_on_sm);
   constants.integer("kPrefetchedSteps",
                     uses_wgmma ? kPrefetchedBytes / (tiling.n * tiling.weight_bytes) : 0);
   // Three warpgroups start with 168 registers a thread, which two of `wgmma` can outgrow.
-  constants.integer("kMovesRegisters", uses_wgmma && tiling.warps() == 8 &&
-                                               tiling.totals_a_thread() > 32 &&
-                                               tiling.blocks_on_sm == 1
-                                           ? 1
-                                           : 0);
+  constants.integer("kMovesRegisters",
+                    uses_wgmma && tiling.warps() == 8 && tiling.totals_a_thread() > 32 ? 1 : 0);
   if (uses_wgmma) define_wgmma(spec, tiling, constants);
 
   recipe.variant.name = name_of(tiling);

@@ -18,8 +18,6 @@ constexpr std::int64_t kMostSplits = 16;
 /// The largest cluster that every card of a target can run.
 constexpr std::int64_t kMostClusterBlocks = 8;
 constexpr std::int64_t kBarrierBytes = 8;
-/// The shared memory that the driver takes from each block.
-constexpr std::int64_t kReservedBytes = 1024;
 /// What a struct with no data takes in `Shared`.
 constexpr std::int64_t kEmptyBytes = 16;
 
@@ -127,11 +125,9 @@ void fill_shared_memory(const GemmSpec& spec, const TargetInfo& gpu, NativeTilin
   tiling.stage_bytes = tiling.m * tiling.activation_bytes + tiling.n * tiling.weight_bytes +
                        scale_bytes(spec.a, tiling.m, tiling) +
                        scale_bytes(spec.b, tiling.n, tiling);
-  const std::int64_t budget =
-      (gpu.shared_bytes + kReservedBytes) / tiling.blocks_on_sm - kReservedBytes;
   const std::int64_t output = output_bytes(spec, tiling);
   const std::int64_t with_barriers = tiling.stage_bytes + 2 * kBarrierBytes;
-  tiling.stages = std::min((budget - output) / with_barriers, kMostStages);
+  tiling.stages = std::min((gpu.shared_bytes - output) / with_barriers, kMostStages);
   tiling.shared_bytes = tiling.stages * with_barriers + output;
 }
 

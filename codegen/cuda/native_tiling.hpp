@@ -47,8 +47,6 @@ struct NativeTiling {
   std::int64_t staged_bands = 0;
   std::int64_t stages = 0;
   std::int64_t shared_bytes = 0;
-  /// How many blocks fit on an SM.
-  int blocks_on_sm = 1;
 
   [[nodiscard]] std::int64_t tall() const { return is_swapped ? n : m; }
   [[nodiscard]] std::int64_t wide() const { return is_swapped ? m : n; }

@@ -141,7 +141,7 @@ INLINE void consume(Shared& shared, const GemmBlock& args, const TensorMaps& map
 }
 
 // The loaders have a whole warpgroup, since that is the unit that can give up registers.
-extern "C" __global__ void __launch_bounds__(kThreads, kBlocksOnSm)
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
     multiply(GemmBlock args, i64 tasks, const __grid_constant__ TensorMaps maps) {
   extern __shared__ __align__(1024) u8 memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
