@@ -1,12 +1,14 @@
 # Every dependency is a system package. './run deps' installs them on Debian.
 # LLVM comes first, since its error says so.
 include(${CMAKE_CURRENT_LIST_DIR}/llvm.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/bitcode.cmake)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(xbyak REQUIRED)
 find_package(nlohmann_json REQUIRED)
 include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)
 find_path(FMT_INCLUDE_DIR fmt/format-inl.h REQUIRED)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 

@@ -1,13 +1,16 @@
-# Writes OUTPUT, a source file that holds the text of each file in TEMPLATES, by its path from ROOT.
+# Writes OUTPUT, a source file that holds the bytes of each file in TEMPLATES. It knows each by its
+# folder and its name, as in "cuda/tma.cuh".
 set(cases "")
 foreach(template IN LISTS TEMPLATES)
-  file(RELATIVE_PATH path ${ROOT} ${template})
-  file(READ ${template} text)
-  string(APPEND cases "  if (path == \"${path}\") return R\"template(${text})template\";\n")
+  string(REGEX MATCH "[^/]+/[^/]+$" path "${template}")
+  file(READ ${template} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND cases "  if (path == \"${path}\") return \"${bytes}\"sv;\n")
 endforeach()
 file(WRITE ${OUTPUT} "#include \"codegen/fail.hpp\"
 #include \"codegen/templates.hpp\"
-std::string_view blockjit::template_text(std::string_view path) {
+using namespace std::literals;
+std::string_view blockjit::embedded_template(std::string_view path) {
 ${cases}  fail(ErrorCode::unsupported, \"there is no template {}\", path);
 }
 ")

@@ -1,6 +1,7 @@
-# Writes OUTPUT, a source file that holds a hash of ARCH and the files in SOURCES. It is in each cache
-# key, so a changed generator never meets an older one's binaries. No path enters it.
-set(hashes ${ARCH})
+# Writes OUTPUT, a source file that holds a hash of the files in SOURCES. It is in each cache key, so a
+# changed generator never meets an older one's binaries. Nothing of this host enters it, not even a
+# path, so a folder that one machine prewarms serves the same release on any other.
+set(hashes "")
 foreach(source IN LISTS SOURCES)
   file(SHA256 ${source} hash)
   string(APPEND hashes ${hash})

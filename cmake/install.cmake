@@ -3,7 +3,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/blockjit)
 
 install(TARGETS blockjit EXPORT blockjit)
 install(TARGETS blockjit_command)
-install(DIRECTORY codegen/include/ runtime/include/ TYPE INCLUDE)
+install(DIRECTORY codegen/include/ runtime/include/ models/include/ TYPE INCLUDE)
 install(EXPORT blockjit NAMESPACE blockjit:: FILE blockjitConfig.cmake DESTINATION ${package_dir})
 # A program keeps compiling against every later release.
 write_basic_package_version_file(blockjitConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -23,7 +23,7 @@ if(support_needs MATCHES zstd)
 endif()
 set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${support_needs}")
 
-llvm_map_components_to_libnames(llvm_libraries AsmParser OrcJIT native)
+llvm_map_components_to_libnames(llvm_libraries BitReader OrcJIT native)
 add_library(blockjit_llvm INTERFACE)
 target_include_directories(blockjit_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(blockjit_llvm INTERFACE ${llvm_libraries})

@@ -1,23 +1,28 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.hpp)
-file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/llvm/*.ll
-  ${PROJECT_SOURCE_DIR}/templates/cuda/*.cuh)
+file(GLOB_RECURSE templates CONFIGURE_DEPENDS ../templates/*.[ch]pp ../templates/*.cuh ../templates/*.txt)
+list(APPEND templates ${PROJECT_SOURCE_DIR}/cmake/bitcode.cmake)
+# NVRTC takes its templates as text, and LLVM as bitcode.
+add_bitcode(embedded ${CMAKE_CURRENT_BINARY_DIR}/cpu x86_64)
+file(GLOB texts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/common/*.hpp ${PROJECT_SOURCE_DIR}/templates/cuda/*.cuh)
+list(APPEND embedded ${texts})
 
 add_custom_command(
   OUTPUT generator_hash.cpp
-  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources};${templates}" -DARCH=${CMAKE_SYSTEM_PROCESSOR}
+  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources};${templates}"
           -DOUTPUT=generator_hash.cpp -P ${PROJECT_SOURCE_DIR}/cmake/generator_hash.cmake
   DEPENDS ${sources} ${templates} ${PROJECT_SOURCE_DIR}/cmake/generator_hash.cmake
   VERBATIM)
 add_custom_command(
   OUTPUT templates.cpp
-  COMMAND ${CMAKE_COMMAND} "-DTEMPLATES=${templates}" -DROOT=${PROJECT_SOURCE_DIR}/templates
+  COMMAND ${CMAKE_COMMAND} "-DTEMPLATES=${embedded}"
           -DOUTPUT=templates.cpp -P ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
-  DEPENDS ${templates} ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
+  DEPENDS ${embedded} ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
   VERBATIM)
 
 choose_cuda_sources(sources "/nvrtc(_search)?\\.cpp$")
 add_library(blockjit_codegen OBJECT ${sources} generator_hash.cpp templates.cpp)
 target_link_libraries(blockjit_codegen PUBLIC blockjit_internal blockjit_llvm blockjit_cuda PRIVATE xbyak::xbyak)
 target_compile_definitions(blockjit_codegen PRIVATE XBYAK_NO_OP_NAMES)
+precompile_headers(blockjit_codegen <fmt/ranges.h> <xbyak/xbyak.h>)
 set_source_files_properties(cuda/nvrtc_search.cpp PROPERTIES COMPILE_DEFINITIONS
   "BLOCKJIT_NVRTC_LIBRARY=\"$<$<BOOL:${BLOCKJIT_NVRTC_LIBRARY}>:${BLOCKJIT_NVRTC_LIBRARY}>\"")

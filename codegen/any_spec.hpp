@@ -1,24 +1,57 @@
+// The table of ops.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <variant>
 
-#include <blockjit/spec.hpp>
+#include "codegen/ops/dequantize.hpp"
+#include "codegen/ops/gemm.hpp"
+#include "codegen/ops/quantize.hpp"
+#include "codegen/ops/relayout.hpp"
 
 namespace blockjit {
 
-/// The fields of a spec of any op. This and the names are in the order of `Op`.
+/// The fields of a spec of any op, in the order of `Op`.
 using AnySpec = std::variant<GemmSpec, QuantizeSpec, DequantizeSpec, RelayoutSpec>;
-inline constexpr std::array<std::string_view, std::variant_size_v<AnySpec>> kOpNames{
-    "gemm", "quantize", "dequantize", "relayout"};
+
+/// Calls `visit(fields)` with the default fields of each op, in the same order.
+template <typename Visit>
+void each_op(const Visit& visit) {
+  [&]<typename... Fields>(const std::variant<Fields...>* /*table*/) {
+    (visit(Fields{}), ...);
+  }(static_cast<const AnySpec*>(nullptr));
+}
+
+inline constexpr auto kOpNames = []<typename... Fields>(const std::variant<Fields...>* /*table*/) {
+  return std::array{OpDescriptor<Fields>::kName...};
+}(static_cast<const AnySpec*>(nullptr));
 
 constexpr std::string_view name_of(Op op) { return kOpNames.at(static_cast<std::size_t>(op)); }
 std::optional<Op> op_named(std::string_view name);
 
-AnySpec fields_of(const Spec& spec);
+struct Spec::Fields {
+  AnySpec any;
+
+  /// The fields in canonical form. Throws `invalid_spec` if they describe nothing that can exist.
+  static std::shared_ptr<const Fields> checked(AnySpec fields);
+  static const Fields& of(const Spec& spec) { return *spec.fields_; }
+
+  template <typename Wanted>
+  [[nodiscard]] const Wanted& as() const {
+    if (!std::holds_alternative<Wanted>(any)) reject_as(OpDescriptor<Wanted>::kName);
+    return std::get<Wanted>(any);
+  }
+
+ private:
+  [[noreturn]] void reject_as(std::string_view wanted) const;
+};
+
+/// Valid while the spec lives.
+inline const AnySpec& fields_of(const Spec& spec) { return Spec::Fields::of(spec).any; }
+
+/// See `OpDefaults::kHasWeights`.
+bool has_weights(const Spec& spec);
 
 // Every op has these two fields.
 MRange m_of(const Spec& spec);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
@@ -13,14 +14,19 @@ namespace {
 template <typename T, std::size_t N>
 using Names = std::array<std::pair<std::string_view, T>, N>;
 
-constexpr Names<DType, 6> kTypes{
-    {{"f32", f32}, {"f16", f16}, {"bf16", bf16}, {"e4m3", e4m3}, {"e2m1", e2m1}, {"e8m0", e8m0}}};
+static_assert(std::ranges::all_of(kDTypes, [](const DTypeTraits& row) {
+  return &traits(row.type) == &row;
+}));
+
 constexpr Names<ScaleLayout, 4> kLayouts{{{"rowmajor", ScaleLayout::rowmajor},
                                           {"colmajor", ScaleLayout::colmajor},
                                           {"swizzled", ScaleLayout::swizzled},
                                           {"swizzled8x4", ScaleLayout::swizzled8x4}}};
 constexpr Names<Format, 3> kStandards{{{"mxfp8", mxfp8}, {"mxfp4", mxfp4}, {"nvfp4", nvfp4}}};
-constexpr Names<Format, 2> kBlocks{{{"row", fp8_row}, {"tensor", fp8_tensor}}};
+/// A block's rows and columns.
+using Block = std::pair<std::int64_t, std::int64_t>;
+constexpr Names<Block, 2> kBlocks{
+    {{"row", {1, Format::kWhole}}, {"tensor", {Format::kWhole, Format::kWhole}}}};
 
 template <typename T, std::size_t N>
 std::optional<T> value_of(const Names<T, N>& names, std::string_view word) {
@@ -42,15 +48,31 @@ std::optional<std::string> name_of(const Names<T, N>& names, const T& wanted) {
   fail(ErrorCode::invalid_spec, "format {}: {}", quote(text), reason);
 }
 
-Format parse_block(std::string_view text, std::string_view block) {
+std::optional<DType> type_named(std::string_view name) {
+  const auto* const row = std::ranges::find(kDTypes, name, &DTypeTraits::name);
+  return row == kDTypes.end() ? std::nullopt : std::optional(row->type);
+}
+
+/// What may start the text of a format that has scales, with `suffix` after each FP8 type.
+std::string quantized_choices(std::string_view suffix) {
+  std::vector<std::string> names;
+  for (const DTypeTraits& row : kDTypes) {
+    if (is_fp8(row.type)) names.push_back(fmt::format("{}{}", row.name, suffix));
+  }
+  for (const auto& standard : kStandards) names.emplace_back(standard.first);
+  return list_of_choices(std::vector<std::string_view>(names.begin(), names.end()));
+}
+
+Block parse_block(std::string_view text, DType element, std::string_view block) {
   if (const auto named = value_of(kBlocks, block)) return *named;
   const auto extents = split(block, 'x');
   const auto rows = parse_integer(extents.front());
   const auto cols = parse_integer(extents.back());
   if (extents.size() != 2 || !rows || !cols) {
-    reject(text, "e4m3 needs a block next, as in e4m3:128x128, e4m3:row or e4m3:tensor");
+    reject(text, fmt::format("{0} needs a block next, as in {0}:128x128, {0}:row or {0}:tensor",
+                             to_string(element)));
   }
-  return fp8_block(*rows, *cols);
+  return {*rows, *cols};
 }
 
 }  // namespace
@@ -67,9 +89,10 @@ std::string format_fault(const Format& format) {
   }
   if (!name_of(kLayouts, format.layout())) return "the scale layout is not a ScaleLayout";
   if (name_of(kStandards, format.with_layout(ScaleLayout::rowmajor))) return {};
-  if (format.element() != e4m3) return "a format with scales is e4m3, mxfp8, mxfp4 or nvfp4";
-  if (!is_float(format.scale_type()) && format.scale_type() != e8m0) {
-    return "e4m3 takes f32, f16, bf16 or e8m0 scales, not " + to_string(format.scale_type());
+  if (!is_fp8(format.element())) return "a format with scales is " + quantized_choices("");
+  if (!is_float(format.scale_type()) && !has_role(format.scale_type(), DTypeTraits::Role::scale)) {
+    return fmt::format("{} takes f32, f16, bf16 or e8m0 scales, not {}",
+                       to_string(format.element()), to_string(format.scale_type()));
   }
   return {};
 }
@@ -79,21 +102,25 @@ Format Format::parse(std::string_view text) {
   const auto parts = split(lower, ':');
   std::size_t next = 1;
   Format format;
-  if (parts[0] == "e4m3") {
-    format = parse_block(text, parts.size() > 1 ? parts[next++] : "");
+  const std::optional<DType> element = type_named(parts[0]);
+  const bool has_own_block = element && is_fp8(*element);
+  if (has_own_block) {
+    const auto [rows, cols] = parse_block(text, *element, parts.size() > 1 ? parts[next++] : "");
+    format = {*element, rows, cols, f32};
   } else if (const auto standard = value_of(kStandards, parts[0])) {
     format = *standard;
-  } else if (const auto type = value_of(kTypes, parts[0]); type && is_float(*type)) {
-    if (parts.size() > 1) reject(text, to_string(*type) + " has no scales, so it takes no suffix");
-    format = *type;
+  } else if (element && is_float(*element)) {
+    if (parts.size() > 1)
+      reject(text, to_string(*element) + " has no scales, so it takes no suffix");
+    format = *element;
   } else {
-    reject(text, "expected f32, f16, bf16, e4m3:BLOCK, mxfp8, mxfp4 or nvfp4");
+    reject(text, "expected f32, f16, bf16, " + quantized_choices(":BLOCK"));
   }
 
-  bool has_type = parts[0] != "e4m3";
+  bool has_type = !has_own_block;
   bool has_layout = false;
   for (; next < parts.size(); ++next) {
-    if (const auto type = value_of(kTypes, parts[next])) {
+    if (const auto type = type_named(parts[next])) {
       if (std::exchange(has_type, true)) reject(text, "its scale type is already given");
       format = format.with_scale_type(*type);
     } else if (const auto layout = value_of(kLayouts, parts[next])) {
@@ -109,14 +136,17 @@ Format Format::parse(std::string_view text) {
   return format;
 }
 
-std::string to_string(DType type) { return name_of(kTypes, type).value_or("unknown"); }
+std::string to_string(DType type) {
+  return std::string(static_cast<std::size_t>(type) < kDTypes.size() ? traits(type).name
+                                                                     : "unknown");
+}
 
 std::string to_string(const Format& format) {
   if (!format.scaled()) return to_string(format.element());
   std::string text = name_of(kStandards, format.with_layout(ScaleLayout::rowmajor)).value_or("");
   if (text.empty()) {
     text = to_string(format.element()) + ":" +
-           name_of(kBlocks, fp8_block(format.block_rows(), format.block_cols()))
+           name_of(kBlocks, Block(format.block_rows(), format.block_cols()))
                .value_or(fmt::format("{}x{}", format.block_rows(), format.block_cols()));
     if (format.scale_type() != f32) text += ":" + to_string(format.scale_type());
   }

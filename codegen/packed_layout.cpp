@@ -55,7 +55,7 @@ void pack_rows(const PackedLayout& layout, const RawMatrix& codes, std::int64_t 
 PackedLayout PackedLayout::of(DType element, std::int64_t n, std::int64_t k, Target target) {
   return {.n = n,
           .row_bytes = bytes_of(element, k),
-          .strip_rows = has_feature(target, "avx512f") ? kWideStrip : kNarrowStrip};
+          .strip_rows = has_feature(target, Feature::avx512f) ? kWideStrip : kNarrowStrip};
 }
 
 void PackedLayout::pack_strip(const RawMatrix& codes, std::int64_t strip, std::byte* strips) const {

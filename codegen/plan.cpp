@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "codegen/any_spec.hpp"
+#include "codegen/fail.hpp"
 
 namespace blockjit {
 namespace {
@@ -20,15 +21,39 @@ std::int64_t parallel_time(const Route& route, std::int64_t rows, int threads) {
 
 }  // namespace
 
-std::size_t Variant::split_for(std::size_t route, std::int64_t m, int threads) const {
-  const auto time = [&](std::size_t index) {
-    return parallel_time(routes[index], std::min(m, rows_per_pass), threads);
+std::string Route::label() const {
+  const auto text = [&] {
+    switch (name) {
+      case RouteName::always:
+        break;
+      case RouteName::packed:
+        return "packed";
+      case RouteName::in_place:
+        return "in place";
+      case RouteName::strided:
+        return "strided";
+      case RouteName::given:
+        return "given";
+      case RouteName::computed:
+        return "computed";
+    }
+    return "always";
   };
-  std::size_t best = route;
-  for (auto next = routes[route].finer; next && threads > 1; next = routes[*next].finer) {
-    if (time(*next) < time(best)) best = *next;
+  return split.empty() ? text() : fmt::format("{}, split {}", text(), split);
+}
+
+const Route& Variant::route(RouteName wanted, std::int64_t m, int threads) const {
+  const std::int64_t rows = std::min(m, rows_per_pass);
+  const Route* best = nullptr;
+  for (const Route& next : routes) {
+    if (next.name != wanted) continue;
+    if (threads <= 1) return next;
+    if (best == nullptr || parallel_time(next, rows, threads) < parallel_time(*best, rows, threads))
+      best = &next;
   }
-  return best;
+  if (best != nullptr) return *best;
+  fail(ErrorCode::system, "variant {} has no route '{}'", name,
+       Route{.name = wanted, .stages = {}}.label());
 }
 
 std::set<std::size_t> Plan::used_variants() const {

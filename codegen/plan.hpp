@@ -22,22 +22,33 @@ namespace blockjit {
 enum class Vendor { amd, other };
 inline constexpr std::array kVendors{Vendor::amd, Vendor::other};
 
-/// How a call's weights lie in memory. A CPU GEMM has a route for each, in this order.
-enum class Placement { packed, in_place, strided };
-inline constexpr std::array kPlacementNames{"packed", "in place", "strided"};
+/// What in a call's arguments decides which stages it runs.
+enum class RouteName {
+  always,  ///< Nothing does.
+  // How a CPU GEMM's weights lie in memory.
+  packed,
+  in_place,
+  strided,  ///< In place, with gaps between the elements of a row.
+  // Where the NVFP4 quantizer's global scale comes from.
+  given,
+  computed,
+};
+inline constexpr std::array kWeightRoutes{RouteName::packed, RouteName::in_place,
+                                          RouteName::strided};
 
-/// Where NVFP4's global scale comes from. Its quantizer has a route for each, in this order.
-enum class GlobalScale { given, computed };
-
-/// The stages that a call runs, one after another. Its arguments choose among a variant's routes.
+/// The stages that a call runs, one after another. Routes of one name give the same bits, and
+/// differ only in how finely they cut the work into tasks.
 struct Route {
-  std::string name;
+  RouteName name = RouteName::always;
   std::vector<Stage> stages;
   bool needs_scratch = true;
-  /// Another route that gives the same bits from smaller tasks, and suits more threads.
-  std::optional<std::size_t> finer{};
-  /// Its time on one thread, in percent of that of the coarsest such route.
+  /// The size of a task, such as "16x8", for each route of a name but the coarsest.
+  std::string split{};
+  /// Its time on one thread, in percent of the coarsest's.
   int cost = 100;
+
+  /// As `blockjit inspect` shows it.
+  [[nodiscard]] std::string label() const;
 };
 
 /// The output of a generator. It embeds no address.
@@ -66,7 +77,7 @@ struct Variant {
   std::string name;
   std::string description;
   const Backend* backend = nullptr;
-  std::vector<Route> routes;
+  std::vector<Route> routes;  ///< Of one name, the coarsest comes first.
   /// False if some weights make it far slower on this vendor's devices than tuning's data does.
   bool is_tunable = true;
 
@@ -81,8 +92,8 @@ struct Variant {
     return fixed_scratch_bytes + rows * scratch_bytes_per_row;
   }
 
-  /// Of `route` and its finer ones, that which these threads should finish first.
-  [[nodiscard]] std::size_t split_for(std::size_t route, std::int64_t m, int threads) const;
+  /// Of the routes with this name, the one that these threads should finish first.
+  [[nodiscard]] const Route& route(RouteName wanted, std::int64_t m, int threads = 1) const;
 };
 
 /// The variant that serves a range of M.
@@ -149,8 +160,8 @@ Plan make_plan(const Spec& spec, Target target, Vendor vendor);
 /// All that a variant's binary depends on, besides the generator. It holds no range of M.
 std::string config_text(const Spec& spec, Target target, const Variant& variant);
 
-/// A hash of the generator's sources, its templates and the architecture, taken when the library is
-/// built.
+/// A hash of the generator's sources and its templates, taken when the library is built. Nothing of
+/// the building host enters it: a target's name says which architecture its code is for.
 std::string_view generator_hash();
 
 }  // namespace blockjit

@@ -12,7 +12,8 @@
 /// What the back ends that compile templates share.
 namespace blockjit {
 
-/// A variant, and what its source is made of: a few constants, and then some templates.
+/// A variant, and how to build it: its constants, and the templates that they specialize. LLVM
+/// takes one template, and NVRTC several in a row.
 template <typename Constants>
 struct RecipeOf {
   Variant variant;

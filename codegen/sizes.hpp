@@ -4,6 +4,8 @@
 
 #include <blockjit/format.hpp>
 
+#include "templates/common/scale_layout.hpp"
+
 namespace blockjit {
 
 /// The largest dimensions of any op. They keep every byte offset far inside 64 bits.
@@ -19,18 +21,26 @@ constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
-constexpr bool is_float(DType type) { return type == f32 || type == f16 || type == bf16; }
-
-/// The bytes of one element, or for E2M1 of the pair that shares a byte.
-constexpr int byte_size(DType type) {
-  if (type == f32) return 4;
-  return is_float(type) ? 2 : 1;
+/// False for a value that is no `DType`, so that a caller's own error can name the argument.
+constexpr bool has_role(DType type, DTypeTraits::Role role) {
+  return static_cast<std::size_t>(type) < kDTypes.size() && traits(type).role == role;
 }
+
+constexpr bool is_float(DType type) { return has_role(type, DTypeTraits::Role::plain); }
+constexpr bool is_code(DType type) { return has_role(type, DTypeTraits::Role::code); }
+/// A code of one byte. Its blocks may have any shape.
+constexpr bool is_fp8(DType type) { return is_code(type) && traits(type).bits == 8; }
+/// A code that shares its byte with its neighbour. It comes only in the standard formats' blocks.
+constexpr bool is_fp4(DType type) { return is_code(type) && traits(type).bits == 4; }
 
 /// The bytes of `count` consecutive elements.
 constexpr std::int64_t bytes_of(DType type, std::int64_t count) {
-  return type == e2m1 ? ceil_div(count, 2) : count * byte_size(type);
+  const int bits = traits(type).bits;
+  return bits == 4 ? ceil_div(count, 2) : count * (bits / 8);
 }
+
+/// The bytes of one element, or for FP4 of the pair that shares a byte.
+constexpr int byte_size(DType type) { return (traits(type).bits + 7) / 8; }
 
 /// Whether a format has one f32 scale for the whole tensor, besides those of its blocks.
 constexpr bool has_global_scale(const Format& format) {
@@ -52,12 +62,13 @@ struct ScaleGrid {
   }
 
   [[nodiscard]] constexpr bool swizzled() const { return tile_rows != 0; }
-  [[nodiscard]] constexpr std::int64_t padded_cols() const { return round_up(cols, 4); }
+  [[nodiscard]] constexpr std::int64_t padded_cols() const {
+    return round_up(cols, common::kSwizzleCols);
+  }
 
   /// Where the scale of block (r, c) lies in a swizzled layout.
   [[nodiscard]] constexpr std::int64_t swizzled_offset(std::int64_t r, std::int64_t c) const {
-    const std::int64_t in_tile = tile_rows == 8 ? r % 8 * 4 : r % 32 * 16 + r % 128 / 32 * 4;
-    return (r / tile_rows * padded_cols() + c / 4 * 4) * tile_rows + in_tile + c % 4;
+    return static_cast<std::int64_t>(common::swizzled_index(r, c, tile_rows, padded_cols()));
   }
 
   /// The scales in a dense buffer, padding included.

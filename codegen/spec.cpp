@@ -1,33 +1,13 @@
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
-#include "codegen/spec_rules.hpp"
 
 namespace blockjit {
 
-struct Spec::Fields {
-  explicit Fields(AnySpec fields) : any(checked(std::move(fields))) {}
-
-  template <Op kWanted>
-  [[nodiscard]] auto as() const {
-    if (const auto* fields = std::get_if<static_cast<std::size_t>(kWanted)>(&any)) return *fields;
-    fail(ErrorCode::invalid_spec, "the spec is of {}, not of {}", kOpNames.at(any.index()),
-         name_of(kWanted));
-  }
-
-  AnySpec any;
-};
-
-Spec::Spec(const GemmSpec& spec) : fields_(std::make_shared<Fields>(spec)) {}
-Spec::Spec(const QuantizeSpec& spec) : fields_(std::make_shared<Fields>(spec)) {}
-Spec::Spec(const DequantizeSpec& spec) : fields_(std::make_shared<Fields>(spec)) {}
-Spec::Spec(const RelayoutSpec& spec) : fields_(std::make_shared<Fields>(spec)) {}
+void Spec::Fields::reject_as(std::string_view wanted) const {
+  fail(ErrorCode::invalid_spec, "the spec is of {}, not of {}", kOpNames.at(any.index()), wanted);
+}
 
 Op Spec::op() const { return static_cast<Op>(fields_->any.index()); }
-
-GemmSpec Spec::gemm() const { return fields_->as<Op::gemm>(); }
-QuantizeSpec Spec::quantize() const { return fields_->as<Op::quantize>(); }
-DequantizeSpec Spec::dequantize() const { return fields_->as<Op::dequantize>(); }
-RelayoutSpec Spec::relayout() const { return fields_->as<Op::relayout>(); }
 
 std::optional<Op> op_named(std::string_view name) {
   for (std::size_t op = 0; op < kOpNames.size(); ++op) {
@@ -36,18 +16,10 @@ std::optional<Op> op_named(std::string_view name) {
   return std::nullopt;
 }
 
-AnySpec fields_of(const Spec& spec) {
-  switch (spec.op()) {
-    case Op::quantize:
-      return spec.quantize();
-    case Op::dequantize:
-      return spec.dequantize();
-    case Op::relayout:
-      return spec.relayout();
-    case Op::gemm:
-      break;
-  }
-  return spec.gemm();
+bool has_weights(const Spec& spec) {
+  return std::visit(
+      []<typename Fields>(const Fields&) { return OpDescriptor<Fields>::kHasWeights; },
+      fields_of(spec));
 }
 
 MRange m_of(const Spec& spec) {

@@ -6,6 +6,7 @@
 
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
+#include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 
 namespace blockjit {
@@ -14,13 +15,11 @@ SpecText::SpecText(std::string_view text) {
   const std::string lower = lower_case(text);
   for (const std::string_view word : words(lower)) {
     if (op_.empty()) {
-      const std::optional<Op> op = op_named(word);
-      if (!op) {
+      if (!op_named(word)) {
         fail(ErrorCode::invalid_spec, "unknown op {}; a spec starts with one of: {}", quote(word),
              fmt::join(kOpNames, ", "));
       }
       op_ = word;
-      op_code_ = *op;
       continue;
     }
     const std::size_t equals = word.find('=');
@@ -38,7 +37,7 @@ SpecText::SpecText(std::string_view text) {
   }
 }
 
-void SpecText::allow_only(std::initializer_list<std::string_view> keys) const {
+void SpecText::allow_only(std::span<const std::string_view> keys) const {
   for (const auto& [key, value] : values_) {
     if (std::ranges::find(keys, key) == keys.end()) {
       fail(ErrorCode::invalid_spec, "{}: unknown key {}; the keys are {}", op_, quote(key),
@@ -47,22 +46,22 @@ void SpecText::allow_only(std::initializer_list<std::string_view> keys) const {
   }
 }
 
-const std::string& SpecText::word(const std::string& key) const {
+const std::string& SpecText::word(std::string_view key) const {
   const auto found = values_.find(key);
   if (found == values_.end()) fail(ErrorCode::invalid_spec, "{}: {}= is missing", op_, key);
   return found->second;
 }
 
-std::int64_t SpecText::integer(const std::string& key) const {
-  const auto value = parse_integer(word(key));
-  if (!value) {
+void SpecText::read(std::string_view key, std::int64_t& value) const {
+  const auto number = parse_integer(word(key));
+  if (!number) {
     fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be a whole number that fits 64 bits", op_,
          key, quote(word(key)));
   }
-  return *value;
+  value = *number;
 }
 
-MRange SpecText::range(const std::string& key) const {
+void SpecText::read(std::string_view key, MRange& value) const {
   const std::string_view text = word(key);
   const std::size_t dots = text.find("..");
   const auto first = parse_integer(text.substr(0, dots));
@@ -71,24 +70,31 @@ MRange SpecText::range(const std::string& key) const {
     fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be a number or a range such as 1..4096",
          op_, key, quote(text));
   }
-  return {*first, *last};
+  value = {*first, *last};
 }
 
-Format SpecText::format(const std::string& key) const {
+void SpecText::read(std::string_view key, Format& value) const {
   const std::string& text = word(key);
   try {
-    return Format::parse(text);
+    value = Format::parse(text);
   } catch (const Error& error) {
     fail(ErrorCode::invalid_spec, "{}: {} has {}", op_, key, error.what());
   }
 }
 
-DType SpecText::float_type(const std::string& key) const {
-  for (const DType type : {f32, f16, bf16}) {
-    if (word(key) == to_string(type)) return type;
+void SpecText::read(std::string_view key, DType& value) const {
+  std::vector<std::string_view> names;
+  for (const DTypeTraits& row : kDTypes) {
+    if (is_float(row.type)) names.push_back(row.name);
   }
-  fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be f32, f16 or bf16", op_, key,
-       quote(word(key)));
+  value = std::ranges::find(kDTypes, names[choice(key, names)], &DTypeTraits::name)->type;
+}
+
+std::size_t SpecText::choice(std::string_view key, std::span<const std::string_view> names) const {
+  const auto found = std::ranges::find(names, word(key));
+  if (found != names.end()) return found - names.begin();
+  fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be {}", op_, key, quote(word(key)),
+       list_of_choices(names));
 }
 
 std::string to_string(const MRange& range) {

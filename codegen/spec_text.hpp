@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,22 +16,38 @@ class SpecText {
  public:
   explicit SpecText(std::string_view text);
 
-  [[nodiscard]] Op op() const { return op_code_; }
+  [[nodiscard]] const std::string& op() const { return op_; }
 
   /// Rejects any key that is not one of these.
-  void allow_only(std::initializer_list<std::string_view> keys) const;
+  void allow_only(std::span<const std::string_view> keys) const;
 
-  [[nodiscard]] bool has(const std::string& key) const { return values_.contains(key); }
-  [[nodiscard]] const std::string& word(const std::string& key) const;
-  [[nodiscard]] std::int64_t integer(const std::string& key) const;
-  [[nodiscard]] MRange range(const std::string& key) const;
-  [[nodiscard]] Format format(const std::string& key) const;
-  [[nodiscard]] DType float_type(const std::string& key) const;
+  [[nodiscard]] bool has(std::string_view key) const { return values_.contains(key); }
+  [[nodiscard]] const std::string& word(std::string_view key) const;
+
+  // Each of these sets `value` from a key that must be there.
+  void read(std::string_view key, std::int64_t& value) const;
+  void read(std::string_view key, MRange& value) const;
+  void read(std::string_view key, Format& value) const;
+  /// A key that is one type is always a plain one.
+  void read(std::string_view key, DType& value) const;
+
+  template <typename Value>
+  void read(std::string_view key, std::optional<Value>& value) const {
+    read(key, value.emplace());
+  }
+
+  /// For an enum whose op's header gives it `value_names`.
+  template <typename Enum>
+  void read(std::string_view key, Enum& value) const {
+    value = static_cast<Enum>(choice(key, value_names(value)));
+  }
 
  private:
+  [[nodiscard]] std::size_t choice(std::string_view key,
+                                   std::span<const std::string_view> names) const;
+
   std::string op_;
-  Op op_code_ = Op::gemm;
-  std::map<std::string, std::string> values_;
+  std::map<std::string, std::string, std::less<>> values_;
 };
 
 /// "7" or "1..4096".

@@ -6,67 +6,24 @@
 #include <string>
 
 #include "codegen/sizes.hpp"
+#include "templates/common/arguments.hpp"
 
 namespace blockjit {
 
-/// A tensor as generated code sees it. Strides are in bytes. A vector has only a column stride,
-/// and FP4's steps over a pair of elements.
-struct RawMatrix {
-  const void* data = nullptr;
-  std::int64_t row_stride = 0;
-  std::int64_t col_stride = 0;
+using common::Pass;
+using common::RawMatrix;
 
-  /// Whether its rows are dense, with items of `item_bytes`, and start on multiples of `alignment`.
-  [[nodiscard]] bool has_aligned_rows(int item_bytes, int alignment) const {
-    const auto address = reinterpret_cast<std::uintptr_t>(data);
-    return col_stride == item_bytes && address % alignment == 0 && row_stride % alignment == 0;
-  }
+/// Whether its rows are dense, with items of `item_bytes`, and start on multiples of `alignment`.
+inline bool has_aligned_rows(const RawMatrix& matrix, int item_bytes, int alignment) {
+  const auto address = reinterpret_cast<std::uintptr_t>(matrix.data);
+  return matrix.col_stride == item_bytes && address % alignment == 0 &&
+         matrix.row_stride % alignment == 0;
+}
 
-  /// Whether each row follows the one before, as near as a tensor map's stride can reach.
-  [[nodiscard]] bool has_rising_rows(std::int64_t rows, std::int64_t row_bytes) const {
-    return rows <= 1 || (row_stride >= row_bytes && row_stride < std::int64_t{1} << 40);
-  }
-};
-
-/// The start of every argument block. The runtime fills it in. The templates repeat the layout
-/// of this and of the blocks.
-struct Pass {
-  void* scratch = nullptr;
-  /// The rows to work on. The block's matrices still point at row 0.
-  std::int64_t row_begin = 0;
-  std::int64_t rows = 0;
-};
-
-struct GemmBlock {
-  Pass pass;
-  RawMatrix a;
-  RawMatrix a_scales;
-  RawMatrix b;  ///< For packed weights, `data` is the first strip and the strides are unused.
-  RawMatrix b_scales;
-  RawMatrix out;
-  RawMatrix bias;
-  RawMatrix alpha;  ///< One value has a column stride of 0. Only on a GPU may it be null.
-  std::int64_t packed = 0;
-};
-
-/// For quantize and dequantize.
-struct CastBlock {
-  Pass pass;
-  RawMatrix plain;
-  RawMatrix codes;
-  RawMatrix scales;
-  RawMatrix global_scale;    ///< NVFP4's, or FP8's static scale. Otherwise null.
-  std::int64_t divides = 0;  ///< Whether dequantize divides by that, rather than multiplying.
-};
-
-struct RelayoutBlock {
-  Pass pass;
-  RawMatrix in;
-  RawMatrix out;
-  /// The bytes from one matrix of a stack to the next.
-  std::int64_t in_stride = 0;
-  std::int64_t out_stride = 0;
-};
+/// Whether each row follows the one before, as near as a tensor map's stride can reach.
+inline bool has_rising_rows(const RawMatrix& matrix, std::int64_t rows, std::int64_t row_bytes) {
+  return rows <= 1 || (matrix.row_stride >= row_bytes && matrix.row_stride < std::int64_t{1} << 40);
+}
 
 inline constexpr std::int64_t kScratchAlignment = 64;
 

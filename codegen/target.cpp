@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
@@ -11,32 +10,49 @@
 namespace blockjit {
 namespace {
 
-constexpr int kKibibyte = 1024;
+using enum Architecture;
+using enum Feature;
 
-constexpr std::array kTargets{
-    TargetInfo{.name = "generic", .features = ""},
-    TargetInfo{.name = "avx2", .features = "avx2 fma f16c"},
-    TargetInfo{.name = "avx512", .features = "avx2 fma f16c avx512f avx512bw avx512vl avx512dq"},
-    TargetInfo{
-        .name = "avx512_bf16",
-        .features =
-            "avx2 fma f16c avx512f avx512bw avx512vl avx512dq avx512vbmi avx512vnni avx512bf16"},
-    TargetInfo{.name = "amx",
-               .features = "avx2 fma f16c avx512f avx512bw avx512vl avx512dq avx512vbmi avx512vnni "
-                           "avx512bf16 amx-tile amx-bf16"},
-    // Name, features, SM, nominal SMs, shared memory, NVRTC, rates. `mma.sync` for FP8 compiles for
-    // sm_90a and sm_100a too, but into conversions and f16 products.
-    TargetInfo{"compute_80", "", 80, 64, 99 * kKibibyte, 12000},
-    TargetInfo{"sm_80", "", 80, 108, 163 * kKibibyte, 12000},
-    TargetInfo{"sm_86", "", 86, 82, 99 * kKibibyte, 12000},
-    TargetInfo{"sm_89", "fp8-mma", 89, 128, 99 * kKibibyte, 12040},
-    TargetInfo{"sm_90a", "wgmma clusters dependent-launch", 90, 132, 227 * kKibibyte, 12010, 4096,
-               5000, 1700},
-    TargetInfo{"sm_100a", "", 100, 148, 227 * kKibibyte, 12080},
-    TargetInfo{"sm_103a", "", 103, 148, 227 * kKibibyte, 12090},
-    TargetInfo{"sm_120a", "fp8-mma fp4-mma", 120, 170, 99 * kKibibyte, 12080, 2048, 3000, 700},
-    TargetInfo{"sm_121a", "fp8-mma fp4-mma", 121, 48, 99 * kKibibyte, 12090, 2048, 800, 110},
-};
+constexpr int kKiB = 1024;
+
+constexpr Features kAvx2{avx2, fma, f16c};
+constexpr Features kAvx512 = kAvx2 | Features{avx512f, avx512bw, avx512vl, avx512dq};
+constexpr Features kAvx512Bf16 = kAvx512 | Features{vbmi, vnni, bf16_dot};
+constexpr Features kHopper{wgmma, clusters, dependent_launch};
+
+// clang-format off
+constexpr auto kTargets = std::to_array<TargetInfo>({
+    {"generic",     x86_64, {}},
+    {"avx2",        x86_64, kAvx2},
+    {"avx512",      x86_64, kAvx512},
+    {"avx512_bf16", x86_64, kAvx512Bf16},
+    {"amx",         x86_64, kAvx512Bf16 | Features{amx_tile, amx_bf16}},
+    //                    features            SM   SMs  shared      NVRTC  multiply L2  memory
+    {"compute_80",  cuda, {ptx},              80,  64,  99 * kKiB,  12000},
+    {"sm_80",       cuda, {},                 80,  108, 163 * kKiB, 12000},
+    {"sm_86",       cuda, {},                 86,  82,  99 * kKiB,  12000},
+    {"sm_89",       cuda, {fp8_mma},          89,  128, 99 * kKiB,  12040},
+    {"sm_90a",      cuda, kHopper,            90,  132, 227 * kKiB, 12010, 4096, 5000, 1700},
+    {"sm_100a",     cuda, {},                 100, 148, 227 * kKiB, 12080},
+    {"sm_103a",     cuda, {},                 103, 148, 227 * kKiB, 12090},
+    {"sm_120a",     cuda, {fp8_mma, fp4_mma}, 120, 170, 99 * kKiB,  12080, 2048, 3000, 700},
+    {"sm_121a",     cuda, {fp8_mma, fp4_mma}, 121, 48,  99 * kKiB,  12090, 2048, 800,  110},
+});
+// clang-format on
+
+constexpr auto kLlvmNames =
+    std::to_array<std::pair<Feature, std::string_view>>({{avx2, "avx2"},
+                                                         {fma, "fma"},
+                                                         {f16c, "f16c"},
+                                                         {avx512f, "avx512f"},
+                                                         {avx512bw, "avx512bw"},
+                                                         {avx512vl, "avx512vl"},
+                                                         {avx512dq, "avx512dq"},
+                                                         {vbmi, "avx512vbmi"},
+                                                         {vnni, "avx512vnni"},
+                                                         {bf16_dot, "avx512bf16"},
+                                                         {amx_tile, "amx-tile"},
+                                                         {amx_bf16, "amx-bf16"}});
 
 const TargetInfo& find_target(std::string_view name) {
   const auto* found = std::ranges::find(kTargets, lower_case(name), &TargetInfo::name);
@@ -75,10 +91,12 @@ std::string cuda_version_text(int version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }
 
-// Every call with packed weights asks this, so it allocates nothing.
-bool has_feature(Target target, std::string_view feature) {
-  return std::ranges::any_of(target_info(target).features | std::views::split(' '),
-                             [&](const auto& word) { return std::ranges::equal(word, feature); });
+std::vector<std::string_view> llvm_features(Target target) {
+  std::vector<std::string_view> names;
+  for (const auto& [feature, name] : kLlvmNames) {
+    if (has_feature(target, feature)) names.push_back(name);
+  }
+  return names;
 }
 
 }  // namespace blockjit

@@ -1,18 +1,64 @@
 #pragma once
 
 #include <algorithm>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <blockjit/target.hpp>
 
 namespace blockjit {
 
+enum class Architecture { x86_64, cuda };
+
+/// What a target's code may use. Planners ask for these, and never for a target's name.
+enum class Feature {
+  // x86-64
+  avx2,
+  fma,
+  f16c,
+  avx512f,
+  avx512bw,
+  avx512vl,
+  avx512dq,
+  vbmi,      ///< Permutes of bytes, as table lookups.
+  vnni,      ///< Dot products of bytes.
+  bf16_dot,  ///< Dot products of bf16.
+  amx_tile,
+  amx_bf16,
+  // CUDA
+  ptx,               ///< The driver finishes the compiling, for whatever card it has.
+  fp8_mma,           ///< `mma.sync` multiplies FP8 itself. Elsewhere it converts to f16 first.
+  fp4_mma,           ///< `mma.sync` multiplies FP4, and applies its block scales.
+  wgmma,             ///< Hopper's asynchronous tensor-core instructions.
+  clusters,          ///< Thread blocks that reach one another's shared memory.
+  dependent_launch,  ///< A kernel may start before the one before it has ended.
+};
+
+class Features {
+ public:
+  constexpr Features(std::initializer_list<Feature> features = {}) {
+    for (const Feature feature : features) flags_ |= flag(feature);
+  }
+
+  [[nodiscard]] constexpr bool has(Feature feature) const { return (flags_ & flag(feature)) != 0; }
+  friend constexpr Features operator|(Features first, Features second) {
+    first.flags_ |= second.flags_;
+    return first;
+  }
+
+ private:
+  static constexpr unsigned flag(Feature feature) { return 1U << static_cast<unsigned>(feature); }
+
+  unsigned flags_ = 0;
+};
+
 struct TargetInfo {
   std::string_view name;
-  /// What its code may use, separated by spaces. A CPU's features have LLVM's names.
-  std::string_view features;
+  Architecture architecture = Architecture::x86_64;
+  Features features{};
 
   /// A GPU's compute capability, such as 89. It is 0 for a CPU, and so are the rest.
   int sm = 0;
@@ -23,7 +69,7 @@ struct TargetInfo {
   /// The oldest NVRTC that compiles our templates for it, such as 12040 for 12.4.
   int least_nvrtc = 0;
 
-  /// For the cost model of native kernels, what the typical card does in a cycle: one SM's
+  /// For the cost model of the sm_90 GEMMs, what the typical card does in a cycle: one SM's
   /// multiply-adds, and the bytes that all read from the L2 cache and from memory.
   int multiply_rate = 0;
   int l2_rate = 0;
@@ -32,12 +78,17 @@ struct TargetInfo {
 
 const TargetInfo& target_info(Target target);
 
-bool has_feature(Target target, std::string_view feature);
+inline bool has_feature(Target target, Feature feature) {
+  return target_info(target).features.has(feature);
+}
 
-inline bool is_cuda(Target target) { return target_info(target).sm != 0; }
+/// A CPU target's features as LLVM spells them, for compiling and for asking the host.
+std::vector<std::string_view> llvm_features(Target target);
 
-/// Whether the driver finishes the compiling, for whatever card it has.
-inline bool is_ptx(Target target) { return target.name().starts_with("compute_"); }
+inline bool is_cuda(Target target) {
+  return target_info(target).architecture == Architecture::cuda;
+}
+inline bool is_ptx(Target target) { return has_feature(target, Feature::ptx); }
 
 /// The oldest driver that loads what an NVRTC makes: for a cubin, any of its major version that
 /// knows the card. From sm_100 on, a card's first driver came with its first NVRTC.

@@ -4,7 +4,8 @@
 
 namespace blockjit {
 
-/// The text of a file under templates/, such as "llvm/types.ll". The build embeds them all.
-std::string_view template_text(std::string_view path);
+/// A file that the build embedded: one of templates/common/ or templates/cuda/, such as
+/// "cuda/tma.cuh", or the bitcode of a CPU template, such as "cpu/gemm.bc".
+std::string_view embedded_template(std::string_view path);
 
 }  // namespace blockjit

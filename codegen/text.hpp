@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,9 @@ std::vector<std::string_view> words(std::string_view text);
 
 /// A decimal integer that fills `text` and fits 64 bits.
 std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// "a, b or c". There must be at least two.
+std::string list_of_choices(std::span<const std::string_view> choices);
 
 /// A user's text for a message: in quotes, cut if long, with unprintable bytes spelled out.
 std::string quote(std::string_view text);

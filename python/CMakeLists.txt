@@ -9,7 +9,6 @@ nanobind_add_module(blockjit_python STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB
 target_include_directories(blockjit_python PRIVATE
   $<TARGET_PROPERTY:blockjit,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(blockjit_python PRIVATE $<LINK_ONLY:blockjit_static>)
-target_compile_definitions(blockjit_python PRIVATE BLOCKJIT_VERSION="${PROJECT_VERSION}")
 target_link_options(blockjit_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(blockjit_python PROPERTIES OUTPUT_NAME _core)
 

@@ -1,29 +1,14 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp base/*.cpp cache/*.cpp checkpoint/*.cpp convert/*.cpp
-  cpu/*.cpp cuda/*.cpp linear/*.cpp measure/*.cpp model/*.cpp ops/*.cpp reference/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 choose_cuda_sources(sources "/(cuda/(driver|gpu|memory|module|tensor_maps)|gpu_stream)\\.cpp$")
 # The ceilings must be real ones in any build type.
-set_source_files_properties(measure/roofline.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(measure/roofline.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 add_library(blockjit_runtime OBJECT ${sources})
 target_include_directories(blockjit_runtime PUBLIC include)
 target_link_libraries(blockjit_runtime
   PUBLIC blockjit_internal
   PRIVATE blockjit_llvm blockjit_cuda nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX Threads::Threads)
-
-# What users link. It exports the public API alone.
-add_library(blockjit SHARED)
-add_library(blockjit::blockjit ALIAS blockjit)
-target_link_libraries(blockjit PRIVATE blockjit_codegen blockjit_runtime)
-target_compile_features(blockjit PUBLIC cxx_std_20)
-target_include_directories(blockjit PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/codegen/include>
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_options(blockjit PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-# Compatibility is at source level, so the SONAME holds the whole version.
-set_target_properties(blockjit PROPERTIES
-  SOVERSION ${PROJECT_VERSION}
-  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-
-# What the tools and tests link: the same objects with their internals.
-add_library(blockjit_static STATIC)
-target_link_libraries(blockjit_static PUBLIC blockjit_codegen blockjit_runtime)
+precompile_headers(blockjit_runtime <fstream> <mutex> <random> <fmt/ranges.h>)
+# Each call zeroes a few small structs. GCC would use `rep stos`, which on Zen takes longer to start
+# than all of a call's checks take to run.
+target_compile_options(blockjit_runtime PRIVATE
+  "$<$<CXX_COMPILER_ID:GNU>:-mmemset-strategy=vector_loop:512:noalign$<COMMA>libcall:-1:noalign>")

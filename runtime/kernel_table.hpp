@@ -6,7 +6,7 @@
 #include <shared_mutex>
 #include <unordered_map>
 
-#include "runtime/ops/kernel_state.hpp"
+#include "runtime/call/kernel_state.hpp"
 
 namespace blockjit {
 
@@ -62,7 +62,7 @@ class KernelTable {
 
   using Key = std::pair<AnySpec, Device>;
 
-  // Only the fields that vary among a model's layers. Equality settles the rest.
+  // Only sizes and blocks, which vary among a model's layers. Equality settles the rest.
   struct Hash {
     using is_transparent = void;
 
@@ -73,10 +73,12 @@ class KernelTable {
       const auto mix = [&](auto... fields) {
         ((hash = (hash ^ static_cast<std::size_t>(fields)) * 0x9E3779B97F4A7C15U), ...);
       };
-      mix(spec.k, spec.m.min, spec.m.max, key.second.index());
-      if constexpr (std::is_same_v<Fields, GemmSpec>) {
-        mix(spec.n, spec.a.block_cols(), spec.b.block_rows(), spec.b.block_cols());
-      }
+      mix(spec.m.min, spec.m.max, key.second.index());
+      each_key<Fields>([&]<typename Value>(const SpecKey<Fields, Value>& one) {
+        const Value& value = spec.*one.field;
+        if constexpr (std::is_integral_v<Value>) mix(value);
+        if constexpr (std::is_same_v<Value, Format>) mix(value.block_rows(), value.block_cols());
+      });
       return hash;
     }
     std::size_t operator()(const Key& key) const {

@@ -90,7 +90,7 @@ Loader::Loaded Loader::load(const Spec& spec, Device device, Target target,
     if (gpu) {
       code = shelf.modules.emplace_back(cuda::load(*gpu, variant, binary));
     } else {
-      const auto mapped = std::make_shared<CpuVariant>(variant, binary, settings_.emulator);
+      const auto mapped = std::make_shared<CpuVariant>(variant, binary);
       if (settings_.perf_map) add_to_perf_map(binary, mapped->base(), config, log_);
       code = mapped;
     }

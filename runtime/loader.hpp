@@ -10,7 +10,7 @@
 
 #include "runtime/cache/binary_cache.hpp"
 #include "runtime/cache/tuning_store.hpp"
-#include "runtime/ops/kernel_state.hpp"
+#include "runtime/call/kernel_state.hpp"
 
 namespace blockjit {
 

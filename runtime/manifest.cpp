@@ -23,16 +23,21 @@ constexpr std::size_t kMostBadLines = 20;
 /// Without the lock, a line may come twice, and that is all.
 constexpr std::chrono::seconds kPatience(2);
 
+/// A comment may be in any encoding that keeps ASCII, so only a zero byte shows a file that is not.
+void need_text(const std::filesystem::path& path, std::string_view bytes) {
+  if (bytes.find('\0') == std::string_view::npos) return;
+  fail(ErrorCode::bad_file, "{} is not UTF-8 text; if it is UTF-16, save it as UTF-8",
+       path.string());
+}
+
 std::string read_text(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text;
   std::array<char, 4096> buffer{};
   while (file.read(buffer.data(), buffer.size()) || file.gcount() > 0) {
-    text.append(buffer.data(), file.gcount());
-    if (text.find('\0', text.size() - file.gcount()) != std::string::npos) {
-      fail(ErrorCode::bad_file, "{} is not UTF-8 text; if it is UTF-16, save it as UTF-8",
-           path.string());
-    }
+    const std::string_view piece(buffer.data(), file.gcount());
+    need_text(path, piece);
+    text += piece;
   }
   if (!file.eof()) {
     fail(ErrorCode::bad_file, "cannot read {}: {}", path.string(),
@@ -154,9 +159,7 @@ void append_to_manifest(const std::filesystem::path& path,
   const File file(path, O_RDWR | O_CREAT | O_APPEND, 0664);
   const bool is_locked = try_lock(file);
   const std::string held = held_by(file);
-  if (held.find('\0') != std::string::npos) {
-    fail(ErrorCode::bad_file, "cannot add to {}: it is not UTF-8 text", path.string());
-  }
+  need_text(path, held);
   const std::string missing = missing_from(held, lines);
   check_size_limit(held.size() + missing.size());
   try {

@@ -18,35 +18,6 @@ Runtime::Runtime(const RuntimeOptions& options) {
 
 Runtime::~Runtime() = default;
 
-template <typename Handle, typename Fields>
-Handle Runtime::handle_for(const Fields& spec, Device device) {
-  const ForkGate gate;
-  Handle handle;
-  handle.state_ = state_->kernels.find(spec, device);
-  if (!handle.state_) {
-    const Spec checked(spec);
-    handle.state_ = state_->kernels.add(spec, std::make_shared<Kernel::State>(state_->loader.load(
-                                                  checked, device, target(device))));
-  }
-  return handle;
-}
-
-GemmKernel Runtime::compile(const GemmSpec& spec, Device device) {
-  return handle_for<GemmKernel>(spec, device);
-}
-
-QuantizeKernel Runtime::compile(const QuantizeSpec& spec, Device device) {
-  return handle_for<QuantizeKernel>(spec, device);
-}
-
-DequantizeKernel Runtime::compile(const DequantizeSpec& spec, Device device) {
-  return handle_for<DequantizeKernel>(spec, device);
-}
-
-RelayoutKernel Runtime::compile(const RelayoutSpec& spec, Device device) {
-  return handle_for<RelayoutKernel>(spec, device);
-}
-
 PackedWeights Runtime::pack(const TensorView& codes, Device device,
                             const PackOptions& options) const {
   const std::size_t size = packed_bytes(codes, device);
@@ -81,9 +52,7 @@ std::vector<std::string> Runtime::variants(const Spec& spec, Device device) cons
 
 Target Runtime::target(Device device) const {
   if (device.is_cuda()) return cuda::find_gpu(device).target();
-  const Settings& settings = state_->settings;
-  if (settings.emulator != nullptr && settings.cpu_target) return *settings.cpu_target;
-  const HostTarget host = Host::here().choose(settings.cpu_target);
+  const HostTarget host = Host::here().choose(state_->settings.cpu_target);
   if (!host.warning.empty() && !state_->warned_of_target.test_and_set()) {
     state_->log.write(LogLevel::warn, host.warning);
   }

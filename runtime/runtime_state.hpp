@@ -2,6 +2,7 @@
 
 #include <blockjit/runtime.hpp>
 
+#include "runtime/base/fork_gate.hpp"
 #include "runtime/kernel_table.hpp"
 #include "runtime/loader.hpp"
 
@@ -24,5 +25,19 @@ struct Runtime::State {
   KernelTable kernels;
   std::atomic_flag warned_of_target;
 };
+
+/// Each op's `compile` is this.
+template <typename Handle, typename Fields>
+Handle Runtime::handle_for(const Fields& spec, Device device) {
+  const ForkGate gate;
+  Handle handle;
+  handle.state_ = state_->kernels.find(spec, device);
+  if (!handle.state_) {
+    const Spec checked(spec);
+    handle.state_ = state_->kernels.add(spec, std::make_shared<Kernel::State>(state_->loader.load(
+                                                  checked, device, target(device))));
+  }
+  return handle;
+}
 
 }  // namespace blockjit

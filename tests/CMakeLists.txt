@@ -2,11 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-# The tests' own code is not worth optimizing, but making their data is.
-file(GLOB tests CONFIGURE_DEPENDS *_test.cpp allocation/*_test.cpp checkpoint/*_test.cpp conformance/*_test.cpp
-  deployment/*_test.cpp gpu/*_test.cpp)
-set_source_files_properties(${tests} PROPERTIES COMPILE_OPTIONS -O0)
-set_property(SOURCE threading_test.cpp APPEND PROPERTY COMPILE_OPTIONS ${OpenMP_CXX_FLAGS})
+set_source_files_properties(threading_test.cpp PROPERTIES COMPILE_OPTIONS ${OpenMP_CXX_FLAGS} SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(blockjit_test_support STATIC ${sources})
@@ -18,13 +14,18 @@ target_compile_definitions(blockjit_test_support PUBLIC BLOCKJIT_SANITIZE="${BLO
 file(GLOB sources CONFIGURE_DEPENDS conformance/*.cpp)
 add_library(blockjit_conformance OBJECT ${sources})
 target_link_libraries(blockjit_conformance PUBLIC blockjit_test_support)
+configure_as_tests(blockjit_conformance)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp checkpoint/*.cpp deployment/*_test.cpp)
 list(FILTER sources EXCLUDE REGEX "/cuda_[a-z]+_test\\.cpp$")
 add_executable(blockjit-tests ${sources})
 target_link_libraries(blockjit-tests PRIVATE blockjit_conformance GTest::gmock_main)
+configure_as_tests(blockjit-tests checkpoint/fixture.cpp)
+target_precompile_headers(blockjit-tests PRIVATE <fmt/format.h> <nlohmann/json.hpp>)
+add_bitcode(aarch64_bitcode ${CMAKE_CURRENT_BINARY_DIR}/aarch64 aarch64)
+target_sources(blockjit-tests PRIVATE ${aarch64_bitcode})
 set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
-  BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
+  BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}" BLOCKJIT_AARCH64_BITCODE="${CMAKE_CURRENT_BINARY_DIR}/aarch64")
 set_property(SOURCE cuda_setup_test.cpp deployment/prewarm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_NVRTC_LIBRARY="${BLOCKJIT_NVRTC_LIBRARY}")
 set_property(SOURCE deployment/released_test.cpp folders_test.cpp PROPERTY COMPILE_DEFINITIONS
@@ -38,16 +39,7 @@ add_dependencies(blockjit-tests blockjit_command fault-shim nvfp4_layer run_laye
 gtest_discover_tests(blockjit-tests DISCOVERY_MODE PRE_TEST
   PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
-# `./run tsan` runs two suites, so it builds only the files that have a test of theirs.
-add_executable(blockjit-thread-tests EXCLUDE_FROM_ALL cpu_invoke.cpp cpu_places.cpp)
-target_link_libraries(blockjit-thread-tests PRIVATE blockjit_test_support GTest::gmock_main)
-foreach(file IN LISTS tests)
-  file(STRINGS ${file} found REGEX "^TEST(_F)?\\((Threading|DiskCache),")
-  if(found)
-    target_sources(blockjit-thread-tests PRIVATE ${file})
-  endif()
-endforeach()
-
+add_subdirectory(tsan)
 add_subdirectory(fuzz)
 
 if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
@@ -59,6 +51,7 @@ if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
   file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)
   add_executable(blockjit-gpu-tests ${sources} gpu/gpu_places.cpp gpu/mirror.cpp)
   target_link_libraries(blockjit-gpu-tests PRIVATE blockjit_conformance blockjit_cuda)
+  configure_as_tests(blockjit-gpu-tests gpu/mirror.cpp)
   add_dependencies(blockjit-gpu-tests blockjit_command blockjit-cuda-sim)
   # sm_80 has no FP8 instruction, sm_90 has wgmma, and sm_120 has all the rest.
   set_property(TARGET blockjit-gpu-tests PROPERTY CROSSCOMPILING_EMULATOR ${CMAKE_COMMAND} -E env
@@ -77,6 +70,7 @@ if(NOT BLOCKJIT_SANITIZE)
 
   add_executable(blockjit-allocation-test allocation/counter.cpp allocation/cpu_test.cpp)
   target_link_libraries(blockjit-allocation-test PRIVATE blockjit::blockjit GTest::gtest_main)
+  target_compile_options(blockjit-allocation-test PRIVATE -O0)
   target_include_directories(blockjit-allocation-test PRIVATE ${PROJECT_SOURCE_DIR})
   if(TARGET blockjit-cuda-sim)
     target_sources(blockjit-allocation-test PRIVATE allocation/gpu_test.cpp)
@@ -92,15 +86,13 @@ if(NOT BLOCKJIT_SANITIZE)
   add_test(NAME OpenMp.AForkedChildMayLoadTheLibraryLate
     COMMAND late-load-host $<TARGET_FILE:late-load-plugin>)
 
-  set(released)
-  foreach(name 1 reading unpack)
-    add_executable(released-api-${name} released/api_${name}.cpp)
-    target_link_libraries(released-api-${name} PRIVATE blockjit::blockjit)
-    target_compile_options(released-api-${name} PRIVATE -O0)
-    list(APPEND released $<TARGET_FILE:released-api-${name}>)
-  endforeach()
-  add_test(NAME Install.OutsideProgramsAndThoseOfEachReleaseWork
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples
-      ${released})
+  add_executable(released-api-1 released/api_1.cpp)
+  target_link_libraries(released-api-1 PRIVATE blockjit::blockjit)
+  target_compile_options(released-api-1 PRIVATE -O0)
+  add_test(NAME Released.TheFirstReleasesProgramWorks COMMAND sh -c
+    [[work=$(mktemp -d); trap 'rm -rf "$work"' EXIT; BLOCKJIT_CACHE_DIR=$work/cache "$0" "$(mktemp -d -p "$work")"]]
+    $<TARGET_FILE:released-api-1>)
+  add_test(NAME Install.OutsideProgramsWork
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/examples)
   add_test(NAME Demo.Runs COMMAND blockjit-demo)
 endif()

@@ -116,7 +116,7 @@ TEST(WorkSplit, KeepsFrom2To128ThreadsBusy) {
           const std::int64_t pieces =
               has_tiles ? ceil_div(m, 32) * ceil_div(n, 32) : ceil_div(m, 16) * ceil_div(n, 16);
           for (const int threads : {2, 3, 4, 8, 16, 24, 32, 48, 64, 96, 128}) {
-            const Stage& stage = variant.routes[variant.split_for(0, m, threads)].stages.back();
+            const Stage& stage = variant.route(RouteName::packed, m, threads).stages.back();
             const double possible = std::min(1.0, static_cast<double>(pieces) / threads);
             const bool has_plenty = pieces >= std::int64_t{16} * threads;
             EXPECT_GE(busy_share(stage, m, n, threads), has_plenty ? 0.66 : 0.45 * possible)
@@ -135,7 +135,9 @@ TEST(WorkSplit, IsCoarsestOnFewThreads) {
                                 Target(target), Vendor::amd);
     for (const Bucket& bucket : plan.buckets) {
       for (const int threads : {1, 2, 4})
-        EXPECT_EQ(plan.variants[bucket.variant].split_for(0, bucket.m.min, threads), 0U);
+        EXPECT_EQ(
+            plan.variants[bucket.variant].route(RouteName::packed, bucket.m.min, threads).label(),
+            "packed");
     }
   }
 }

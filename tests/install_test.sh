@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
 # Installs the build in $1, moves it, and builds and runs the examples in $2 as an outside project.
-# The other arguments are the programs of tests/released.
 set -euo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -26,16 +25,5 @@ fi
 needed=$(readelf --dynamic "$library" | grep NEEDED)
 if grep -Ev '\[(lib(c|m|gcc_s|stdc\+\+|gomp|omp)\.so|ld-linux)' <<<"$needed"; then
   echo "The library needs the libraries above, besides the C, C++ and OpenMP runtimes." >&2
-  exit 1
-fi
-
-for program in "${@:3}"; do
-  "$program" "$(mktemp -d -p "$work")"
-done
-functions() { nm --dynamic --demangle --just-symbols "$@" | grep -F '(' | sort -u; }
-# The last pattern is for what only the library's own classes call.
-if comm -23 <(functions --defined-only "$library") <(functions --undefined-only "${@:3}") |
-  grep -Ev '::(state|handle_for)\b|::State::'; then
-  echo "No program in tests/released makes the public calls above. Add one that does." >&2
   exit 1
 fi

@@ -1,7 +1,7 @@
 // The LLVM back end's objects: their life in the process, and what they assume of the CPU.
 
+#include "codegen/any_spec.hpp"
 #include "codegen/llvm/backend.hpp"
-#include "codegen/templates.hpp"
 #include "runtime/cache/entry.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/command.hpp"
@@ -127,7 +127,9 @@ TEST_F(Generic, EveryFamilyRunsOnACpuThatHasOnlySse2) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer's address space is too large for the emulator";
   if (run("command -v qemu-x86_64") != 0) GTEST_SKIP() << "qemu-user is not installed";
   const std::string emulated = R"(qemu-x86_64 -cpu qemu64,-sse3 "$TEST_PROGRAMS/blockjit" )";
-  ASSERT_EQ(run(emulated + "check"), 0) << err;
+  // LLVM is slow under the emulator, so there it compiles only for `bench`.
+  ASSERT_EQ(run("BLOCKJIT_CPU_TARGET=generic blockjit check --cache-dir checked"), 0) << err;
+  ASSERT_EQ(run(emulated + "check --cache-dir checked"), 0) << err;
   EXPECT_THAT(out, HasSubstr(" passed, 0 failed, on generic"));
   EXPECT_EQ(run(emulated + "bench 'gemm m=1 n=512 k=4096 a=f32 b=mxfp4 out=f32'"), 0) << err;
   EXPECT_EQ(run("BLOCKJIT_CPU_TARGET=avx2 " + emulated + "check"), 1);
@@ -151,15 +153,16 @@ TEST_F(Generic, TheTemplatesCompileForAarch64) {
     GTEST_SKIP() << "this LLVM has no llc that can build for AArch64";
   }
   const Target generic("generic");
-  const std::string_view x86 = template_text("llvm/arch_x86_64.ll");
   for (const char* text :
        {"gemm n=9 k=96 a=f16 b=mxfp4:swizzled out=bf16", "quantize k=96 in=f16 out=nvfp4:swizzled",
         "dequantize k=96 in=mxfp8 out=f16", "relayout k=96 in=nvfp4 out=nvfp4:swizzled"}) {
     const Spec spec = Spec::parse(text);
     const std::string variant = make_plan(spec, generic, Vendor::other).variants.back().name;
-    std::string source = ir::backend().source(spec, generic, variant);
-    source.replace(source.find(x86), x86.size(), template_text("llvm/arch_aarch64.ll"));
-    write_file(folder.path() / "kernel.ll", source);
+    const std::string bitcode =
+        read_file(std::string(BLOCKJIT_AARCH64_BITCODE "/").append(name_of(spec.op())) + ".bc");
+    ir::Program program = ir::program_of(spec, generic, variant);
+    program.bitcode = bitcode;
+    write_file(folder.path() / "kernel.ll", ir::specialized_ir(program));
     ASSERT_EQ(run("cd '" BLOCKJIT_LLVM_TOOLS R"(' && ./opt -mtriple=aarch64-linux-gnu -O2 )"
                   R"(<"$TEST_FOLDER/kernel.ll" | ./llc -filetype=obj -o "$TEST_FOLDER/kernel.o" )"
                   R"(&& cd "$TEST_FOLDER" && readelf -hs kernel.o)"),

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <random>
 
+#include "runtime/ops/gemm/reference.hpp"
 #include "runtime/reference/elements.hpp"
-#include "runtime/reference/gemm.hpp"
 #include "runtime/reference/scale_grid.hpp"
 
 namespace blockjit::reference {

@@ -85,7 +85,7 @@ TEST(Runtime, CodeIsNamedForPerfWhenPerfIsRunning) {
               testing::ContainsRegex(
                   "[0-9a-f]+ [0-9a-f]+ blockjit multiply_packed_[0-9x]+ .gemm n=4096 k=256"));
   static_cast<void>(Runtime(options).compile(DequantizeSpec{.k = 64, .in = mxfp4}));
-  EXPECT_THAT(read_file(map), HasSubstr("blockjit dequantize.task [dequantize k=64"));
+  EXPECT_THAT(read_file(map), HasSubstr("blockjit dequantize_task [dequantize k=64"));
   std::filesystem::remove(map);
 }
 

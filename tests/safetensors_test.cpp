@@ -1,6 +1,6 @@
 #include <blockjit/safetensors.hpp>
 
-#include "runtime/reference/gemm.hpp"
+#include "runtime/ops/gemm/reference.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/safetensors_bytes.hpp"
 #include "tools/temporary_folder.hpp"

@@ -19,7 +19,7 @@ add_executable(blockjit_command ${sources} ${cublaslt} cublaslt/gpu_peer.cpp)
 set_target_properties(blockjit_command PROPERTIES OUTPUT_NAME blockjit)
 # Nothing here is timed, and optimizing CLI11 and the JSON library would double the build.
 target_compile_options(blockjit_command PRIVATE -O0)
-target_compile_definitions(blockjit_command PRIVATE BLOCKJIT_VERSION="${PROJECT_VERSION}")
+precompile_headers(blockjit_command <fstream> <fmt/ranges.h> <nlohmann/json.hpp>)
 target_link_libraries(blockjit_command PRIVATE
   blockjit_static blockjit_cuda blockjit_llvm CLI11::CLI11 nlohmann_json::nlohmann_json)
 

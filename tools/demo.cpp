@@ -11,7 +11,7 @@
 
 #include "runtime/base/settings.hpp"
 #include "runtime/cpu/host.hpp"
-#include "runtime/measure/gemm_problem.hpp"
+#include "runtime/ops/gemm/problem.hpp"
 #include "tools/temporary_folder.hpp"
 
 namespace blockjit {
@@ -45,7 +45,7 @@ void demo() {
       "memory:\n{:>5}{:>10}{:>10}{:>10}{:>16}\n",
       roofline.threads(), "M", "ms", "GFLOP/s", "roofline", "relative error");
   for (const std::int64_t m : {1, 4, 16, 128}) {
-    measure::GemmProblem problem(spec, m, weights);
+    measure::GemmBatch problem(spec, m, weights);
     const double error = problem.check(kernel, measure::Weights::packed);
     const auto result = roofline.compare({[&] { problem.run(kernel, measure::Weights::packed); }},
                                          {.seconds = 0.5});

@@ -2,9 +2,8 @@
 
 #include "codegen/any_spec.hpp"
 #include "codegen/cuda/nvrtc.hpp"
-#include "codegen/cuda/recipe.hpp"
+#include "codegen/cuda/program_text.hpp"
 #include "codegen/target_table.hpp"
-#include "codegen/templates.hpp"
 
 namespace blockjit::cuda {
 namespace {
@@ -24,30 +23,19 @@ Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
 Recipe recipe_of(const Spec& spec, Target target, std::string_view variant) {
   Recipe recipe = recipe_named(recipes_of(with_choice(spec, {}, std::string(variant)), target),
                                spec.op(), variant);
-  recipe.constants.integer("kLaunchesOverlap", has_feature(target, "dependent-launch") ? 1 : 0);
+  recipe.constants.integer("kLaunchesOverlap",
+                           has_feature(target, Feature::dependent_launch) ? 1 : 0);
   return recipe;
 }
 
-std::string source_of(const Recipe& recipe) {
-  std::string text(template_text("cuda/types.cuh"));
-  text += "\n// ---- The constants of this kernel ----\n" + recipe.constants.text();
-  std::vector<std::string_view> templates{"launch_order", "elements", "access"};
-  templates.insert(templates.end(), recipe.templates.begin(), recipe.templates.end());
-  for (const std::string_view name : templates) {
-    const std::string path = fmt::format("cuda/{}.cuh", name);
-    text += fmt::format("\n// ---- {} ----\n{}", path, template_text(path));
-  }
-  return text;
-}
-
 std::string source(const Spec& spec, Target target, std::string_view variant) {
-  return source_of(recipe_of(spec, target, variant));
+  return program_text(recipe_of(spec, target, variant));
 }
 
 Binary generate(const Spec& spec, Target target, std::string_view variant,
                 const Toolchain& toolchain) {
   const Recipe recipe = recipe_of(spec, target, variant);
-  Binary binary = compile(source_of(recipe), target, toolchain);
+  Binary binary = compile(program_text(recipe), target, toolchain);
   // The driver finds a kernel by its name alone.
   for (const Route& route : recipe.variant.routes) {
     for (const Stage& stage : route.stages) {

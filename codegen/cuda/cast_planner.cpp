@@ -17,7 +17,7 @@ constexpr int kWidePiece = 8;
 constexpr std::int64_t kLoadsInFlight = 4;
 constexpr std::int64_t kMostHeld = 8;
 /// The padding that one block of threads should zero, at most.
-constexpr std::int64_t kPaddingABlock = 4 * kThreads;
+constexpr std::int64_t kPaddingPerBlock = 4 * kThreads;
 
 /// A rectangle of up to `capacity` cells, that cuts rows of `cols` into about equal parts.
 struct Rectangle {
@@ -31,7 +31,7 @@ struct Rectangle {
 
 /// The sizes of piece that the format allows, the widest first.
 std::vector<int> pieces_of(const Format& format, std::int64_t k) {
-  const int narrow = format.element() == e2m1 ? 2 : 1;
+  const int narrow = is_fp4(format.element()) ? 2 : 1;
   const bool fits = k % kWidePiece == 0 && std::min(format.block_cols(), k) % kWidePiece == 0;
   return fits ? std::vector{kWidePiece, narrow} : std::vector{narrow};
 }
@@ -88,15 +88,15 @@ Recipe quantize_recipe(const QuantizeSpec& spec, int piece) {
   const Format& format = spec.out;
   const bool is_one_block = format.block_rows() >= kMaxRows && format.block_cols() >= spec.k;
   Recipe recipe = cast_recipe(format, spec.in, spec.k, piece);
-  recipe.constants.integer("kRoundsDown", spec.rounding == ScaleRounding::floor ? 1 : 0);
+  recipe.constants.integer("kRule", static_cast<int>(scale_rule_of(spec)));
   Stage survey = by_patches(recipe.constants, "survey", spec.k, piece);
   Stage quantize = is_one_block ? survey : by_blocks(recipe.constants, format, spec.k, piece);
   quantize.symbol = "quantize";
-  quantize.least_blocks = 1 + ScaleGrid(format, 1, spec.k).size() / kPaddingABlock;
+  quantize.least_blocks = 1 + ScaleGrid(format, 1, spec.k).size() / kPaddingPerBlock;
   survey.blocks_per_sm = 8;  // Each warp ends with an atomic on one word.
 
   Variant& variant = recipe.variant;
-  recipe.templates = {"pieces", "scale_rules"};
+  recipe.templates = {"pieces", "block_scale"};
   if (is_one_block || has_global_scale(format)) {
     recipe.templates.emplace_back("survey");
     variant.fixed_scratch_bytes = sizeof(float);
@@ -104,11 +104,11 @@ Recipe quantize_recipe(const QuantizeSpec& spec, int piece) {
   recipe.templates.emplace_back(is_one_block ? "quantize_tensor" : "quantize_blocks");
   const Stage begin = one_thread("begin_survey");
   if (has_global_scale(format)) {
-    variant.routes = {{.name = "given", .stages = {quantize}, .needs_scratch = false},
-                      {.name = "computed",
+    variant.routes = {{.name = RouteName::given, .stages = {quantize}, .needs_scratch = false},
+                      {.name = RouteName::computed,
                        .stages = {begin, survey, one_thread("choose_global_scale"), quantize}}};
   } else {
-    variant.routes = {{.name = "always", .stages = {quantize}}};
+    variant.routes = {{.name = RouteName::always, .stages = {quantize}}};
     if (is_one_block) variant.routes[0].stages = {begin, survey, quantize};
   }
   return recipe;
@@ -128,7 +128,7 @@ std::vector<Recipe> recipes(const DequantizeSpec& spec, Target /*target*/) {
     Recipe& recipe = all.emplace_back(cast_recipe(spec.in, spec.out, spec.k, piece));
     recipe.templates = {"pieces", "dequantize"};
     const Stage stage = by_patches(recipe.constants, "dequantize", spec.k, piece);
-    recipe.variant.routes = {{.name = "always", .stages = {stage}}};
+    recipe.variant.routes = {{.name = RouteName::always, .stages = {stage}}};
   }
   return all;
 }
@@ -146,7 +146,7 @@ std::vector<Recipe> recipes(const RelayoutSpec& spec, Target /*target*/) {
                     .rows_per_task = 128 * std::min(spec.in.block_rows(), kMaxRows),
                     .tasks_across = ceil_div(ScaleGrid(spec.in, 1, spec.k).cols, 32),
                     .threads = kThreads};
-  recipe.variant.routes = {{.name = "always", .stages = {stage}}};
+  recipe.variant.routes = {{.name = RouteName::always, .stages = {stage}}};
   return {recipe};
 }
 

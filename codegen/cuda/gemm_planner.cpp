@@ -1,8 +1,14 @@
 #include "codegen/cuda/gemm_planner.hpp"
 
-#include "codegen/cuda/native_tiling.hpp"
+#include "codegen/cuda/sm90_tiling.hpp"
 
 namespace blockjit::cuda {
+
+bool suits_tensor_cores(const GemmSpec& spec) {
+  const auto is_decoded = [](DType type) { return type == e4m3 || type == e2m1; };
+  const DType a = spec.a.element();
+  return is_decoded(spec.b.element()) && (is_decoded(a) || a == f16 || a == bf16);
+}
 
 Recipe gemm_recipe(const GemmSpec& spec, int threads) {
   Recipe recipe;
@@ -13,7 +19,7 @@ Recipe gemm_recipe(const GemmSpec& spec, int threads) {
   recipe.constants.type("kOut", spec.out);
   recipe.constants.type("kBias", spec.bias);
   recipe.constants.integer("kThreads", threads);
-  recipe.templates = {"epilogue"};
+  recipe.templates = {"gemm_rows", "gemm_epilogue"};
   return recipe;
 }
 
@@ -21,7 +27,7 @@ Recipe tensor_core_recipe(const GemmSpec& spec, const Tasks& tasks, Stage multip
   const int threads = multiply.threads;
   const bool reduces_in_scratch = tasks.splits > 1 && multiply.cluster_blocks == 1;
   Recipe recipe = gemm_recipe(spec, threads);
-  recipe.templates.emplace_back("tasks");
+  recipe.templates.insert(recipe.templates.end(), {"gemm_tile_map", "gemm_split_k"});
   recipe.constants.integer("kTileM", tasks.tile_m);
   recipe.constants.integer("kTileN", tasks.tile_n);
   recipe.constants.integer("kStep", tasks.step);
@@ -41,15 +47,15 @@ Recipe tensor_core_recipe(const GemmSpec& spec, const Tasks& tasks, Stage multip
         {.symbol = "reduce", .tasks_across = ceil_div(spec.n, threads), .threads = threads});
     recipe.variant.scratch_bytes_per_row = bytes_of(f32, tasks.splits * spec.n);
   }
-  recipe.variant.routes = {{.name = "always", .stages = std::move(launches)}};
+  recipe.variant.routes = {{.name = RouteName::always, .stages = std::move(launches)}};
   return recipe;
 }
 
-// Beside native kernels the portable ones serve no M, but can still be timed, tuned and pinned.
+// Beside the sm_90 family, the sm_80 one serves no M, but can still be timed, tuned and pinned.
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target) {
-  const std::string obstacle = native_obstacle(spec, target);
-  std::vector<Recipe> all = obstacle.empty() ? native_recipes(spec, target) : std::vector<Recipe>();
-  for (Recipe& recipe : portable_recipes(spec, target)) {
+  const std::string obstacle = sm90_obstacle(spec, target);
+  std::vector<Recipe> all = obstacle.empty() ? sm90_recipes(spec, target) : std::vector<Recipe>();
+  for (Recipe& recipe : sm80_recipes(spec, target)) {
     recipe.reason = obstacle;
     all.push_back(std::move(recipe));
   }

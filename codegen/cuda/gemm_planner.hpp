@@ -8,10 +8,14 @@ namespace blockjit::cuda {
 /// error grows in step with K, and past this it would near the documented 1e-3.
 inline constexpr std::int64_t kLongestTensorCoreSum = 131072;
 
+/// Whether the tensor-core templates have decoders for both operands. f32 would lose bits there.
+/// Any other spec gets the general GEMM.
+bool suits_tensor_cores(const GemmSpec& spec);
+
 /// The constants that every GEMM has.
 Recipe gemm_recipe(const GemmSpec& spec, int threads);
 
-/// How a tensor-core GEMM divides its work: see tasks.cuh.
+/// How a tensor-core GEMM divides its work: see gemm_tile_map.cuh.
 struct Tasks {
   std::int64_t tile_m;
   std::int64_t tile_n;
@@ -27,10 +31,11 @@ struct Tasks {
 /// block.
 Recipe tensor_core_recipe(const GemmSpec& spec, const Tasks& tasks, Stage multiply);
 
-/// The kernels that every target runs, in order of M. The last takes views of any alignment.
-std::vector<Recipe> portable_recipes(const GemmSpec& spec, Target target);
+/// The family for sm_80 and every later card, in order of M. The last takes views of any alignment.
+std::vector<Recipe> sm80_recipes(const GemmSpec& spec, Target target);
 
-/// The kernels on a target's own instructions, in order of M. There must be no `native_obstacle`.
-std::vector<Recipe> native_recipes(const GemmSpec& spec, Target target);
+/// The family for sm_90 and later, which loads by TMA, in order of M. There must be no
+/// `sm90_obstacle`.
+std::vector<Recipe> sm90_recipes(const GemmSpec& spec, Target target);
 
 }  // namespace blockjit::cuda

@@ -5,8 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/kernel_types.hpp"
 #include "codegen/recipe.hpp"
 
+/// Each op's header in codegen/ops/ declares its planner, `recipes`. That gives them in order of M,
+/// and may repeat one. The last takes views of any alignment, and if it is the only one, any M.
 namespace blockjit::cuda {
 
 /// The lines of C++ that specialize the templates. They hold numbers and type names, never a
@@ -25,14 +28,5 @@ class Constants {
  private:
   std::string text_;
 };
-
-using Recipe = RecipeOf<Constants>;
-
-/// The planners of the ops. Each gives its recipes in order of M, and may repeat one. The last
-/// takes views of any alignment, and if it is the only one, any M.
-std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
-std::vector<Recipe> recipes(const QuantizeSpec& spec, Target target);
-std::vector<Recipe> recipes(const DequantizeSpec& spec, Target target);
-std::vector<Recipe> recipes(const RelayoutSpec& spec, Target target);
 
 }  // namespace blockjit::cuda

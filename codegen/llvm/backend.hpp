@@ -1,10 +1,13 @@
 #pragma once
 
-#include "codegen/plan.hpp"
+#include "codegen/llvm/compiler.hpp"
 
 namespace blockjit::ir {
 
-/// Quantize, dequantize, relayout and the general GEMM, from templates/llvm/ through LLVM.
+/// Quantize, dequantize, relayout and the general GEMM, from templates/cpu/ through LLVM.
 const Backend& backend();
+
+/// What it compiles for one variant.
+Program program_of(const Spec& spec, Target target, std::string_view variant);
 
 }  // namespace blockjit::ir

@@ -1,18 +1,18 @@
-// Plans quantize and dequantize, which templates/llvm/tiles.ll walks in the same way.
+// Plans quantize and dequantize, which templates/cpu/cast_tiles.hpp walks in the same way.
 
 #include <fmt/format.h>
 
 #include <numeric>
 
 #include "codegen/llvm/recipe.hpp"
+#include "templates/cpu/cast_constants.hpp"
 
 namespace blockjit::ir {
 namespace {
 
-/// The sizes of the buffers in tiles.ll.
-constexpr std::int64_t kSpan = 4096;
-constexpr std::int64_t kMostBlocks = 256;
-constexpr std::int64_t kUnit = 32;
+constexpr std::int64_t kLongestSegment = cpu::kLongestSegment;
+constexpr std::int64_t kMostBlocks = cpu::kMostBlocksInTile;
+constexpr std::int64_t kVector = cpu::kVectorLength;
 
 /// A tile is read twice while the next one arrives, so two must fit the L2 cache.
 constexpr std::int64_t kTileBytes = 128 << 10;
@@ -42,40 +42,39 @@ struct Tiling {
   }
 };
 
-/// Tiles of about equal widths, in whole blocks and, where that is possible, in whole units.
+/// Tiles of about equal widths, in whole blocks and, where that is possible, in whole vectors.
 Tiling tile(std::int64_t k, std::int64_t rows, std::int64_t block_cols, DType plain) {
-  const std::int64_t cached_cols = std::max(kTileBytes / (rows * byte_size(plain)), 2 * kUnit);
-  const std::int64_t widest = std::min({kSpan, kMostBlocks * block_cols, cached_cols});
-  std::int64_t step = std::lcm(block_cols, kUnit);
+  const std::int64_t cached_cols = std::max(kTileBytes / (rows * byte_size(plain)), 2 * kVector);
+  const std::int64_t widest = std::min({kLongestSegment, kMostBlocks * block_cols, cached_cols});
+  std::int64_t step = std::lcm(block_cols, kVector);
   if (step > widest) step = block_cols;
   const std::int64_t steps = ceil_div(k, step);
   const std::int64_t tiles = ceil_div(steps, std::max<std::int64_t>(widest / step, 1));
   return {.k = k, .tile_rows = rows, .tile_cols = std::min(ceil_div(steps, tiles) * step, k)};
 }
 
-Recipe cast_recipe(const Tiling& tiling, const Format& format, DType plain) {
+cpu::CastConstants constants_of(const Tiling& tiling, const Format& format, DType plain) {
+  cpu::CastConstants constants;
+  constants.k = tiling.k;
+  constants.format = kernel_format(format, tiling.k);
+  constants.plain = encoding_of(plain);
+  constants.tile_rows = tiling.tile_rows;
+  constants.tile_cols = tiling.tile_cols;
+  constants.task_rows = tiling.task_rows();
+  constants.task_cols = tiling.task_cols();
+  constants.has_global_scale = has_global_scale(format);
+  return constants;
+}
+
+Recipe cast_recipe(std::string_view name, const cpu::CastConstants& constants) {
   Recipe recipe;
   recipe.variant.name = "tiled";
   recipe.variant.description =
-      fmt::format("tiles of {}x{}, in tasks of {}x{}", tiling.tile_rows, tiling.tile_cols,
-                  tiling.task_rows(), tiling.task_cols());
-  Constants& constants = recipe.constants;
-  constants.integer("k", tiling.k);
-  constants.format("format", format, tiling.k);
-  constants.pointer("codes", to_string(format.element()) + ".codes");
-  constants.pointer("plain", to_string(plain));
-  constants.type("Bits", plain == f32 ? "i32" : "i16");
-  constants.integer("tile_rows", tiling.tile_rows);
-  constants.integer("tile_cols", tiling.tile_cols);
-  constants.integer("task_rows", tiling.task_rows());
-  constants.integer("task_cols", tiling.task_cols());
+      fmt::format("tiles of {}x{}, in tasks of {}x{}", constants.tile_rows, constants.tile_cols,
+                  constants.task_rows, constants.task_cols);
+  recipe.constants = Constants::of(constants);
+  recipe.templates = {name};
   return recipe;
-}
-
-const char* rule_of(const QuantizeSpec& spec) {
-  if (has_global_scale(spec.out)) return "nvfp4_rule";
-  if (spec.out.scale_type() != e8m0) return "float_rule";
-  return spec.rounding == ScaleRounding::floor ? "floor_rule" : "ceil_rule";
 }
 
 Stage one_task(const char* symbol) { return {.symbol = symbol, .rows_per_task = kMaxRows}; }
@@ -88,13 +87,13 @@ std::vector<Recipe> recipes(const QuantizeSpec& spec, Target /*target*/) {
   const std::int64_t block_cols = std::min(format.block_cols(), spec.k);
   // A block is one task's work, unless it is the whole tensor.
   const bool is_one_block = block_rows == kMaxRows && block_cols == spec.k;
-  const Tiling tiling = is_one_block ? tile(spec.k, 1, kUnit, spec.in)
+  const Tiling tiling = is_one_block ? tile(spec.k, 1, kVector, spec.in)
                                      : tile(spec.k, block_rows, block_cols, spec.in);
 
-  Recipe recipe = cast_recipe(tiling, format, spec.in);
-  recipe.templates = {"tiles", "peaks", "scale_rules", "quantize"};
-  recipe.constants.pointer("rule", rule_of(spec));
-  recipe.constants.flag("is_one_block", is_one_block);
+  cpu::CastConstants constants = constants_of(tiling, format, spec.in);
+  constants.rule = scale_rule_of(spec);
+  constants.is_one_block = is_one_block;
+  Recipe recipe = cast_recipe("quantize", constants);
 
   std::vector<Stage> direct{tiling.stage("quantize")};
   if (ScaleGrid(format, 1, spec.k).swizzled()) direct.insert(direct.begin(), one_task("clear"));
@@ -104,10 +103,10 @@ std::vector<Recipe> recipes(const QuantizeSpec& spec, Target /*target*/) {
 
   Variant& variant = recipe.variant;
   if (has_global_scale(format)) {
-    variant.routes = {{.name = "given", .stages = direct, .needs_scratch = false},
-                      {.name = "computed", .stages = surveyed}};
+    variant.routes = {{.name = RouteName::given, .stages = direct, .needs_scratch = false},
+                      {.name = RouteName::computed, .stages = surveyed}};
   } else {
-    variant.routes = {{.name = "always", .stages = is_one_block ? surveyed : direct}};
+    variant.routes = {{.name = RouteName::always, .stages = is_one_block ? surveyed : direct}};
   }
   if (is_one_block || has_global_scale(format)) variant.fixed_scratch_bytes = sizeof(float);
   return {recipe};
@@ -115,12 +114,13 @@ std::vector<Recipe> recipes(const QuantizeSpec& spec, Target /*target*/) {
 
 std::vector<Recipe> recipes(const DequantizeSpec& spec, Target /*target*/) {
   const Tiling tiling = tile(spec.k, 1, std::min(spec.in.block_cols(), spec.k), spec.out);
-  Recipe recipe = cast_recipe(tiling, spec.in, spec.out);
-  recipe.templates = {"tiles", "dequantize"};
-  const bool is_mxfp4 = spec.in.with_layout(ScaleLayout::rowmajor) == mxfp4;
-  recipe.constants.flag("is_exact_in_bf16", is_mxfp4 && spec.out == bf16);
-  recipe.constants.integer("stream_from_rows", ceil_div(kStreamBytes, bytes_of(spec.out, spec.k)));
-  recipe.variant.routes = {{.name = "always", .stages = {tiling.stage("dequantize")}}};
+  cpu::CastConstants constants = constants_of(tiling, spec.in, spec.out);
+  // E2M1 times a power of two is exact in bf16, even as a subnormal.
+  constants.is_exact_in_bf16 =
+      spec.in.with_layout(ScaleLayout::rowmajor) == mxfp4 && spec.out == bf16;
+  constants.stream_from_rows = ceil_div(kStreamBytes, bytes_of(spec.out, spec.k));
+  Recipe recipe = cast_recipe("dequantize", constants);
+  recipe.variant.routes = {{.name = RouteName::always, .stages = {tiling.stage("dequantize")}}};
   return {recipe};
 }
 

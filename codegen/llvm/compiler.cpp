@@ -1,13 +1,11 @@
 #include "codegen/llvm/compiler.hpp"
 
 #include <llvm/Analysis/TargetTransformInfo.h>
-#include <llvm/AsmParser/Parser.h>
+#include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
-#include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Object/ELFObjectFile.h>
-#include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/InstCombine/InstCombine.h>
@@ -17,59 +15,47 @@
 #include "codegen/llvm/checked.hpp"
 #include "codegen/llvm/specialize.hpp"
 #include "codegen/target_table.hpp"
-#include "codegen/text.hpp"
 
 namespace blockjit::ir {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> machine_for(Target target) {
+std::unique_ptr<llvm::TargetMachine> machine_for(const std::string& triple, Target target) {
   [[maybe_unused]] static const bool registered =
       !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
-  const std::string triple = architecture() + "-unknown-linux-gnu";
   std::string error;
   const llvm::Target* generator = llvm::TargetRegistry::lookupTarget(triple, error);
   if (generator == nullptr) fail(ErrorCode::system, "LLVM cannot build for {}: {}", triple, error);
 
   std::string features;
-  for (const std::string_view name : words(target_info(target).features)) {
+  for (const std::string_view name : llvm_features(target)) {
     features += fmt::format("+{},", name);
   }
   return std::unique_ptr<llvm::TargetMachine>(generator->createTargetMachine(
       triple, "generic", features, llvm::TargetOptions(), llvm::Reloc::PIC_));
 }
 
-std::unique_ptr<llvm::Module> parse(const std::string& source, llvm::LLVMContext& context) {
-  llvm::SMDiagnostic error;
-  auto module = llvm::parseAssemblyString(source, error, context);
-  if (!module) {
-    fail(ErrorCode::system, "{} cannot read line {} of a template, {}: {}", compiler_name(),
-         error.getLineNo(), quote(error.getLineContents()), error.getMessage().str());
+std::unique_ptr<llvm::Module> specialized_module(const Program& program,
+                                                 llvm::LLVMContext& context) {
+  // A function is read from the bitcode only if this spec reaches it.
+  auto module = checked(llvm::getLazyBitcodeModule({program.bitcode, "template"}, context));
+  for (const auto& [name, bytes] : program.constants) bind_constant(*module, name, bytes);
+  specialize(*module, program.stages);
+  for (llvm::Function& function : *module) {
+    if (function.isDeclaration()) continue;
+    // Clang marked it for the baseline CPU. Without the marks, it is for the machine that compiles
+    // it.
+    for (const char* mark : {"target-cpu", "target-features", "tune-cpu", "min-legal-vector-width"})
+      function.removeFnAttr(mark);
+    // Frames are many pages deep, and must not step over a thread's guard page.
+    function.addFnAttr("probe-stack", "inline-asm");
   }
   return module;
 }
 
-void verify(const llvm::Module& module) {
-  std::string faults;
-  llvm::raw_string_ostream stream(faults);
-  if (llvm::verifyModule(module, &stream)) fail(ErrorCode::system, "invalid IR: {}", faults);
-}
-
-/// The tables of types and formats point at functions, and are unused once all is folded.
-void drop_unused_tables(llvm::Module& module) {
-  for (bool dropped = true; std::exchange(dropped, false);) {
-    for (llvm::GlobalVariable& table : llvm::make_early_inc_range(module.globals())) {
-      table.removeDeadConstantUsers();
-      if (!table.use_empty()) continue;
-      table.eraseFromParent();
-      dropped = true;
-    }
-  }
-}
-
 // The templates are vector code already. These few passes give the speed of -O3 in far less time.
-void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+void optimize(llvm::Module& module, const llvm::TargetIRAnalysis& costs) {
   llvm::legacy::PassManager passes;
-  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
+  passes.add(llvm::createTargetTransformInfoWrapperPass(costs));
   passes.add(llvm::createSROAPass());
   passes.add(llvm::createCFGSimplificationPass());
   passes.add(llvm::createEarlyCSEPass());
@@ -80,7 +66,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.add(llvm::createInstructionCombiningPass());
   passes.add(llvm::createCFGSimplificationPass());
   passes.run(module);
-  drop_unused_tables(module);
+  drop_constants(module);
 }
 
 std::string emit(llvm::Module& module, llvm::TargetMachine& machine) {
@@ -116,25 +102,21 @@ std::vector<Binary::Symbol> functions_of(const std::string& code) {
 
 std::string compiler_name() { return "LLVM " LLVM_VERSION_STRING; }
 
-std::string architecture() { return llvm::StringRef(LLVM_HOST_TRIPLE).split('-').first.str(); }
-
-Binary compile(const std::string& source, const std::set<std::string>& stages, Target target) {
-  const auto machine = machine_for(target);
+std::string specialized_ir(const Program& program) {
   llvm::LLVMContext context;
-  const auto module = parse(source, context);
-  module->setTargetTriple(machine->getTargetTriple().str());
-  module->setDataLayout(machine->createDataLayout());
-  verify(*module);
+  const auto module = specialized_module(program, context);
+  optimize(*module, llvm::TargetIRAnalysis());
+  std::string text;
+  llvm::raw_string_ostream(text) << *module;
+  return text;
+}
 
-  specialize(*module, stages);
-  for (llvm::Function& function : *module) {
-    if (function.isDeclaration()) continue;
-    function.addFnAttr(llvm::Attribute::NoUnwind);
-    function.addFnAttr("no-builtins");
-    // Frames are many pages deep, and must not step over a thread's guard page.
-    function.addFnAttr("probe-stack", "inline-asm");
-  }
-  optimize(*module, *machine);
+Binary compile(const Program& program, Target target) {
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  const auto module = specialized_module(program, context);
+  const auto machine = machine_for(module->getTargetTriple(), target);
+  optimize(*module, machine->getTargetIRAnalysis());
 
   Binary binary{.compiler = compiler_name(), .symbols = {}, .code = emit(*module, *machine)};
   binary.symbols = functions_of(binary.code);

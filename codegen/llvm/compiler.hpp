@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 
@@ -10,10 +11,19 @@ namespace blockjit::ir {
 /// "LLVM 19.1.7"
 std::string compiler_name();
 
-/// The architecture that this library was built for, such as "x86_64". Every CPU target is of it.
-std::string architecture();
+/// A template, and all that specializes it.
+struct Program {
+  std::string_view bitcode;
+  /// The bytes of each constant that the template declares, by its name.
+  std::map<std::string, std::string> constants;
+  /// The functions to keep.
+  std::set<std::string> stages;
+};
 
-/// From a module's text to an object that defines `stages`, and needs no other symbol.
-Binary compile(const std::string& source, const std::set<std::string>& stages, Target target);
+/// The program as LLVM IR, once its constants are folded in.
+std::string specialized_ir(const Program& program);
+
+/// An object that defines the program's stages, and needs no other symbol.
+Binary compile(const Program& program, Target target);
 
 }  // namespace blockjit::ir

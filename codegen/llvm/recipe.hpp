@@ -1,38 +1,34 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
-#include <string_view>
-#include <vector>
 
+#include "codegen/kernel_types.hpp"
 #include "codegen/recipe.hpp"
+#include "templates/cpu/constants.hpp"
 
+/// Each op's header in codegen/ops/ declares its planner, `recipes`. That gives them in order of M.
 namespace blockjit::ir {
 
-/// The lines of IR that specialize the templates. They hold numbers and type names, never a
-/// user's text.
-class Constants {
- public:
-  void integer(std::string_view name, std::int64_t value);
-  void flag(std::string_view name, bool value);
-  /// A pointer to a table or a function of the templates, or null if `global` is empty.
-  void pointer(std::string_view name, std::string_view global);
-  /// A %Format, for a matrix of `k` columns.
-  void format(std::string_view name, const Format& format, std::int64_t k);
-  void type(std::string_view name, std::string_view definition);
+/// The bytes of one of the structs in templates/cpu/, which the host and the templates lay out
+/// alike.
+struct Constants {
+  std::string bytes;
 
-  [[nodiscard]] const std::string& text() const { return text_; }
-
- private:
-  std::string text_;
+  template <typename Struct>
+  static Constants of(const Struct& constants) {
+    return {{reinterpret_cast<const char*>(&constants), sizeof constants}};
+  }
 };
 
-using Recipe = RecipeOf<Constants>;
-
-/// The planners of the ops. Each gives its recipes in order of M.
-std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
-std::vector<Recipe> recipes(const QuantizeSpec& spec, Target target);
-std::vector<Recipe> recipes(const DequantizeSpec& spec, Target target);
-std::vector<Recipe> recipes(const RelayoutSpec& spec, Target target);
+/// For a matrix of `k` columns.
+inline cpu::Format kernel_format(const Format& format, std::int64_t k) {
+  const ScaleGrid grid(format, 1, k);
+  return {.element = encoding_of(format.element()),
+          .scale = format.scaled() ? encoding_of(format.scale_type()) : common::Encoding(),
+          .block_rows = static_cast<cpu::Size>(std::min(format.block_rows(), kMaxRows + 1)),
+          .block_cols = static_cast<cpu::Size>(std::min(format.block_cols(), k)),
+          .scale_cols = static_cast<cpu::Size>(grid.cols),
+          .swizzle_rows = static_cast<cpu::Size>(grid.tile_rows)};
+}
 
 }  // namespace blockjit::ir

@@ -1,22 +1,20 @@
 #include <fmt/format.h>
 
 #include "codegen/llvm/recipe.hpp"
+#include "templates/cpu/relayout_constants.hpp"
 
 namespace blockjit::ir {
 
 std::vector<Recipe> recipes(const RelayoutSpec& spec, Target /*target*/) {
-  // A whole swizzled tile, so that no two tasks write one cache line.
-  constexpr std::int64_t kTaskRows = 128;
+  constexpr std::int64_t kTaskRows = cpu::kRelayoutTaskRows;
   constexpr std::int64_t kParallelScales = 1 << 15;
   const ScaleGrid grid(spec.out, 1, spec.k);
   const std::int64_t block_rows = std::min(spec.in.block_rows(), kMaxRows);
 
   Recipe recipe;
   recipe.templates = {"relayout"};
-  recipe.constants.integer("k", spec.k);
-  recipe.constants.format("in", spec.in, spec.k);
-  recipe.constants.format("out", spec.out, spec.k);
-  recipe.constants.integer("task_rows", kTaskRows);
+  recipe.constants = Constants::of(cpu::RelayoutConstants{.in = kernel_format(spec.in, spec.k),
+                                                          .out = kernel_format(spec.out, spec.k)});
 
   std::vector<Stage> stages;
   if (grid.swizzled()) {
@@ -28,7 +26,7 @@ std::vector<Recipe> recipes(const RelayoutSpec& spec, Target /*target*/) {
                     .parallel_from_rows = ceil_div(kParallelScales, grid.cols) * block_rows});
   recipe.variant.name = "tiled";
   recipe.variant.description = fmt::format("tasks of {}x{} scales", kTaskRows, grid.cols);
-  recipe.variant.routes = {{.name = "always", .stages = stages}};
+  recipe.variant.routes = {{.name = RouteName::always, .stages = stages}};
   return {recipe};
 }
 

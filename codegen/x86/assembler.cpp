@@ -5,8 +5,6 @@
 #include <bit>
 #include <ranges>
 
-#include "codegen/x86/geometry.hpp"
-
 namespace blockjit::x86 {
 namespace {
 
@@ -24,8 +22,8 @@ Assembler::Assembler(Isa isa) : CodeGenerator(kMaxCodeBytes, Xbyak::DontSetProte
 
 Vector Assembler::vector(int index) const {
   if (index >= registers()) throw Xbyak::Error(Xbyak::ERR_BAD_SIZE_OF_REGISTER);
-  return Vector(index, is_wide(isa_) ? Operand::ZMM : Operand::YMM,
-                8 * kFloatBytes * lanes_of(isa_));
+  return Vector(index, isa_.has_avx512 ? Operand::ZMM : Operand::YMM,
+                8 * kFloatBytes * isa_.lanes());
 }
 
 void Assembler::stage(const std::string& symbol, const Emit& body) {
@@ -77,7 +75,7 @@ Binary Assembler::finish() {
   align(kLineBytes);
   for (auto& [bytes, label] : constants_) {
     L(label);
-    db(bytes.data(), is_wide(isa_) ? bytes.size() : kYmmBytes);
+    db(bytes.data(), isa_.has_avx512 ? bytes.size() : kYmmBytes);
   }
   ready();
   return {.compiler = compiler_name(),

@@ -10,9 +10,11 @@
 
 #include "codegen/plan.hpp"
 #include "codegen/x86/isa.hpp"
+#include "templates/common/gemm_block.hpp"
 
 namespace blockjit::x86 {
 
+using common::GemmBlock;
 using Xbyak::Address;
 using Xbyak::Label;
 using Xbyak::Operand;
@@ -46,7 +48,7 @@ class Assembler : public Xbyak::CodeGenerator {
 
   /// A register of the widest kind.
   [[nodiscard]] Vector vector(int index) const;
-  [[nodiscard]] int registers() const { return registers_of(isa_); }
+  [[nodiscard]] int registers() const { return isa_.registers(); }
 
   /// Emits a `StageFunction`. `body` starts with the task number in rsi. It runs with rounding to
   /// nearest, subnormals honoured and exceptions masked, and the caller's MXCSR is then restored.
@@ -62,12 +64,14 @@ class Assembler : public Xbyak::CodeGenerator {
   static Address field(std::size_t offset) { return x86::qword[x86::rbx + offset]; }
   static Argument argument(std::size_t offset);
 
-  /// A vector in the binary's pool, reached relative to rip. A zmm has `lanes` in each half.
+  /// A constant vector, stored after the code and addressed relative to rip. For a zmm, the 8
+  /// `lanes` are repeated in both halves.
   Address constant(const Lanes& lanes);
   Address constant(const Bytes& bytes);
   Address splat(std::uint32_t lane);
 
-  /// do { body; counter += step; } while (counter < limit). Two in memory clobber rax.
+  /// do { body; counter += step; } while (counter < limit). If both the counter and the limit are
+  /// in memory, it clobbers rax.
   void loop(const Operand& counter, int step, std::int64_t limit, const Emit& body);
   void loop(const Operand& counter, int step, const Operand& limit, const Emit& body);
 
@@ -78,7 +82,7 @@ class Assembler : public Xbyak::CodeGenerator {
     loop(counter, step, limit, body);
   }
 
-  // These have other names for a zmm.
+  // For either width of vector. AVX-512 has other instructions for these than AVX2.
   void zero(const Xmm& vector);
   void and_bits(const Vector& result, const Vector& first, const Operand& second);
   void or_bits(const Vector& result, const Vector& first, const Operand& second);

@@ -5,14 +5,15 @@
 
 namespace blockjit::x86 {
 
-// The registers of the innermost loop. Between tiles, these and every vector are free.
+// The registers of the micro-kernel. Outside it, these and every vector register are free.
 inline constexpr Reg64 kActivations = rdi;
 inline constexpr Reg64 kIndex = rsi;  ///< In bytes, along a row of the weights.
 inline constexpr Reg64 kIndexEnd = rcx;
-inline constexpr Reg64 kScales = rcx;  ///< Wherever a loop has no need of `kIndexEnd`.
+/// Shares rcx with `kIndexEnd`, and is saved around loops that use that.
+inline constexpr Reg64 kScales = rcx;
 inline constexpr Reg64 kPrefetch = rdx;
 inline constexpr Reg64 kDecoded = rax;
-/// r8 to r15 belong to the source of the weights, until a geometry that decodes first has done so.
+/// r8 to r15 belong to the `WeightSource`. Once a chunk has been decoded ahead, they are free.
 inline Reg64 strip_register(int strip) { return Reg64(Operand::R8 + strip); }
 
 /// What the parts of the multiply stage share while they work on one block of the output.
@@ -22,9 +23,9 @@ struct BlockFrame {
   Address panel_col;  ///< Of the current panel, in the block.
   Address start;      ///< Of the current chunk, in bytes along a row of the weights.
   Address end;
-  RegExp totals;  ///< f32 [block_rows][panels][strips][lanes]
-  RegExp scales;  ///< f32 [kChunk / scale_run][block_cols]: the weights' scales for the chunk.
-  RegExp nans;    ///< For FP8 as floats, the NaN summaries (see `PackedLayout`): a lane a column.
+  RegExp accumulators;  ///< f32 [block_rows][panels][strips][lanes]
+  RegExp scales;        ///< f32 [kChunk / weight_scale_run][block_cols]: the chunk's weight scales.
+  RegExp nans;          ///< For FP8 as f32, each column's NaN summary: see `PackedLayout`.
 
   BlockFrame(Assembler& as, const Geometry& geometry)
       : first_col(as.variable()),
@@ -32,21 +33,21 @@ struct BlockFrame {
         panel_col(as.variable()),
         start(as.variable()),
         end(as.variable()),
-        totals(as.stack(geometry.tiling.block_rows * geometry.row_total_bytes())),
-        scales(as.stack(kChunk / geometry.scale_run() * geometry.scale_entry_bytes())),
-        nans(as.stack(geometry.block_cols() * kFloatBytes)) {}
+        accumulators(as.stack(geometry.tiling.block_rows * geometry.accumulators.row_bytes)),
+        scales(as.stack(kChunk / geometry.loop.weight_scale_run * geometry.scale_entry_bytes())),
+        nans(as.stack(geometry.map.block_cols * kFloatBytes)) {}
 };
 
-/// What every part of the multiply stage is built from.
+/// What the emitters of the multiply stage all need.
 struct StageContext {
   Assembler& as;
   const Geometry& geometry;
   const BlockFrame& frame;
 
-  /// An array that has `bytes` for each column of the block, from the current panel on. It may
-  /// take `temp`.
+  /// The current panel's part of an array that has `bytes` for each column of the block. The
+  /// address may use `temp`.
   [[nodiscard]] RegExp at_panel(const RegExp& array, int bytes, const Reg64& temp) const {
-    if (geometry.panels() == 1) return array;
+    if (geometry.map.panels == 1) return array;
     as.imul(temp, frame.panel_col, bytes);
     return array + temp;
   }

@@ -15,7 +15,8 @@ class ShiftDecoder final : public Decoder {
 
   Address selector(int j) override { return as().splat(j == 0 ? 0x00100010 : 0x10001000); }
 
-  // One multiply by 16 picks a byte from each word, extends its sign and shifts it.
+  // `vpmaddubsw` by 16 and 0 does three things at once: it picks one byte of each 16 bits, extends
+  // its sign, and shifts it left by 4.
   void two(const Vector& first, const Vector& second, const RegExp& quad,
            const Vector& control) override {
     as().vpmaddubsw(second, control, ptr[quad]);
@@ -24,7 +25,7 @@ class ShiftDecoder final : public Decoder {
     apply_mask(first);
   }
 
-  // Loading from an earlier address puts byte j at the top of its lane for free.
+  // A load that starts 3 - j bytes early has byte j at the top of each lane, with no shuffle.
   void single(const Vector& weights, const RegExp& quad, int j, int /*strip*/) override {
     as().vmovups(weights, ptr[quad + j - 3]);
     as().vpsrad(weights, weights, 4);
@@ -41,8 +42,8 @@ class HalfDecoder final : public Decoder {
  public:
   HalfDecoder(Assembler& as, const Geometry& geometry)
       : Decoder(as),
-        bytes_(geometry.vector_bytes()),
-        halves_(as.stack(2 * geometry.strips() * bytes_)) {}
+        bytes_(geometry.isa.vector_bytes()),
+        halves_(as.stack(2 * geometry.loop.strips * bytes_)) {}
 
   void begin(const std::optional<Vector>& spare) override {
     Decoder::begin(spare);
@@ -105,13 +106,14 @@ void Decoder::apply_mask(const Vector& vector) {
 }
 
 std::unique_ptr<Decoder> make_decoder(Assembler& as, const Geometry& geometry) {
-  if (geometry.shifts()) return std::make_unique<ShiftDecoder>(as);
+  if (geometry.loop.uses_shifts) return std::make_unique<ShiftDecoder>(as);
   return std::make_unique<HalfDecoder>(as, geometry);
 }
 
-// The exponent bias of the wider type, less the code's own.
+// A code's fields are read with the wider type's exponent bias, f32's or f16's, in place of their
+// own.
 int decode_loss(const Geometry& geometry) {
-  return (geometry.shifts() ? 127 : 15) - (geometry.fp4() ? 1 : 7);
+  return (geometry.loop.uses_shifts ? 127 : 15) - (geometry.loop.has_fp4_weights ? 1 : 7);
 }
 
 }  // namespace blockjit::x86

@@ -8,10 +8,11 @@
 
 namespace blockjit::x86 {
 
-/// Turns a quad of E4M3 codes into f32. Vector j of a quad is byte j of each of its lanes.
+/// Turns a quad of E4M3 codes into f32. A quad has 4 codes in each lane, so it gives 4 vectors:
+/// vector j has the j-th code of every lane.
 ///
-/// The results are the weights times 2^-decode_loss(), exactly. A NaN comes out finite, and is
-/// found by the source of the weights instead.
+/// The results are the weights times 2^-decode_loss(), exactly. A NaN comes out as a number. The
+/// `WeightSource` notices it, and the epilogue puts it back.
 class Decoder {
  public:
   explicit Decoder(Assembler& as) : as_(as) {}
@@ -19,19 +20,20 @@ class Decoder {
   Decoder& operator=(const Decoder&) = delete;
   virtual ~Decoder() = default;
 
-  /// Starts a tile. The decoder keeps its mask in `spare`, if the tile has a register left.
+  /// Loads its constants. It keeps its mask in `spare`, if the register tile leaves one free.
   /// With AVX-512 it may also take the last register.
   virtual void begin(const std::optional<Vector>& spare);
 
   /// The constant that `two` needs in a register.
   virtual Address selector(int j) = 0;
 
-  /// Vectors j and j + 2, for j of 0 or 1. This takes the fewest instructions.
+  /// Decodes vectors j and j + 2, where `control` holds `selector(j)` and j is 0 or 1. This takes
+  /// the fewest instructions.
   virtual void two(const Vector& first, const Vector& second, const RegExp& quad,
                    const Vector& control) = 0;
 
-  /// Vector j, with no other register. Each strip must ask for j = 0 to 3 in order, and the 3
-  /// bytes before the quad must be readable.
+  /// Decodes vector j, and needs no other register. Each strip must ask for j = 0 to 3 in order,
+  /// and the 3 bytes before the quad must be readable.
   virtual void single(const Vector& weights, const RegExp& quad, int j, int strip) = 0;
 
  protected:
@@ -47,7 +49,8 @@ class Decoder {
 
 std::unique_ptr<Decoder> make_decoder(Assembler& as, const Geometry& geometry);
 
-/// The power of two that a decoder leaves out, for the activations to make up.
+/// Decoded weights are too small by 2 to this power. The prepare stage multiplies the activations
+/// by it.
 int decode_loss(const Geometry& geometry);
 
 }  // namespace blockjit::x86

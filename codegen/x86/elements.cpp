@@ -1,6 +1,6 @@
 #include "codegen/x86/elements.hpp"
 
-#include "codegen/x86/geometry.hpp"
+#include "codegen/fail.hpp"
 
 namespace blockjit::x86 {
 namespace {
@@ -59,8 +59,10 @@ void widen(Assembler& as, const Ymm& value, const Operand& source, DType type, c
     as.vpslld(value, value, 16);
   } else if (type == e4m3) {
     widen_e4m3(as, value, source, temp);
-  } else {
+  } else if (type == e8m0) {
     widen_e8m0(as, value, source, temp);
+  } else {
+    fail(ErrorCode::system, "the x86 GEMMs cannot widen {}", to_string(type));
   }
 }
 

@@ -7,7 +7,8 @@
 
 namespace blockjit::x86 {
 
-/// `value` = the 8 elements of `source` as f32, exactly, NaN included. E4M3 comes out times 2^-8.
+/// `value` = the 8 elements of `source` as f32, exactly, NaN included. E4M3 goes through f16, and
+/// so comes out times 2^kWidenedE4m3Exponent.
 void widen(Assembler& as, const Ymm& value, const Operand& source, DType type, const Ymm& temp);
 inline constexpr int kWidenedE4m3Exponent = -8;
 
@@ -23,8 +24,8 @@ void broadcast(Assembler& as, const Ymm& value, const RegExp& source, DType type
 void gather(Assembler& as, const Ymm& value, const std::function<RegExp(int lane)>& address,
             DType type, const Ymm& temp);
 
-/// For `vpshufb`. Each half of a vector gets byte j of its 4 lanes, and then byte j + 2, at the
-/// tops of words.
+/// A control for `vpshufb`. In each 128 bits, it puts byte j of the four lanes in the high bytes of
+/// the first four 16-bit words, and byte j + 2 in those of the other four.
 Lanes bytes_to_word_tops(int j);
 
 /// Copies one element through rax.

@@ -2,13 +2,14 @@
 
 #include "codegen/x86/elements.hpp"
 #include "codegen/x86/prepare.hpp"
+#include "codegen/x86/row_addressing.hpp"
 
 namespace blockjit::x86 {
 namespace {
 
 constexpr Reg64 kCol = r8;  // Within the block.
 constexpr Reg64 kRow = r9;
-constexpr Reg64 kTotals = r10;
+constexpr Reg64 kAccumulators = r10;
 constexpr Reg64 kOut = r11;
 constexpr Reg64 kLiveLanes = r12;
 constexpr Xbyak::Opmask kLiveMask = k1;
@@ -25,38 +26,38 @@ class EpilogueEmitter : StageContext {
         narrowed_(as.stack(kLineBytes)) {}
 
   void emit(const RowBlock& rows) {
-    for (int row = 0; geometry.lanes_along_k() && row < geometry.tiling.rows; ++row) {
-      const int offset = row * geometry.row_total_bytes();
-      add_lanes(frame.totals + offset);
+    for (int row = 0; geometry.loop.lanes_along_k && row < geometry.tiling.rows; ++row) {
+      const int offset = row * geometry.accumulators.row_bytes;
+      add_lanes(frame.accumulators + offset);
     }
+    const OutputRows out_rows(as, kOut);
     as.count(kCol, kYmmLanes, frame.cols, [&] {
       load_column_terms();
-      as.lea(kTotals, ptr[frame.totals + kCol * kFloatBytes]);
-      as.mov(kOut, rows.first_row);
-      as.add(kOut, Assembler::field(offsetof(GemmBlock, pass.row_begin)));
-      as.imul(kOut, out_.row_stride);
-      as.add(kOut, out_.data);
+      as.lea(kAccumulators, ptr[frame.accumulators + kCol * kFloatBytes]);
+      out_rows.first(rows);
       clamped_column(rax, kCol);
       as.imul(rax, out_.col_stride);
       as.add(kOut, rax);
       as.count(kRow, 1, rows.rows, [&] {
         finish(ymm0);
         store(ymm0);
-        as.add(kTotals, geometry.row_total_bytes());
-        as.add(kOut, out_.row_stride);
+        as.add(kAccumulators, geometry.accumulators.row_bytes);
+        out_rows.next();
       });
     });
   }
 
  private:
-  // Each of 8 columns has a vector of totals. Leaves one vector, with a lane a column.
-  void add_lanes(const RegExp& totals) {
+  // With lanes along K, each of 8 columns has a whole vector as its accumulator. This adds up each
+  // one's lanes, and leaves a single vector with one lane for each column.
+  void add_lanes(const RegExp& accumulators) {
     for (int pair = 0; pair < 4; ++pair) {
       const std::array columns{Ymm(pair), ymm4};
       for (const int i : {0, 1}) {
-        const int offset = (2 * pair + i) * geometry.vector_bytes();
-        as.vmovaps(columns[i], ptr[totals + offset]);
-        if (geometry.wide()) as.vaddps(columns[i], columns[i], ptr[totals + offset + kYmmBytes]);
+        const int offset = (2 * pair + i) * geometry.isa.vector_bytes();
+        as.vmovaps(columns[i], ptr[accumulators + offset]);
+        if (geometry.isa.has_avx512)
+          as.vaddps(columns[i], columns[i], ptr[accumulators + offset + kYmmBytes]);
       }
       as.vhaddps(columns[0], columns[0], columns[1]);
     }
@@ -65,14 +66,15 @@ class EpilogueEmitter : StageContext {
     as.vperm2f128(ymm1, ymm0, ymm2, 0x20);
     as.vperm2f128(ymm3, ymm0, ymm2, 0x31);
     as.vaddps(ymm0, ymm1, ymm3);
-    as.vmovaps(ptr[totals], ymm0);
+    as.vmovaps(ptr[accumulators], ymm0);
   }
 
+  // Loads what is the same for every row of these 8 columns: alpha, the bias, and which are NaN.
   void load_column_terms() {
     as.mov(kLiveLanes, frame.cols);
     as.sub(kLiveLanes, kCol);
     as.clamp(kLiveLanes, kYmmLanes);
-    if (geometry.wide()) {
+    if (geometry.isa.has_avx512) {
       as.xor_(eax, eax);
       as.bts(rax, kLiveLanes);
       as.dec(eax);
@@ -81,8 +83,8 @@ class EpilogueEmitter : StageContext {
     load_vector(kAlpha, offsetof(GemmBlock, alpha), f32);
     if (spec_.bias) load_vector(kBias, offsetof(GemmBlock, bias), *spec_.bias);
 
-    if (!geometry.fp8_as_floats()) {
-      as.zero(kIsNan);  // E2M1 has none, and pairs carry their own.
+    if (!geometry.loop.has_fp8_as_f32) {
+      as.zero(kIsNan);  // E2M1 has no NaN, and decoding to bf16 keeps it.
       return;
     }
     as.vpcmpeqb(ymm0, ymm0, ymm0);
@@ -104,7 +106,7 @@ class EpilogueEmitter : StageContext {
   }
 
   void finish(const Ymm& value) {
-    as.vorps(value, kIsNan, ptr[kTotals]);
+    as.vorps(value, kIsNan, ptr[kAccumulators]);
     if (const int loss = prepare_loss(geometry); loss != 0) {
       as.vmulps(value, value, as.splat(power_of_two(loss)));
     }
@@ -112,18 +114,20 @@ class EpilogueEmitter : StageContext {
     if (spec_.bias) as.vaddps(value, value, kBias);
   }
 
+  // One store if the columns are contiguous and, without AVX-512's masks, all 8 exist. Otherwise
+  // the elements are copied one by one.
   void store(const Ymm& value) {
     const int size = byte_size(spec_.out);
     Label scattered;
     Label stored;
-    if (!geometry.wide()) {
+    if (!geometry.isa.has_avx512) {
       as.cmp(kLiveLanes, kYmmLanes);
       as.jne(scattered);
     }
     as.cmp(out_.col_stride, size);
     as.jne(scattered);
-    store_narrowed(as, geometry.wide() ? ptr[kOut] | kLiveMask : ptr[kOut], value, spec_.out,
-                   {ymm1, ymm2});
+    store_narrowed(as, geometry.isa.has_avx512 ? ptr[kOut] | kLiveMask : ptr[kOut], value,
+                   spec_.out, {ymm1, ymm2});
     as.jmp(stored);
 
     as.L(scattered);

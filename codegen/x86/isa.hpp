@@ -4,18 +4,34 @@
 
 namespace blockjit::x86 {
 
-/// Each has the instructions of those before it.
-enum class Isa { avx2, avx512, avx512_bf16, amx };
+/// The micro-kernel uses the widest vectors that there are. What runs around it, once for a chunk
+/// or a block, works on ymm registers for every target.
+inline constexpr int kYmmLanes = 8;
+inline constexpr int kYmmBytes = 32;
+inline constexpr int kFloatBytes = 4;
+inline constexpr int kPointerBytes = 8;
+inline constexpr int kLineBytes = 64;
 
-inline Isa isa_of(Target target) {
-  if (has_feature(target, "amx-bf16")) return Isa::amx;
-  if (has_feature(target, "avx512bf16")) return Isa::avx512_bf16;
-  return has_feature(target, "avx512f") ? Isa::avx512 : Isa::avx2;
-}
+/// What a target adds to AVX2, of the instructions that these GEMMs use.
+struct Isa {
+  bool has_avx512 = false;
+  bool has_vnni = false;
+  /// `vdpbf16ps`, and the byte permutes that decode weights for it.
+  bool has_bf16_dot = false;
+  bool has_amx = false;
 
-constexpr bool is_wide(Isa isa) { return isa != Isa::avx2; }
-/// Of f32, in its widest vector.
-constexpr int lanes_of(Isa isa) { return is_wide(isa) ? 16 : 8; }
-constexpr int registers_of(Isa isa) { return is_wide(isa) ? 32 : 16; }
+  static Isa of(Target target) {
+    const Features features = target_info(target).features;
+    return {.has_avx512 = features.has(Feature::avx512f),
+            .has_vnni = features.has(Feature::vnni),
+            .has_bf16_dot = features.has(Feature::bf16_dot) && features.has(Feature::vbmi),
+            .has_amx = features.has(Feature::amx_bf16)};
+  }
+
+  /// The f32 values in the widest vector.
+  [[nodiscard]] int lanes() const { return has_avx512 ? 16 : 8; }
+  [[nodiscard]] int vector_bytes() const { return lanes() * kFloatBytes; }
+  [[nodiscard]] int registers() const { return has_avx512 ? 32 : 16; }
+};
 
 }  // namespace blockjit::x86

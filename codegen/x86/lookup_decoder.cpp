@@ -23,10 +23,11 @@ float e4m3_magnitude(int code) {
 /// For a value that bf16 holds exactly.
 std::uint16_t bf16_bits(float value) { return std::bit_cast<std::uint32_t>(value) >> 16; }
 
-/// Looks up the two bytes of a magnitude's bf16 apart, each in a table of two registers.
-class Fp8PairDecoder final : public LookupDecoder {
+/// Looks up the low and the high byte of a code's bf16 separately. Each table has 128 entries, one
+/// for each magnitude, and so takes two registers.
+class Fp8ToBf16Decoder final : public LookupDecoder {
  public:
-  Fp8PairDecoder(Assembler& as, bool along_k) : LookupDecoder(as), along_k_(along_k) {}
+  Fp8ToBf16Decoder(Assembler& as, bool along_k) : LookupDecoder(as), along_k_(along_k) {}
 
   [[nodiscard]] int vectors() const override { return 2; }
 
@@ -66,8 +67,9 @@ class Fp8PairDecoder final : public LookupDecoder {
   bool along_k_;
 };
 
-/// `vpermw` reads 5 bits of each word, so the table stands twice and needs no mask.
-class Fp4PairDecoder final : public LookupDecoder {
+/// `vpermw` indexes by 5 bits, and a code has 4. The table is stored twice, so the fifth bit does
+/// not matter and needs no mask.
+class Fp4ToBf16Decoder final : public LookupDecoder {
  public:
   using LookupDecoder::LookupDecoder;
 
@@ -88,8 +90,8 @@ class Fp4PairDecoder final : public LookupDecoder {
   }
 };
 
-/// `vpermps` reads 4 bits of each lane.
-class Fp4FloatDecoder final : public LookupDecoder {
+/// `vpermps` indexes by the low 4 bits of each lane, which is exactly one code.
+class Fp4ToF32Decoder final : public LookupDecoder {
  public:
   using LookupDecoder::LookupDecoder;
 
@@ -109,9 +111,10 @@ class Fp4FloatDecoder final : public LookupDecoder {
 }  // namespace
 
 std::unique_ptr<LookupDecoder> make_lookup_decoder(Assembler& as, const Geometry& geometry) {
-  if (!geometry.fp4()) return std::make_unique<Fp8PairDecoder>(as, geometry.lanes_along_k());
-  if (geometry.pairs()) return std::make_unique<Fp4PairDecoder>(as);
-  return std::make_unique<Fp4FloatDecoder>(as);
+  if (!geometry.loop.has_fp4_weights)
+    return std::make_unique<Fp8ToBf16Decoder>(as, geometry.loop.lanes_along_k);
+  if (geometry.loop.uses_bf16) return std::make_unique<Fp4ToBf16Decoder>(as);
+  return std::make_unique<Fp4ToF32Decoder>(as);
 }
 
 Bytes e2m1_floats() {

@@ -16,11 +16,11 @@ class LookupDecoder {
   LookupDecoder& operator=(const LookupDecoder&) = delete;
   virtual ~LookupDecoder() = default;
 
-  /// How many a quad gives. It is even.
+  /// The vectors that one quad decodes to. It is an even number.
   [[nodiscard]] virtual int vectors() const = 0;
   /// Loads the tables.
   virtual void begin() = 0;
-  /// The quad's vectors `first` and `first + 1`, for an even `first`.
+  /// Decodes the quad's vectors `first` and `first + 1`, for an even `first`.
   virtual void two(const std::array<Vector, 2>& weights, const RegExp& quad, int first,
                    const Vector& temp) = 0;
 
@@ -32,11 +32,12 @@ class LookupDecoder {
   Assembler& as_;
 };
 
-/// In each lane, vector j has
-/// - FP8 as pairs: codes 2j and 2j + 1. With lanes along K, the vector has instead the first or the
+/// Each decoder has its own order, and the prepare stage writes the activations to match. In each
+/// lane, vector j has:
+/// - FP8 as bf16: codes 2j and 2j + 1. With lanes along K, the vector has instead the first or the
 ///   last 8 codes of every 16, which saves a shuffle.
-/// - FP4 as pairs: codes j and j + 4.
-/// - FP4 as floats: code j.
+/// - FP4 as bf16: codes j and j + 4.
+/// - FP4 as f32: code j.
 std::unique_ptr<LookupDecoder> make_lookup_decoder(Assembler& as, const Geometry& geometry);
 
 /// The 16 E2M1 values as f32.

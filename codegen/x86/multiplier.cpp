@@ -5,7 +5,8 @@
 namespace blockjit::x86 {
 namespace {
 
-// Each product fits bf16, so the low half of its f32 is zero and nothing is rounded.
+// Multiplies both bf16 values in each lane by that lane's scale. E2M1 times E4M3 fits bf16, so the
+// low half of each f32 product is zero, and dropping it rounds nothing.
 void scale_pairs(Assembler& as, const Vector& pairs, const Vector& scales, const Vector& first) {
   as.vpslld(first, pairs, 16);
   as.and_bits(pairs, pairs, as.splat(0xFFFF0000));
@@ -17,21 +18,22 @@ void scale_pairs(Assembler& as, const Vector& pairs, const Vector& scales, const
 
 }  // namespace
 
-// No sums are live yet, so this has every register but the decoder's.
+// Decoding runs before any partial sum is started, so it may use every register but the decoder's.
 void Multiplier::decode_with(LookupDecoder& decoder) {
   const std::array weights{as.vector(0), as.vector(1)};
   const Vector scales = as.vector(2);
   const Vector temp = as.vector(3);
-  const int vectors = decode_step() * geometry.activation_bytes() / kFloatBytes;
+  const int vectors = decode_step() * geometry.prepared.value_bytes / kFloatBytes;
   for (int strip = 0; strip < strips(); ++strip) {
-    if (geometry.folds_scales()) as.vmovaps(scales, ptr[kScales + strip * geometry.vector_bytes()]);
+    if (geometry.loop.scales_weights)
+      as.vmovaps(scales, ptr[kScales + strip * geometry.isa.vector_bytes()]);
     for (int vector = 0; vector < vectors; vector += 2) {
       decoder.two(weights, quad(strip, vector / decoder.vectors()), vector % decoder.vectors(),
                   temp);
       for (const int i : {0, 1}) {
-        if (geometry.folds_scales() && geometry.pairs()) {
+        if (geometry.loop.scales_weights && geometry.loop.uses_bf16) {
           scale_pairs(as, weights[i], scales, temp);
-        } else if (geometry.folds_scales()) {
+        } else if (geometry.loop.scales_weights) {
           as.vmulps(weights[i], weights[i], scales);
         }
         as.vmovaps(decoded(vector + i, strip), weights[i]);

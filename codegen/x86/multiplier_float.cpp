@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "codegen/x86/decoder.hpp"
 #include "codegen/x86/lookup_decoder.hpp"
 #include "codegen/x86/multiplier.hpp"
@@ -6,29 +8,29 @@
 namespace blockjit::x86 {
 namespace {
 
-/// A span up to this long is one step, with no loop of its own.
-constexpr int kLongestUnrolledSpan = 32;
+/// A K block up to this long is unrolled into a single step.
+constexpr int kLongestUnrolledKBlock = 32;
 
-/// For FP4 it is a block. For FP8 it reads at least a cache line from each strip, unless the span
-/// is too short for that.
+/// For FP4, a step is one block of the weights. For FP8, it reads a whole cache line from each
+/// strip, so that the step can prefetch one, unless the K block is too short.
 int step_of(const Geometry& geometry) {
-  if (geometry.fp4()) return static_cast<int>(geometry.spec.b.block_cols());
-  if (geometry.lanes_along_k()) {
-    return std::gcd(std::gcd(geometry.span(), geometry.padded_row_bytes()), kLineBytes);
+  if (geometry.loop.has_fp4_weights) return static_cast<int>(geometry.spec.b.block_cols());
+  if (geometry.loop.lanes_along_k) {
+    return std::gcd(std::gcd(geometry.loop.k_block, geometry.weight_row.padded_bytes), kLineBytes);
   }
-  if (geometry.span() <= kLongestUnrolledSpan) return geometry.span();
+  if (geometry.loop.k_block <= kLongestUnrolledKBlock) return geometry.loop.k_block;
   return kLineBytes / kYmmLanes;
 }
 
-/// What summing in f32 registers is, whatever the weights were. A *vector* of weights has one f32
-/// or one pair of bf16 in each lane.
+/// The base of the multipliers whose partial sums are f32 vector registers. A decoded vector of
+/// weights has one f32, or two bf16, in each lane.
 class FloatMultiplier : public Multiplier {
  public:
-  void begin_span() override {
-    for (int index = 0; index < geometry.sums(); ++index) as.zero(as.vector(index));
+  void begin_k_block() override {
+    for (int index = 0; index < geometry.loop.sum_registers; ++index) as.zero(as.vector(index));
   }
 
-  void end_span() override {
+  void end_k_block() override {
     for (int row = 0; row < rows() && sets() == 2; ++row) {
       for (int strip = 0; strip < strips(); ++strip) {
         as.vaddps(sum(row, strip), sum(row, strip), sum(row, strip, 1));
@@ -47,19 +49,20 @@ class FloatMultiplier : public Multiplier {
  protected:
   using Multiplier::Multiplier;
 
-  /// Of each strip, in a step.
+  /// The decoded vectors that one strip gives in a step.
   [[nodiscard]] int vectors() const {
-    return step() * geometry.activation_bytes() /
-           (geometry.lanes_along_k() ? geometry.vector_bytes() : kFloatBytes);
+    return step() * geometry.prepared.value_bytes /
+           (geometry.loop.lanes_along_k ? geometry.isa.vector_bytes() : kFloatBytes);
   }
 
-  // Each strip's vector is in the spare registers from `first` on. Passes each row over them.
+  // Multiplies every row of activations by one decoded vector of each strip. Those are in the spare
+  // registers from `first` on.
   void multiply_rows(int vector, int first = 0, int set = 0) {
     const Vector activation = spare(first + strips());
     for (int row = 0; row < rows(); ++row) {
       load_activation(activation, row, vector);
       for (int strip = 0; strip < strips(); ++strip) {
-        if (geometry.pairs()) {
+        if (geometry.loop.uses_bf16) {
           as.vdpbf16ps(sum(row, strip, set), spare(first + strip), activation);
         } else {
           as.vfmadd231ps(sum(row, strip, set), spare(first + strip), activation);
@@ -69,8 +72,8 @@ class FloatMultiplier : public Multiplier {
   }
 
   void load_activation(const Vector& value, int row, int vector) {
-    if (geometry.lanes_along_k()) {
-      as.vmovaps(value, activations(row, vector * geometry.vector_bytes()));
+    if (geometry.loop.lanes_along_k) {
+      as.vmovaps(value, activations(row, vector * geometry.isa.vector_bytes()));
     } else {
       as.vbroadcastss(value, activations(row, vector * kFloatBytes));
     }
@@ -102,10 +105,12 @@ class Fp8Multiplier final : public FloatMultiplier {
  private:
   static constexpr int kQuadVectors = PackedLayout::kLaneBytes;
 
-  // With more rows, the activations for two vectors no longer fit beside the sums.
+  // Decoding two vectors at once is cheaper, but it needs the activations for both in registers.
+  // With more rows, those no longer fit beside the partial sums.
   [[nodiscard]] bool decodes_two() const { return rows() <= 2; }
 
-  // Holds the activations for vectors j and j + 2 of a quad, and passes each strip over them.
+  // Loads the activations for vectors j and j + 2 of a quad once, and multiplies each strip by
+  // them.
   void multiply_two(int index, int j) {
     const std::array weights{spare(0), spare(1)};
     const Vector selector = spare(2);
@@ -130,7 +135,7 @@ class Fp8Multiplier final : public FloatMultiplier {
     const int k = index * kQuadVectors + j;
     for (int strip = 0; strip < strips(); ++strip) {
       decoder_->single(spare(strip), quad(strip, index), j, strip);
-      if (geometry.keeps_decoded()) as.vmovaps(decoded(k, strip), spare(strip));
+      if (geometry.loop.keeps_decoded) as.vmovaps(decoded(k, strip), spare(strip));
     }
     multiply_rows(k);
   }
@@ -138,14 +143,14 @@ class Fp8Multiplier final : public FloatMultiplier {
   std::unique_ptr<Decoder> decoder_;
 };
 
-/// For AVX2.
+/// FP4 weights as f32, with AVX2.
 class Fp4Multiplier final : public FloatMultiplier {
  public:
   Fp4Multiplier(const StageContext& context, const WeightSource& source)
       : FloatMultiplier(context, source, step_of(context.geometry)), decoder_(as, Nibbles::twice) {}
 
   void begin_decoding() override {
-    decoder_.begin(geometry.decodes_first() ? kFirstConstant : bytes(strips()).getIdx());
+    decoder_.begin(geometry.loop.decodes_first ? kFirstConstant : bytes(strips()).getIdx());
   }
 
   void multiply_codes() override {
@@ -162,19 +167,19 @@ class Fp4Multiplier final : public FloatMultiplier {
     });
   }
 
-  // No sums are live yet, so this has every register.
+  // Decoding runs before any partial sum is started, so it may use every register.
   void decode() override {
     const Vector decoded_bytes = ymm0;
     const Vector weights = ymm1;
     const Vector scales = ymm2;
     for (int strip = 0; strip < strips(); ++strip) {
-      if (geometry.folds_scales())
-        as.vmovaps(scales, ptr[kScales + strip * geometry.vector_bytes()]);
+      if (geometry.loop.scales_weights)
+        as.vmovaps(scales, ptr[kScales + strip * geometry.isa.vector_bytes()]);
       each_half([&](int index, int half) {
         decoder_.to_bytes(decoded_bytes, quad(strip, index), half);
         for (int j = 0; j < PackedLayout::kLaneBytes; ++j) {
           decoder_.to_floats(weights, decoded_bytes, j);
-          if (geometry.folds_scales()) as.vmulps(weights, weights, scales);
+          if (geometry.loop.scales_weights) as.vmulps(weights, weights, scales);
           as.vmovaps(decoded(k_of(index, half, j), strip), weights);
         }
       });
@@ -193,20 +198,22 @@ class Fp4Multiplier final : public FloatMultiplier {
 
   static int k_of(int index, int half, int j) { return index * kQuadNibbles + 2 * j + half; }
 
-  // They follow the weights and the activation.
+  // A strip's decoded bytes. These registers come after those of the weights and the activation.
   [[nodiscard]] Vector bytes(int strip) const { return spare(strips() + 1 + strip); }
 
   NibbleDecoder decoder_;
 };
 
-/// For one row on AVX2, where decoding is most of the work. It moves a code's bits into an f32, as
-/// FP8's `shift` does, in 17 instructions for a quad where the table takes 21.
+/// MXFP4 weights for one row of activations with AVX2, where decoding is most of the work. It moves
+/// a code's bits into an f32, as FP8's `shift` does, in 17 instructions for a quad where the table
+/// takes 21.
 class Fp4ShiftMultiplier final : public FloatMultiplier {
  public:
   Fp4ShiftMultiplier(const StageContext& context, const WeightSource& source)
       : FloatMultiplier(context, source, step_of(context.geometry)) {}
 
-  // A multiply by 4 picks a byte from each word, extends its sign and shifts it.
+  // `vpmaddubsw` by 4 and 0 picks one byte of each 16 bits, extends its sign, and shifts it left
+  // by 2.
   void begin_decoding() override {
     as.vmovaps(selector(0), as.splat(0x00040004));
     as.vmovaps(selector(1), as.splat(0x04000400));
@@ -256,7 +263,8 @@ class LookupMultiplier final : public FloatMultiplier {
 
   void begin_decoding() override { decoder_->begin(); }
 
-  // The spare registers hold each strip's first vector, an activation, and the same for the second.
+  // It decodes two vectors at once. The spare registers hold the first of each strip and an
+  // activation, and then the same for the second.
   void multiply_codes() override {
     const int second = strips() + 1;
     const int in_quad = decoder_->vectors();
@@ -264,7 +272,7 @@ class LookupMultiplier final : public FloatMultiplier {
       for (int strip = 0; strip < strips(); ++strip) {
         const std::array weights{spare(strip), spare(second + strip)};
         decoder_->two(weights, quad(strip, vector / in_quad), vector % in_quad, spare(strips()));
-        for (int i = 0; i < 2 && geometry.keeps_decoded(); ++i)
+        for (int i = 0; i < 2 && geometry.loop.keeps_decoded; ++i)
           as.vmovaps(decoded(vector + i, strip), weights[i]);
       }
       multiply_rows(vector);
@@ -292,7 +300,8 @@ std::unique_ptr<Multiplier> make_fp8_multiplier(const StageContext& context,
 
 std::unique_ptr<Multiplier> make_fp4_multiplier(const StageContext& context,
                                                 const WeightSource& source) {
-  if (context.geometry.shifts()) return std::make_unique<Fp4ShiftMultiplier>(context, source);
+  if (context.geometry.loop.uses_shifts)
+    return std::make_unique<Fp4ShiftMultiplier>(context, source);
   return std::make_unique<Fp4Multiplier>(context, source);
 }
 

@@ -4,20 +4,21 @@
 namespace blockjit::x86 {
 namespace {
 
-/// FP4 times FP4. Twice an E2M1 value is a whole number up to 12, so a span's sum is exact in 16
-/// bits. `vpmaddubsw` needs one side unsigned, so the weights carry an offset, which the record's
-/// correction takes out again. A step is a whole span.
+/// FP4 times FP4. Twice an E2M1 value is a whole number up to 12, so a K block's sum is exact in 16
+/// bits. `vpmaddubsw` needs one side unsigned, so 12 is added to every weight. The prepare stage
+/// works out what that adds to each sum, and stores its negative as the *correction*. A step is a
+/// whole K block.
 ///
-/// A vector is one half of a quad: 4 weights of each column, which leave two 16-bit sums in its
-/// lane, or with VNNI one of 32 bits.
+/// A decoded vector is one half of a quad: 4 weights of each column, as the bytes of that column's
+/// lane. Multiplying leaves two 16-bit sums in the lane, or with VNNI one of 32 bits.
 class IntegerMultiplier final : public Multiplier {
  public:
   IntegerMultiplier(const StageContext& context, const WeightSource& source)
-      : Multiplier(context, source, context.geometry.span()),
+      : Multiplier(context, source, context.geometry.loop.k_block),
         decoder_(as, Nibbles::twice_with_offset) {}
 
   void begin_decoding() override {
-    decoder_.begin(geometry.decodes_first() ? 1 : spare(strips() + 2).getIdx());
+    decoder_.begin(geometry.loop.decodes_first ? 1 : spare(strips() + 2).getIdx());
   }
 
   void multiply_codes() override {
@@ -46,19 +47,20 @@ class IntegerMultiplier final : public Multiplier {
   }
 
   // Without VNNI, the first products are written straight to the sums.
-  void begin_span() override {
-    for (int index = 0; has_vnni() && index < geometry.sums(); ++index) as.zero(as.vector(index));
+  void begin_k_block() override {
+    for (int index = 0; has_vnni() && index < geometry.loop.sum_registers; ++index)
+      as.zero(as.vector(index));
   }
 
-  void end_span() override {
+  void end_k_block() override {
     const Vector correction = spare(0);
     const Vector ones = spare(1);
     const Vector row_scale = spare(2);
-    const bool scales = geometry.scales_integer_rows();
+    const bool scales = geometry.loop.scales_integer_sums;
     if (!has_vnni()) as.vmovaps(ones, as.splat(0x00010001));
     for (int row = 0; row < rows(); ++row) {
-      as.vpbroadcastd(correction, activations(row, geometry.correction_offset()));
-      if (scales) as.vbroadcastss(row_scale, activations(row, geometry.row_scale_offset()));
+      as.vpbroadcastd(correction, activations(row, geometry.prepared.correction_offset));
+      if (scales) as.vbroadcastss(row_scale, activations(row, geometry.prepared.scale_offset));
       for (int strip = 0; strip < strips(); ++strip) {
         const Vector sums = sum(row, strip);
         if (!has_vnni()) as.vpmaddwd(sums, sums, ones);
@@ -70,7 +72,7 @@ class IntegerMultiplier final : public Multiplier {
   }
 
  private:
-  [[nodiscard]] bool has_vnni() const { return geometry.isa >= Isa::avx512_bf16; }
+  [[nodiscard]] bool has_vnni() const { return geometry.isa.has_vnni; }
   [[nodiscard]] int vectors() const { return step() / PackedLayout::kLaneBytes; }
 
   void decode_to(const Vector& weights, int vector, int strip) {

@@ -1,7 +1,5 @@
 #include "codegen/x86/nibble_decoder.hpp"
 
-#include "codegen/x86/geometry.hpp"
-
 namespace blockjit::x86 {
 namespace {
 

@@ -6,17 +6,18 @@
 
 namespace blockjit::x86 {
 
-/// The E2M1 codes of one column in a quad.
+/// The E2M1 codes that one column has in a quad.
 inline constexpr int kQuadNibbles = 8;
-/// What makes twice any E2M1 value unsigned.
+/// Twice an E2M1 value is a whole number from -12 to 12. Adding this makes it unsigned.
 inline constexpr int kNibbleOffset = 12;
-/// The power of two by which `NibbleDecoder::to_floats` is too large.
+/// `NibbleDecoder::to_floats` is too large by 2 to this power: 2 for the doubling, and 2^24 for the
+/// byte's place.
 inline constexpr int kNibbleFloatExponent = 25;
 
 /// The byte that an E2M1 code becomes.
 enum class Nibbles { twice, twice_with_offset };
 
-/// For `vpshufb`.
+/// That byte for each of the 16 codes, as a table for `vpshufb`.
 Address nibble_table(Assembler& as, Nibbles nibbles);
 
 /// Turns a quad of E2M1 codes into bytes through a table, and those into f32. It makes no
@@ -25,13 +26,15 @@ class NibbleDecoder {
  public:
   NibbleDecoder(Assembler& as, Nibbles nibbles) : as_(as), nibbles_(nibbles) {}
 
-  /// Loads its constants into the registers from `first` up, as far as they go. It needs one.
+  /// Loads its constants into the registers from `first` up. The table must get one, and any others
+  /// that do not fit are read from memory.
   void begin(int first);
 
-  /// Half 0 is each lane's even codes, and half 1 its odd ones.
+  /// Looks up 4 of each lane's 8 codes: the even ones for half 0, and the odd ones for half 1.
   void to_bytes(const Vector& bytes, const RegExp& quad, int half);
 
-  /// Byte j of each lane, by way of the top of the lane, where it keeps its sign.
+  /// Converts byte j of each lane. It is first moved to the top of the lane, so that its sign is
+  /// the lane's.
   void to_floats(const Vector& floats, const Vector& bytes, int j);
 
  private:

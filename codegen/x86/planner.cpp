@@ -1,5 +1,6 @@
 #include "codegen/x86/planner.hpp"
 
+#include <numeric>
 #include <set>
 
 #include "codegen/fail.hpp"
@@ -32,10 +33,10 @@ DecodeText text_of(Decode decode) {
   return kTexts.at(static_cast<std::size_t>(decode));
 }
 
-// Names are kept in users' specs, so one must never change its meaning.
+// Users pin variants by name in stored specs, so a name must never change its meaning.
 std::string name_of(const Tiling& tiling, Isa isa) {
   return fmt::format("{}-{}x{}", text_of(tiling.decode).name, tiling.block_rows,
-                     tiling.panels * tiling.vectors * lanes_of(isa));
+                     tiling.panels * tiling.vectors * isa.lanes());
 }
 
 struct StageRecipe {
@@ -46,74 +47,75 @@ struct StageRecipe {
 std::array<StageRecipe, 2> stages_of(const Geometry& geometry) {
   const GemmSpec& spec = geometry.spec;
   const Tiling& tiling = geometry.tiling;
-  std::string multiply = geometry.lanes_along_k() ? "multiply_rows" : "multiply_transposed";
-  if (geometry.placement == Placement::packed) multiply = "multiply_packed";
-  const char* prepare = geometry.lanes_along_k() ? "prepare_for_rows" : "prepare";
+  std::string multiply = geometry.loop.lanes_along_k ? "multiply_rows" : "multiply_transposed";
+  if (geometry.placement == RouteName::packed) multiply = "multiply_packed";
+  const char* prepare = geometry.loop.lanes_along_k ? "prepare_for_rows" : "prepare";
   return {{{.launch = {.symbol = fmt::format("{}_{}", prepare, tiling.block_rows),
                        .rows_per_task = prepared_rows(geometry),
                        .parallel_from_rows = ceil_div(kParallelActivations, spec.k)},
             .emit = emit_prepare},
            {.launch = {.symbol = fmt::format("{}_{}x{}", multiply, tiling.block_rows,
-                                             geometry.task_cols()),
+                                             geometry.map.task_cols),
                        .rows_per_task = tiling.block_rows,
-                       .tasks_across = geometry.tasks_across(),
+                       .tasks_across = geometry.map.tasks_across,
                        .parallel_from_rows = ceil_div(kParallelMultiplies, spec.n * spec.k)},
             .emit = emit_multiply}}};
 }
 
-/// Calls `body(geometry, grain)` for each route in turn: every placement of one grain, then the
-/// next.
+/// Calls `body(geometry, split)` for each route in turn: every placement of the coarsest split,
+/// then of the next.
 template <typename Body>
 void each_route(const GemmSpec& spec, const Tiling& tiling, Isa isa, const Body& body) {
-  for (const Grain& grain : grains_of(tiling)) {
-    for (std::size_t placement = 0; placement < kPlacementNames.size(); ++placement) {
-      body(Geometry{.spec = spec,
-                    .tiling = grain.tiling,
-                    .placement = static_cast<Placement>(placement),
-                    .isa = isa},
-           grain);
+  for (const Split& split : splits_of(tiling)) {
+    for (const RouteName placement : kWeightRoutes) {
+      body(Geometry{.spec = spec, .tiling = split.tiling, .placement = placement, .isa = isa},
+           split);
     }
   }
 }
 
 Variant variant_of(const GemmSpec& spec, const Tiling& tiling, Isa isa) {
   const Geometry whole{.spec = spec, .tiling = tiling, .isa = isa};
-  Variant variant{.name = name_of(tiling, isa),
-                  .description = fmt::format(
-                      "{}x{} register tile, scaled every {} of K, decoded {}", tiling.rows,
-                      whole.panel_cols(), whole.span(), text_of(tiling.decode).how),
-                  .backend = &backend(),
-                  .routes = {},
-                  .rows_per_pass = kRowsPerPass,
-                  .scratch_bytes_per_row = std::int64_t{whole.chunks()} * whole.record_bytes()};
-  each_route(spec, tiling, isa, [&](const Geometry& geometry, const Grain& grain) {
+  Variant variant{
+      .name = name_of(tiling, isa),
+      .description =
+          fmt::format("{}x{} register tile, scaled every {} of K, decoded {}", tiling.rows,
+                      whole.map.panel_cols, whole.loop.k_block, text_of(tiling.decode).how),
+      .backend = &backend(),
+      .routes = {},
+      .rows_per_pass = kRowsPerPass,
+      .scratch_bytes_per_row = std::int64_t{whole.prepared.chunks} * whole.prepared.row_bytes};
+  each_route(spec, tiling, isa, [&](const Geometry& geometry, const Split& split) {
     const auto [prepare, multiply] = stages_of(geometry);
-    std::vector<Route>& routes = variant.routes;
-    std::string name = kPlacementNames.at(static_cast<std::size_t>(geometry.placement));
-    if (routes.size() >= kPlacementNames.size()) {
-      routes[routes.size() - kPlacementNames.size()].finer = routes.size();
-      name += fmt::format(", split {}x{}", grain.tiling.block_rows, geometry.task_cols());
+    Route route{.name = geometry.placement,
+                .stages = {prepare.launch, multiply.launch},
+                .cost = split.cost};
+    if (std::ranges::count(variant.routes, route.name, &Route::name) != 0) {
+      route.split = fmt::format("{}x{}", split.tiling.block_rows, geometry.map.task_cols);
     }
-    routes.push_back(
-        {.name = name, .stages = {prepare.launch, multiply.launch}, .cost = grain.cost});
-    variant.scratch_row_multiple = std::lcm(variant.scratch_row_multiple, grain.tiling.rows);
+    variant.routes.push_back(std::move(route));
+    variant.scratch_row_multiple = std::lcm(variant.scratch_row_multiple, split.tiling.rows);
   });
   return variant;
 }
 
 bool serves(const Spec& any, Target target) {
-  if (any.op() != Op::gemm || !has_feature(target, "avx2")) return false;
+  if (any.op() != Op::gemm || !has_feature(target, Feature::avx2)) return false;
   const GemmSpec spec = any.gemm();
-  if (spec.a.element() == e2m1 && spec.b.element() != e2m1) return false;
+  // Any other type is left to the general GEMM.
+  const auto has_decoder = [](DType type) { return type == e4m3 || type == e2m1; };
+  if (!has_decoder(spec.b.element()) || (spec.a.scaled() && !has_decoder(spec.a.element())))
+    return false;
+  if (is_fp4(spec.a.element()) && !is_fp4(spec.b.element())) return false;
   return std::ranges::all_of(std::array{spec.a, spec.b}, [&](const Format& format) {
     const std::int64_t width = format.block_cols();
-    return format.element() == e2m1 || width >= spec.k || width % kNarrowestFp8Block == 0;
+    return is_fp4(format.element()) || width >= spec.k || width % kNarrowestFp8Block == 0;
   });
 }
 
 Plan plan(const Spec& any, Target target, Vendor vendor) {
   const GemmSpec spec = any.gemm();
-  const Isa isa = isa_of(target);
+  const Isa isa = Isa::of(target);
   Plan plan;
   for (const Tiling& tiling : candidate_tilings(spec, isa)) {
     plan.variants.push_back(variant_of(spec, tiling, isa));
@@ -133,7 +135,7 @@ Plan plan(const Spec& any, Target target, Vendor vendor) {
 
 Binary generate(const Spec& any, Target target, std::string_view variant,
                 const Toolchain& /*toolchain*/) {
-  const Isa isa = isa_of(target);
+  const Isa isa = Isa::of(target);
   const std::vector<Tiling> tilings = candidate_tilings(any.gemm(), isa);
   const auto tiling =
       std::ranges::find(tilings, variant, [&](const Tiling& one) { return name_of(one, isa); });
@@ -141,7 +143,7 @@ Binary generate(const Spec& any, Target target, std::string_view variant,
   try {
     Assembler as(isa);
     std::set<std::string> emitted;
-    each_route(any.gemm(), *tiling, isa, [&](const Geometry& geometry, const Grain& /*grain*/) {
+    each_route(any.gemm(), *tiling, isa, [&](const Geometry& geometry, const Split& /*split*/) {
       for (const StageRecipe& stage : stages_of(geometry)) {
         if (!emitted.insert(stage.launch.symbol).second) continue;
         as.stage(stage.launch.symbol, [&] { stage.emit(as, geometry); });

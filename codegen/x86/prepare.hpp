@@ -5,18 +5,19 @@
 
 namespace blockjit::x86 {
 
-/// Emits the body of the stage that turns activations of any format into records.
+/// Emits the body of the stage that turns activations of any format into prepared rows in scratch:
+/// see `PreparedLayout`.
 void emit_prepare(Assembler& as, const Geometry& geometry);
 
-/// By one task. AMX's register tiles are so tall that a task takes only part of one.
+/// The rows that one task prepares: a register tile's, or a part of AMX's, which has 32.
 inline int prepared_rows(const Geometry& geometry) {
-  return geometry.tiles() ? 4 : geometry.tiling.rows;
+  return geometry.loop.uses_amx ? 4 : geometry.tiling.rows;
 }
 
-/// The power of two that the records lack, for the epilogue to put back. The largest E4M3
+/// Prepared rows are too small by 2 to this power, which the epilogue puts back. The largest E4M3
 /// activation cannot take all of the decoder's 2^120 without overflowing.
 inline int prepare_loss(const Geometry& geometry) {
-  return geometry.spec.a.scaled() && geometry.fp8_as_floats() ? 1 : 0;
+  return geometry.spec.a.scaled() && geometry.loop.has_fp8_as_f32 ? 1 : 0;
 }
 
 }  // namespace blockjit::x86

@@ -14,12 +14,12 @@ std::vector<Tiling> candidate_tilings(const GemmSpec& spec, Isa isa);
 std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Vendor vendor);
 
 /// A way to cut a variant's work into tasks.
-struct Grain {
+struct Split {
   Tiling tiling;
   int cost = 100;  ///< See `Route`.
 };
 
-/// The tiling itself, and then ever smaller blocks that sum in the same order.
-std::vector<Grain> grains_of(const Tiling& tiling);
+/// The tiling itself, and then ever smaller blocks, for more threads. All sum in the same order.
+std::vector<Split> splits_of(const Tiling& tiling);
 
 }  // namespace blockjit::x86

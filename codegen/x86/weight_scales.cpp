@@ -5,10 +5,11 @@
 namespace blockjit::x86 {
 namespace {
 
-/// Four one-byte scales that are neighbours in a row, as they are in all layouts but `colmajor`.
+/// A *group* is four one-byte scales of one row. In every layout but `colmajor` they are neighbours
+/// in memory, and one load takes them all.
 constexpr int kGroup = 4;
 
-/// Widening works in the registers below these.
+/// ymm0 to ymm2 are left for widening.
 Ymm group_register(int group) { return Ymm(3 + group); }
 
 }  // namespace
@@ -19,11 +20,11 @@ WeightScales::WeightScales(const StageContext& context)
       grid_(format_, 1, geometry.spec.k),
       address_(as, format_, geometry.spec.k, offsetof(GemmBlock, b_scales)),
       cols_per_scale_(geometry.vectors_share_a_scale() ? kYmmLanes : 1),
-      first_scales_(as.stack(geometry.block_cols() / cols_per_scale_ * kPointerBytes)),
+      first_scales_(as.stack(geometry.map.block_cols / cols_per_scale_ * kPointerBytes)),
       ahead_(as.variable()) {}
 
 void WeightScales::begin_block() {
-  as.count(rsi, cols_per_scale_, geometry.block_cols(), [&] {
+  as.count(rsi, cols_per_scale_, geometry.map.block_cols, [&] {
     clamped_column(rax, rsi);
     address_.row_address();
     as.mov(ptr[first_scales_ + rsi * (kPointerBytes / cols_per_scale_)], rax);
@@ -65,10 +66,10 @@ void WeightScales::load_one_by_one() {
   chunk_k_to(rax, frame.end);
   as.mov(k_end, rax);
   as.lea(entry, ptr[frame.scales]);
-  as.loop(k, geometry.scale_run(), k_end, [&] {
+  as.loop(k, geometry.loop.weight_scale_run, k_end, [&] {
     as.mov(rax, k);
     address_.col_offset();
-    for (int col = 0; col < geometry.block_cols(); col += kYmmLanes) {
+    for (int col = 0; col < geometry.map.block_cols; col += kYmmLanes) {
       if (cols_per_scale_ == 1) {
         gather(as, ymm0, [&](int lane) { return scale_of(col + lane); }, type, ymm1);
       } else {
@@ -81,13 +82,14 @@ void WeightScales::load_one_by_one() {
   });
 }
 
-// Small blocks have so many scales that gathering them singly would rival the multiplying.
+// With small blocks, loading the scales one by one would take as long as multiplying. This jumps to
+// `otherwise` for a partial chunk, or if the scales are strided.
 void WeightScales::load_groups(const Label& otherwise) {
   const Reg64 offset = rax;
   const Reg64 col = rsi;
   const auto group_k = static_cast<int>(kGroup * format_.block_cols());
   if (geometry.spec.k % kChunk != 0) {
-    as.cmp(frame.start, geometry.code_bytes(geometry.spec.k / kChunk * kChunk));
+    as.cmp(frame.start, geometry.weight_row.bytes_for(geometry.spec.k / kChunk * kChunk));
     as.jge(otherwise);
   }
   if (!grid_.swizzled()) {
@@ -98,10 +100,11 @@ void WeightScales::load_groups(const Label& otherwise) {
   chunk_k_to(offset, frame.start);
   address_.col_offset();
   const int groups = kChunk / group_k;
-  as.count(col, kYmmLanes, geometry.block_cols(), [&] {
+  as.count(col, kYmmLanes, geometry.map.block_cols, [&] {
     gather_groups(groups, first_scales_ + col * kPointerBytes, offset);
     for (int group = 0; group < groups; ++group) {
-      const int entry = group * group_k / geometry.scale_run() * geometry.scale_entry_bytes();
+      const int entry =
+          group * group_k / geometry.loop.weight_scale_run * geometry.scale_entry_bytes();
       const RegExp entries = frame.scales + col * kFloatBytes + entry;
       if (format_.scale_type() == e4m3) {
         widen_e4m3_group(group_register(group), entries);
@@ -112,7 +115,8 @@ void WeightScales::load_groups(const Label& otherwise) {
   });
 }
 
-// Broadcasts need only the load units, and blends run anywhere. Clobbers rcx, ymm0 and ymm1.
+// Gathers one group from each of 8 columns into a register. A broadcast and a blend are cheaper
+// than an insert, which needs the shuffle unit. Clobbers rcx, ymm0 and ymm1.
 void WeightScales::gather_groups(int groups, const RegExp& rows, const Reg64& offset) {
   const auto row = [&](int lane) {
     as.mov(rcx, ptr[rows + lane * kPointerBytes]);
@@ -158,7 +162,8 @@ void WeightScales::widen_e8m0_group(const Ymm& group, const RegExp& entries) {
   }
 }
 
-// By way of f16, which makes the subnormals normal. The bytes have no sign.
+// It goes through f16, whose conversion turns subnormals into normal f32 values. NVFP4's scales
+// have no sign.
 void WeightScales::widen_e4m3_group(const Ymm& group, const RegExp& entries) {
   const Ymm scales = ymm1;
   const RegExp halves = as.stack(kYmmBytes);
@@ -179,19 +184,19 @@ void WeightScales::widen_e4m3_group(const Ymm& group, const RegExp& entries) {
 
 // A block has several entries if the activations' blocks are narrower.
 void WeightScales::store_block(const RegExp& entries, int block, const Ymm& scales) {
-  const int copies = static_cast<int>(format_.block_cols()) / geometry.scale_run();
+  const int copies = static_cast<int>(format_.block_cols()) / geometry.loop.weight_scale_run;
   for (int copy = 0; copy < copies; ++copy) {
     const int offset = (block * copies + copy) * geometry.scale_entry_bytes();
     as.vmovaps(ptr[entries + offset], scales);
   }
 }
 
-// Dense scales of later columns follow in one piece, in any layout that has groups. A tile of a
-// swizzled one mixes its rows, so the lead is at least a tile.
+// Points `ahead_` at the next block's scales, which are contiguous if the view is dense. A swizzled
+// tile mixes its rows, so there the prefetches start at least a whole tile ahead.
 void WeightScales::aim_prefetches() {
   const Argument scales = Assembler::argument(offsetof(GemmBlock, b_scales));
   as.mov(rax, frame.first_col);
-  as.add(rax, std::max(geometry.block_cols(), static_cast<int>(grid_.tile_rows)));
+  as.add(rax, std::max(geometry.map.block_cols, static_cast<int>(grid_.tile_rows)));
   if (grid_.swizzled()) {
     as.imul(rax, rax, static_cast<int>(grid_.padded_cols()));
   } else {
@@ -202,7 +207,7 @@ void WeightScales::aim_prefetches() {
 }
 
 void WeightScales::prefetch() {
-  const int bytes = geometry.block_cols() * kChunk / static_cast<int>(format_.block_cols());
+  const int bytes = geometry.map.block_cols * kChunk / static_cast<int>(format_.block_cols());
   as.mov(rax, ahead_);
   for (int line = 0; line < bytes; line += kLineBytes) as.prefetcht1(ptr[rax + line]);
   as.add(ahead_, bytes);
@@ -210,7 +215,7 @@ void WeightScales::prefetch() {
 
 void WeightScales::chunk_k_to(const Reg64& k, const Address& bytes) {
   as.mov(k, bytes);
-  if (geometry.fp4()) as.add(k, k);
+  if (geometry.loop.has_fp4_weights) as.add(k, k);
 }
 
 }  // namespace blockjit::x86

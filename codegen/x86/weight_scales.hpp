@@ -5,7 +5,8 @@
 
 namespace blockjit::x86 {
 
-/// Keeps `BlockFrame::scales` current, in f32, whatever the block, type and layout.
+/// Loads each chunk's weight scales into `BlockFrame::scales` as f32, from any block size, type and
+/// layout.
 class WeightScales : StageContext {
  public:
   explicit WeightScales(const StageContext& context);
@@ -28,9 +29,9 @@ class WeightScales : StageContext {
   const Format& format_;
   ScaleGrid grid_;
   ScaleAddress address_;
-  /// 8 if each vector of columns lies in one block of rows, else 1.
+  /// 8 if every 8 columns of the output share their scales, and otherwise 1.
   int cols_per_scale_;
-  RegExp first_scales_;  ///< A pointer for each `cols_per_scale_` columns.
+  RegExp first_scales_;  ///< For every `cols_per_scale_` columns, where their row of scales starts.
   Address ahead_;        ///< What to prefetch next.
 };
 

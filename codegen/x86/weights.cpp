@@ -3,12 +3,14 @@
 namespace blockjit::x86 {
 namespace {
 
-// Lines that are wanted soon go to L1. A tile of few rows, which consumes weights as fast
-// as memory gives them, and row-major weights, whose rows can share cache sets, do better with a
-// long lead into L2. FP4's shifts are bound by decoding, however few the rows.
+// A kernel that is bound by arithmetic prefetches a short way ahead, into L1. That includes FP4's
+// `shift`, which is bound by decoding. Two kinds do better with a long lead, into L2: those with
+// few rows, which use weights as fast as memory gives them, and those that read in place, whose
+// rows may compete for the same L1 sets.
 bool prefetches_to_l1(const Geometry& geometry) {
-  if (geometry.placement != Placement::packed) return false;
-  return geometry.tiling.rows > (geometry.wide() ? 4 : 2) || (geometry.fp4() && geometry.shifts());
+  if (geometry.placement != RouteName::packed) return false;
+  return geometry.tiling.rows > (geometry.isa.has_avx512 ? 4 : 2) ||
+         (geometry.loop.has_fp4_weights && geometry.loop.uses_shifts);
 }
 
 /// An address can scale its index by 8, but not by 16.
@@ -17,25 +19,25 @@ constexpr Reg64 kTwiceIndex = r15;
 }  // namespace
 
 RegExp WeightSource::in_strip(int index) const {
-  const int offset = index * geometry.vector_bytes();
-  return (geometry.wide() ? kTwiceIndex : kIndex) * kYmmLanes + offset;
+  const int offset = index * geometry.isa.vector_bytes();
+  return (geometry.isa.has_avx512 ? kTwiceIndex : kIndex) * kYmmLanes + offset;
 }
 
 void WeightSource::follow_index() const {
-  if (geometry.wide()) as.lea(kTwiceIndex, ptr[kIndex + kIndex]);
+  if (geometry.isa.has_avx512) as.lea(kTwiceIndex, ptr[kIndex + kIndex]);
 }
 
 void WeightSource::load_strip_registers(const RegExp& pointers, int bytes_per_col) const {
   const RegExp panel = at_panel(pointers, bytes_per_col, rax);
-  for (int strip = 0; strip < geometry.strips(); ++strip) {
-    const int entry = strip * geometry.strip_cols() * bytes_per_col;
+  for (int strip = 0; strip < geometry.loop.strips; ++strip) {
+    const int entry = strip * geometry.map.strip_cols * bytes_per_col;
     as.mov(strip_register(strip), ptr[panel + entry]);
   }
 }
 
 int WeightSource::lead() const {
-  const int to_l2 = geometry.lanes_along_k() ? 1536 : 3072 / geometry.lanes();
-  return std::min(geometry.padded_row_bytes(), prefetches_to_l1(geometry) ? 128 : to_l2);
+  const int to_l2 = geometry.loop.lanes_along_k ? 1536 : 3072 / geometry.isa.lanes();
+  return std::min(geometry.weight_row.padded_bytes, prefetches_to_l1(geometry) ? 128 : to_l2);
 }
 
 void WeightSource::prefetch(const RegExp& line) const {
@@ -47,7 +49,7 @@ void WeightSource::prefetch(const RegExp& line) const {
 }
 
 void WeightSource::compare_lead_with_end() const {
-  as.cmp(frame.start, geometry.padded_row_bytes() - lead());
+  as.cmp(frame.start, geometry.weight_row.padded_bytes - lead());
 }
 
 }  // namespace blockjit::x86

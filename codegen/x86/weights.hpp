@@ -6,9 +6,9 @@
 
 namespace blockjit::x86 {
 
-/// Brings quads of codes to a register tile from one placement of the weights, and for FP8 as
-/// floats fills the block's NaN summaries. It reads nothing outside the weights; columns past N get
-/// any codes.
+/// Brings quads of codes to the micro-kernel. There is a subclass for each way in which weights lie
+/// in memory. For FP8 as f32, it also fills the block's NaN summaries. It reads nothing outside the
+/// weights; columns past N get any codes.
 class WeightSource : protected StageContext {
  public:
   explicit WeightSource(const StageContext& context) : StageContext(context) {}
@@ -38,8 +38,8 @@ class WeightSource : protected StageContext {
   void prefetch(const RegExp& line) const;
   /// By how many bytes of a row the prefetches lead the loads.
   [[nodiscard]] int lead() const;
-  /// Whether prefetching should have moved on to the next block. Emits a comparison after which
-  /// "greater or equal" means yes.
+  /// Emits a comparison that is "greater or equal" once the prefetches have passed the end of the
+  /// rows, and should go to the next block's.
   void compare_lead_with_end() const;
 };
 

@@ -7,12 +7,12 @@ namespace {
 class PackedSource final : public WeightSource {
  public:
   explicit PackedSource(const StageContext& context)
-      : WeightSource(context), first_quads_(as.stack(geometry.block_cols())) {}
+      : WeightSource(context), first_quads_(as.stack(geometry.map.block_cols)) {}
 
   void begin_block() override {
-    as.count(rsi, geometry.lanes(), geometry.block_cols(), [&] {
+    as.count(rsi, geometry.isa.lanes(), geometry.map.block_cols, [&] {
       clamped_column(rax, rsi);
-      as.divide_rax(geometry.lanes());
+      as.divide_rax(geometry.isa.lanes());
       as.imul(rax, rax, strip_bytes());
       as.add(rax, Assembler::argument(offsetof(GemmBlock, b)).data);
       as.add(rax, PackedLayout::kHeaderBytes);
@@ -23,15 +23,15 @@ class PackedSource final : public WeightSource {
 
   void begin_chunk() override {
     load_strip_registers(first_quads_, 1);
-    const std::int64_t lead_bytes = std::int64_t{lead()} * geometry.lanes();
+    const std::int64_t lead_bytes = std::int64_t{lead()} * geometry.isa.lanes();
     const std::int64_t to_next_block =
-        std::int64_t{geometry.block_cols() / geometry.lanes() - 1} * strip_bytes() +
+        std::int64_t{geometry.map.block_cols / geometry.isa.lanes() - 1} * strip_bytes() +
         PackedLayout::kHeaderBytes;
     as.mov(kPrefetch, lead_bytes);
     as.mov(rax, lead_bytes + to_next_block);
     compare_lead_with_end();
     as.cmovge(kPrefetch, rax);
-    as.imul(rax, frame.start, geometry.lanes());
+    as.imul(rax, frame.start, geometry.isa.lanes());
     as.add(kPrefetch, rax);
   }
 
@@ -41,8 +41,8 @@ class PackedSource final : public WeightSource {
 
   void step(int step, const std::array<Vector, 2>& /*temps*/) override {
     follow_index();
-    const int bytes = step * geometry.lanes();
-    for (int strip = 0; strip < geometry.strips(); ++strip) {
+    const int bytes = step * geometry.isa.lanes();
+    for (int strip = 0; strip < geometry.loop.strips; ++strip) {
       for (int line = 0; line < bytes; line += kLineBytes) {
         prefetch(strip_register(strip) + kPrefetch + line);
       }
@@ -51,8 +51,8 @@ class PackedSource final : public WeightSource {
   }
 
   void end_block() override {
-    if (!geometry.fp8_as_floats()) return;
-    as.count(rsi, geometry.lanes(), geometry.block_cols(), [&] {
+    if (!geometry.loop.has_fp8_as_f32) return;
+    as.count(rsi, geometry.isa.lanes(), geometry.map.block_cols, [&] {
       as.mov(rax, ptr[first_quads_ + rsi]);
       as.vmovups(as.vector(0), ptr[rax - PackedLayout::kHeaderBytes]);
       as.vmovups(ptr[frame.nans + rsi * kFloatBytes], as.vector(0));
@@ -61,10 +61,10 @@ class PackedSource final : public WeightSource {
 
  private:
   [[nodiscard]] int strip_bytes() const {
-    return static_cast<int>(geometry.packed().strip_bytes());
+    return static_cast<int>(geometry.weight_row.packed.strip_bytes());
   }
 
-  RegExp first_quads_;  ///< A pointer for each strip of the block, at its first column's byte.
+  RegExp first_quads_;  ///< For each strip of the block, a pointer to its first quad.
 };
 
 }  // namespace

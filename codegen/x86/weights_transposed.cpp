@@ -9,16 +9,16 @@ constexpr Reg64 kRows = r9;  // The strip's first row.
 constexpr Reg64 kRowsLeft = rdx;
 constexpr Reg64 kThreeStrides = r10;
 constexpr Reg64 kStride = r11;
-/// Each reaches four rows.
+/// Each of these reaches four rows, by adding 0 to 3 strides.
 constexpr std::array kRowGroups{rdi, r12, r13, r14};
 
-// While a tile multiplies, the same registers steer its prefetches.
+// Once the chunk is packed, the same registers are reused for the prefetches.
 constexpr Reg64 kAdvance = r9;
 constexpr Reg64 kAdvanceFlip = r10;
 constexpr Reg64 kStripStride = r12;
 constexpr Reg64 kThreeStripStrides = r11;
 
-/// Of each row, in one transposition.
+/// The bytes of each row that one transposition takes.
 constexpr int kSquareBytes = 32;
 
 using LoadRow = std::function<void(const Vector& codes, int row)>;
@@ -36,17 +36,17 @@ class TransposingSource final : public WeightSource {
   explicit TransposingSource(const StageContext& context)
       : WeightSource(context),
         b_(Assembler::argument(offsetof(GemmBlock, b))),
-        strip_bytes_(geometry.code_bytes(kChunk) * geometry.lanes()),
-        strips_(as.stack(geometry.strips() * strip_bytes_)),
+        strip_bytes_(geometry.weight_row.bytes_for(kChunk) * geometry.isa.lanes()),
+        strips_(as.stack(geometry.loop.strips * strip_bytes_)),
         first_row_(as.variable()) {}
 
-  void begin_block() override { as.zero_stack(frame.nans, geometry.block_cols() * kFloatBytes); }
+  void begin_block() override { as.zero_stack(frame.nans, geometry.map.block_cols * kFloatBytes); }
 
   void begin_chunk() override {
     as.mov(kStride, b_.row_stride);
     as.lea(kThreeStrides, ptr[kStride + kStride * 2]);
     as.vmovaps(top_bits_, as.splat(0x80808080));
-    as.imul(rax, frame.start, -geometry.lanes());
+    as.imul(rax, frame.start, -geometry.isa.lanes());
     as.lea(kStrips, ptr[strips_ + rax]);
     as.mov(kRows, frame.first_col);
     as.add(kRows, frame.panel_col);
@@ -56,11 +56,11 @@ class TransposingSource final : public WeightSource {
     as.mov(kRowsLeft, frame.cols);
     as.sub(kRowsLeft, frame.panel_col);
     Label done;
-    for (int strip = 0; strip < geometry.strips(); ++strip) {
+    for (int strip = 0; strip < geometry.loop.strips; ++strip) {
       pack_strip(strip);
-      as.imul(rax, kStride, geometry.lanes());
+      as.imul(rax, kStride, geometry.isa.lanes());
       as.add(kRows, rax);
-      as.sub(kRowsLeft, geometry.lanes());
+      as.sub(kRowsLeft, geometry.isa.lanes());
       as.jle(done);
     }
     as.L(done);
@@ -76,8 +76,8 @@ class TransposingSource final : public WeightSource {
   // loop so that memory stays busy.
   void step(int step, const std::array<Vector, 2>& /*temps*/) override {
     follow_index();
-    for (int line = 0; line < step * geometry.lanes() / kLineBytes; ++line) {
-      for (int strip = 0; strip < geometry.strips(); ++strip) {
+    for (int line = 0; line < step * geometry.isa.lanes() / kLineBytes; ++line) {
+      for (int strip = 0; strip < geometry.loop.strips; ++strip) {
         prefetch(nth(kPrefetch, strip, kStripStride, kThreeStripStrides) + lead());
       }
       as.add(kPrefetch, kAdvance);
@@ -86,13 +86,15 @@ class TransposingSource final : public WeightSource {
   }
 
  private:
-  [[nodiscard]] bool has_two_lines() const { return geometry.code_bytes(kChunk) > kLineBytes; }
+  [[nodiscard]] bool has_two_lines() const {
+    return geometry.weight_row.bytes_for(kChunk) > kLineBytes;
+  }
 
   void aim_prefetches() {
     as.mov(kPrefetch, first_row_);
     as.add(kPrefetch, frame.start);
-    as.imul(rax, kStride, geometry.block_cols());
-    as.lea(rax, ptr[kPrefetch + rax - geometry.padded_row_bytes()]);
+    as.imul(rax, kStride, geometry.map.block_cols);
+    as.lea(rax, ptr[kPrefetch + rax - geometry.weight_row.padded_bytes]);
     compare_lead_with_end();
     as.cmovge(kPrefetch, rax);
 
@@ -104,7 +106,7 @@ class TransposingSource final : public WeightSource {
     } else {
       as.mov(kAdvance, kStride);
     }
-    as.imul(kStripStride, kStride, geometry.lanes());
+    as.imul(kStripStride, kStride, geometry.isa.lanes());
     as.lea(kThreeStripStrides, ptr[kStripStride + kStripStride * 2]);
   }
 
@@ -112,16 +114,16 @@ class TransposingSource final : public WeightSource {
     Label edge;
     Label by_bytes;
     Label packed;
-    const int summary_offset = strip * geometry.vector_bytes();
+    const int summary_offset = strip * geometry.isa.vector_bytes();
     as.vmovaps(summary_, ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset]);
     as.mov(kIndex, frame.start);
     as.cmp(b_.col_stride, 1);
     as.jne(by_bytes);
-    as.cmp(kRowsLeft, geometry.lanes());
+    as.cmp(kRowsLeft, geometry.isa.lanes());
     as.jl(edge);
     as.mov(kIndexEnd, frame.end);
     if (tail_bytes() != 0) {
-      as.clamp(kIndexEnd, geometry.row_bytes() - tail_bytes());
+      as.clamp(kIndexEnd, geometry.weight_row.bytes - tail_bytes());
       as.cmp(kIndex, kIndexEnd);
       as.jge(edge);
     }
@@ -133,7 +135,8 @@ class TransposingSource final : public WeightSource {
     as.cmp(kIndex, frame.end);
     as.jge(packed);
     as.L(edge);
-    if (geometry.wide() && (tail_bytes() != 0 || geometry.spec.n % geometry.lanes() != 0)) {
+    if (geometry.isa.has_avx512 &&
+        (tail_bytes() != 0 || geometry.spec.n % geometry.isa.lanes() != 0)) {
       pack_masked(strip);
       as.jmp(packed);
     }
@@ -144,7 +147,7 @@ class TransposingSource final : public WeightSource {
     as.vmovaps(ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset], summary_);
   }
 
-  [[nodiscard]] int tail_bytes() const { return geometry.row_bytes() % kSquareBytes; }
+  [[nodiscard]] int tail_bytes() const { return geometry.weight_row.bytes % kSquareBytes; }
 
   static Address row_address(int row) {
     return ptr[nth(kRowGroups.at(row / 4), row % 4, kStride, kThreeStrides)];
@@ -152,7 +155,7 @@ class TransposingSource final : public WeightSource {
 
   // Transposes up to `kIndexEnd`. A zmm takes a second row, 4 further on, in its upper half.
   void pack_squares(int strip, const LoadRow& load, const LoadRow& load_upper) {
-    const int groups = geometry.lanes() / 4;
+    const int groups = geometry.isa.lanes() / 4;
     as.lea(kRowGroups[0], ptr[kRows + kIndex]);
     for (int group = 1; group < groups; ++group) {
       as.lea(kRowGroups.at(group), ptr[kRowGroups.at(group - 1) + kStride * 4]);
@@ -164,9 +167,9 @@ class TransposingSource final : public WeightSource {
     as.loop(kIndex, kSquareBytes, kIndexEnd, [&] {
       follow_index();
       for (int index = 0; index < 8; ++index) {
-        const int row = index / 4 * geometry.lanes() / 2 + index % 4;
+        const int row = index / 4 * geometry.isa.lanes() / 2 + index % 4;
         load(Ymm(index), row);
-        if (geometry.wide()) load_upper(as.vector(index), row + 4);
+        if (geometry.isa.has_avx512) load_upper(as.vector(index), row + 4);
       }
       const auto first = transpose_halves(as, four_from(0), as.vector(8));
       const auto later = transpose_halves(as, four_from(4), as.vector(9));
@@ -182,7 +185,7 @@ class TransposingSource final : public WeightSource {
 
   // Takes the first or the second 16 bytes of every 32.
   void join_halves(const Vector& codes, const Vector& first, const Vector& later, int half) {
-    if (geometry.wide()) {
+    if (geometry.isa.has_avx512) {
       as.vshufi32x4(codes, first, later, half == 0 ? 0x88 : 0xDD);
     } else if (half == 0) {
       as.vinserti128(codes, first, Xmm(later.getIdx()), 1);
@@ -191,13 +194,14 @@ class TransposingSource final : public WeightSource {
     }
   }
 
-  // AVX-512's edges. A masked load reads nothing past K, and nothing at all of a row past N.
+  // The edges of the matrix, with AVX-512. A masked load reads nothing past K, and nothing at all
+  // of a row past N.
   void pack_masked(int strip) {
     const Address no_bytes = as.splat(0);
     const Address tail = as.splat((std::uint32_t{1} << tail_bytes()) - 1);
     const auto load = [&](const Ymm& codes, int row) {
       as.mov(eax, -1);
-      as.cmp(kIndex, geometry.row_bytes() - kSquareBytes);
+      as.cmp(kIndex, geometry.weight_row.bytes - kSquareBytes);
       as.cmovg(eax, tail);
       as.cmp(kRowsLeft, row);
       as.cmovle(eax, no_bytes);
@@ -219,7 +223,7 @@ class TransposingSource final : public WeightSource {
     const Vector codes = as.vector(0);
     const Address lanes = as.variable();
     as.mov(rax, kRowsLeft);
-    as.clamp(rax, geometry.lanes());
+    as.clamp(rax, geometry.isa.lanes());
     as.mov(lanes, rax);
     as.loop(kIndex, PackedLayout::kLaneBytes, frame.end, [&] {
       Label copied;
@@ -229,7 +233,7 @@ class TransposingSource final : public WeightSource {
       as.vmovaps(ptr[target], codes);
       for (int j = 0; j < PackedLayout::kLaneBytes; ++j) {
         as.lea(source, ptr[kIndex + j]);
-        as.cmp(source, static_cast<std::uint32_t>(geometry.row_bytes()));
+        as.cmp(source, static_cast<std::uint32_t>(geometry.weight_row.bytes));
         as.jge(copied);
         as.imul(source, b_.col_stride);
         as.add(source, kRows);
@@ -245,7 +249,7 @@ class TransposingSource final : public WeightSource {
   }
 
   void summarize(const Vector& codes) {
-    if (!geometry.fp8_as_floats()) return;
+    if (!geometry.loop.has_fp8_as_f32) return;
     as.or_bits(codes, codes, top_bits_);
     as.vpmaxub(summary_, summary_, codes);
   }

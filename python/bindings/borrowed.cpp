@@ -20,16 +20,18 @@ struct ElementType {
   std::optional<DType> type;  ///< None if it is only bits.
 };
 
-constexpr std::array<ElementType, 9> kElementTypes{
-    {{"float32", Code::Float, 32, f32},
-     {"float16", Code::Float, 16, f16},
-     {"bfloat16", Code::Bfloat, 16, bf16},
-     {"float8_e4m3fn", Code::Float8_E4M3FN, 8, e4m3},
-     {"float8_e8m0fnu", Code::Float8_E8M0FNU, 8, e8m0},
-     {"float4_e2m1fn_x2", Code::Float4_E2M1FN, 8, e2m1},
-     {"uint8", Code::UInt, 8, {}},
-     {"int8", Code::Int, 8, {}},
-     {"uint16", Code::UInt, 16, {}}}};
+/// Each of our types, and then those that carry their bits where a library lacks them.
+constexpr auto kElementTypes = [] {
+  std::array<ElementType, kDTypes.size() + 3> all{};
+  auto* next = all.begin();
+  for (const DTypeTraits& row : kDTypes) {
+    *next++ = {row.torch_name, static_cast<Code>(row.dlpack_code), std::max(row.bits, 8), row.type};
+  }
+  *next++ = {"uint8", Code::UInt, 8, {}};
+  *next++ = {"int8", Code::Int, 8, {}};
+  *next = {"uint16", Code::UInt, 16, {}};
+  return all;
+}();
 
 /// A tensor as Python has it.
 struct Found {
@@ -150,8 +152,7 @@ Found from_array(std::string_view name, nb::handle tensor, std::uintptr_t stream
 std::optional<DType> type_of(const ElementType* element, DType wanted) {
   if (element == nullptr) return std::nullopt;
   if (element->type) return element->type;
-  const bool fits =
-      element->bits == 16 ? wanted == bf16 : wanted == e4m3 || wanted == e2m1 || wanted == e8m0;
+  const bool fits = element->bits == 16 ? wanted == bf16 : traits(wanted).bits <= 8;
   return fits ? std::optional(wanted) : std::nullopt;
 }
 
@@ -168,7 +169,7 @@ void count_nibbles(std::string_view name, Found& found) {
 }
 
 TensorView typed(std::string_view name, Found& found, DType type) {
-  if (type == e2m1) count_nibbles(name, found);
+  if (traits(type).bits == 4) count_nibbles(name, found);
   const Dims shape(std::span(found.shape).first(found.rank));
   const Dims strides(std::span(found.strides).first(found.rank));
   const void* const fixed = found.data;

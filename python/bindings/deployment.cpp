@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <blockjit/convert.hpp>
+#include <blockjit/model.hpp>
 
 #include "bindings.hpp"
 

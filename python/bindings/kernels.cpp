@@ -6,6 +6,8 @@
 #include <nanobind/stl/tuple.h>
 #include <sys/mman.h>
 
+#include <functional>
+#include <map>
 #include <memory>
 
 #include <blockjit/error.hpp>
@@ -89,27 +91,15 @@ void relayout(const RelayoutKernel& kernel, handle input, handle out, std::optio
       in, {workspace, stream});
 }
 
-nb::object compile(std::string_view text, std::string_view device_text) {
+/// For each op, how to get its handle. `bind_handle` fills it in.
+std::map<Op, std::function<nb::object(const Spec&, Device)>>& compilers() {
+  static std::map<Op, std::function<nb::object(const Spec&, Device)>> all;
+  return all;
+}
+
+nb::object compile(std::string_view text, std::string_view device) {
   const Spec spec = Spec::parse(text);
-  const Device device = Device::parse(device_text);
-  Runtime& runtime = shared_runtime();
-  const auto handle_for = [&](const auto& fields) {
-    return nb::cast([&] {
-      const nb::gil_scoped_release unlocked;
-      return runtime.compile(fields, device);
-    }());
-  };
-  switch (spec.op()) {
-    case Op::gemm:
-      return handle_for(spec.gemm());
-    case Op::quantize:
-      return handle_for(spec.quantize());
-    case Op::dequantize:
-      return handle_for(spec.dequantize());
-    case Op::relayout:
-      return handle_for(spec.relayout());
-  }
-  return nb::none();
+  return compilers().at(spec.op())(spec, Device::parse(device));
 }
 
 std::span<std::byte> cpu_bytes(Borrowed& in, handle memory) {
@@ -163,12 +153,21 @@ std::size_t packed_bytes(std::int64_t n, std::int64_t row_bytes) {
 
 auto describe_format(std::string_view text) {
   const Format format = Format::parse(text);
-  return std::tuple(to_string(format), to_string(format.element()), format.scaled(),
+  const DTypeTraits& element = traits(format.element());
+  return std::tuple(to_string(format), element.torch_name, element.bits, format.scaled(),
                     format.block_rows(), format.block_cols(), to_string(format.scale_type()));
 }
 
-template <typename Handle>
-auto bind_handle(nb::module_& module, const char* name) {
+template <typename Fields>
+auto bind_handle(nb::module_& module, const char* name, Op op, Fields (Spec::*fields_of)() const) {
+  using Handle = decltype(shared_runtime().compile(Fields{}));
+  compilers()[op] = [fields_of](const Spec& spec, Device device) {
+    Runtime& runtime = shared_runtime();
+    return nb::cast([&] {
+      const nb::gil_scoped_release unlocked;
+      return runtime.compile((spec.*fields_of)(), device);
+    }());
+  };
   return nb::class_<Handle, Kernel>(module, name).def_prop_ro("spec", [](const Handle& kernel) {
     return to_string(Spec(kernel.spec()));
   });
@@ -183,16 +182,16 @@ void bind_kernels(nb::module_& module) {
       .def("variant", &Kernel::variant, "m"_a)
       .def_prop_ro("device", [](const Kernel& kernel) { return to_string(kernel.device()); })
       .def_prop_ro("target", [](const Kernel& kernel) { return kernel.target().name(); });
-  bind_handle<GemmKernel>(module, "Gemm")
+  bind_handle(module, "Gemm", Op::gemm, &Spec::gemm)
       .def("run", gemm, any("a"), any("a_scales"), any("b"), any("b_scales"), any("out"),
            any("bias"), any("alpha"), any("workspace"), "stream"_a);
-  bind_handle<QuantizeKernel>(module, "Quantize")
+  bind_handle(module, "Quantize", Op::quantize, &Spec::quantize)
       .def("run", quantize, any("input"), any("codes"), any("scales"), any("encode_scale"),
            any("computed"), any("static_scale"), any("workspace"), "stream"_a);
-  bind_handle<DequantizeKernel>(module, "Dequantize")
+  bind_handle(module, "Dequantize", Op::dequantize, &Spec::dequantize)
       .def("run", dequantize, any("codes"), any("scales"), any("out"), any("decode_scale"),
            any("encode_scale"), any("workspace"), "stream"_a);
-  bind_handle<RelayoutKernel>(module, "Relayout")
+  bind_handle(module, "Relayout", Op::relayout, &Spec::relayout)
       .def("run", relayout, any("input"), any("out"), any("m"), any("workspace"), "stream"_a);
   module.def("compile", compile, "spec"_a, "device"_a);
 

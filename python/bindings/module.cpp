@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include <blockjit/error.hpp>
+#include <blockjit/version.hpp>
 
 #include "bindings.hpp"
 
@@ -55,7 +56,7 @@ NB_MODULE(_core, module) {
   // PyTorch keeps its ops, and so their kernels, past the interpreter's end.
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(python::translate);
-  module.attr("version") = BLOCKJIT_VERSION;
+  module.attr("version") = BLOCKJIT_VERSION_STRING;
   python::bind_kernels(module);
   python::bind_shortcut(module);
   python::bind_deployment(module);

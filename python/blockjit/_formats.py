@@ -49,6 +49,7 @@ class Format:
     """A format that has scales. Sizes may be symbolic."""
 
     text: str
+    code_dtype: torch.dtype
     per_byte: int
     block_rows: int
     block_cols: int
@@ -62,10 +63,6 @@ class Format:
     @property
     def has_global_scale(self) -> bool:
         return self.scale_type == "e4m3"
-
-    @property
-    def code_dtype(self) -> torch.dtype:
-        return torch.float4_e2m1fn_x2 if self.per_byte == 2 else torch.float8_e4m3fn
 
     @property
     def scale_dtype(self) -> torch.dtype:
@@ -86,7 +83,8 @@ class Format:
         if self.block_rows == self.block_cols:
             return self.text
         block = f"{min(self.block_cols, k)}x{min(self.block_rows, n)}"
-        return f"e4m3:{block}" + ("" if self.scale_type == "f32" else f":{self.scale_type}")
+        element = "e4m3" if self.text.startswith("mxfp8") else self.text.partition(":")[0]
+        return f"{element}:{block}" + ("" if self.scale_type == "f32" else f":{self.scale_type}")
 
     def scales_shape(self, m: int, k: int) -> tuple[int, int]:
         """With any padding."""
@@ -103,15 +101,15 @@ class Format:
         return like.new_empty((*stack, rows, cols), dtype=dtype)
 
     def empty_codes(self, like: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
-        dtype = torch.uint8 if self.per_byte == 2 else torch.float8_e4m3fn
+        dtype = torch.uint8 if self.per_byte == 2 else self.code_dtype
         return like.new_empty((*shape[:-1], shape[-1] // self.per_byte), dtype=dtype)
 
 
 @functools.lru_cache(maxsize=256)
 def parse(text: str) -> Format:
-    text, element, is_scaled, rows, cols, scale_type = _core.describe_format(text)
+    text, torch_name, bits, is_scaled, rows, cols, scale_type = _core.describe_format(text)
     if not is_scaled:
         raise ArgumentError(f"the format is {text}, but must have scales, as e4m3:128x128 does")
     suffix = text.rpartition(":")[2]
     layout = suffix if suffix in (*_TILE_ROWS, "colmajor") else "rowmajor"
-    return Format(text, 2 if element == "e2m1" else 1, rows, cols, scale_type, layout)
+    return Format(text, getattr(torch, torch_name), 8 // bits, rows, cols, scale_type, layout)

@@ -5,17 +5,7 @@
 
 namespace blockjit {
 
-Extent Extent::of(const void* data, std::size_t bytes) {
-  // A workspace may claim any size, and sums of these must not overflow.
-  constexpr std::size_t kMostBytes = std::size_t{1} << 61;
-  Extent extent;
-  extent.begin_ = reinterpret_cast<std::intptr_t>(data);
-  extent.bytes_ = static_cast<std::int64_t>(std::min(bytes, kMostBytes));
-  return extent;
-}
-
-void Extent::repeat(std::int64_t count, std::int64_t stride) {
-  if (count == 1 || stride == 0) return;
+void Extent::add_axis(std::int64_t count, std::int64_t stride) {
   const Axis axis{.count = count, .stride = std::abs(stride)};
   const bool stays_one_run = rank_ == 0 && axis.stride <= bytes_;
   begin_ += std::min<std::int64_t>((count - 1) * stride, 0);
@@ -27,11 +17,9 @@ void Extent::repeat(std::int64_t count, std::int64_t stride) {
   axes_[place] = axis;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): each level removes an axis, or swaps the two once.
-bool Extent::overlaps(const Extent& other) const {
-  const std::int64_t other_end = other.begin_ + other.bytes_;
-  if (std::max(begin_, other.begin_) >= std::min(begin_ + bytes_, other_end)) return false;
-  if (widest_stride() < other.widest_stride()) return other.overlaps(*this);
+// Each level of the recursion removes an axis, or swaps the two once.
+bool Extent::shares_a_byte(const Extent& other) const {
+  if (widest_stride() < other.widest_stride()) return other.shares_a_byte(*this);
   if (rank_ == 0) return true;
 
   // Tries those slices along the widest stride that reach into the other's span.
@@ -39,7 +27,7 @@ bool Extent::overlaps(const Extent& other) const {
   const auto [count, stride] = axes_[--slice.rank_];
   slice.bytes_ -= (count - 1) * stride;
   std::int64_t index = std::max<std::int64_t>((other.begin_ - begin_ - slice.bytes_) / stride, 0);
-  for (; index < count && begin_ + index * stride < other_end; ++index) {
+  for (; index < count && begin_ + index * stride < other.end(); ++index) {
     slice.begin_ = begin_ + index * stride;
     if (slice.overlaps(other)) return true;
   }

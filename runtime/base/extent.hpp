@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -14,13 +15,24 @@ class Extent {
  public:
   /// Nothing.
   Extent() = default;
-  static Extent of(const void* data, std::size_t bytes);
+  static Extent of(const void* data, std::size_t bytes) {
+    // A workspace may claim any size, and sums of these must not overflow.
+    constexpr std::size_t kMostBytes = std::size_t{1} << 61;
+    Extent extent;
+    extent.begin_ = reinterpret_cast<std::intptr_t>(data);
+    extent.bytes_ = static_cast<std::int64_t>(std::min(bytes, kMostBytes));
+    return extent;
+  }
 
   /// Makes `count` copies of it, `stride` bytes apart. The stride may be zero or negative.
-  void repeat(std::int64_t count, std::int64_t stride);
+  void repeat(std::int64_t count, std::int64_t stride) {
+    if (count != 1 && stride != 0) add_axis(count, stride);
+  }
 
   /// It allocates nothing, and takes constant time unless the two interleave.
-  [[nodiscard]] bool overlaps(const Extent& other) const;
+  [[nodiscard]] bool overlaps(const Extent& other) const {
+    return std::max(begin_, other.begin_) < std::min(end(), other.end()) && shares_a_byte(other);
+  }
 
  private:
   struct Axis {
@@ -28,6 +40,10 @@ class Extent {
     std::int64_t stride = 0;
   };
 
+  void add_axis(std::int64_t count, std::int64_t stride);
+  /// For an extent whose span meets this one's.
+  [[nodiscard]] bool shares_a_byte(const Extent& other) const;
+  [[nodiscard]] std::int64_t end() const { return begin_ + bytes_; }
   [[nodiscard]] std::int64_t widest_stride() const {
     return rank_ == 0 ? 0 : axes_[rank_ - 1].stride;
   }

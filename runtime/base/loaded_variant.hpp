@@ -13,7 +13,7 @@ namespace blockjit {
 struct Launch {
   Pass& block;  ///< The start of the op's argument block.
   std::int64_t m = 0;
-  std::size_t route = 0;
+  RouteName route = RouteName::always;
   /// Each stage has its tasks once for each of these.
   std::int64_t matrices = 1;
   /// Whether the views have the alignment that a GPU's fast variants need.
@@ -36,10 +36,15 @@ class LoadedVariant {
   virtual void run(const Launch& launch) const = 0;
 
  protected:
+  /// The place of one of the variant's routes in its list.
+  [[nodiscard]] std::size_t index_of(const Route& route) const {
+    return &route - variant_.routes.data();
+  }
+
   /// Calls `body(index, stage, tasks)` for each stage of each pass, with the block set to the pass.
   template <typename Body>
-  void each_stage(const Launch& launch, const Body& body) const {
-    const std::vector<Stage>& stages = variant_.routes[launch.route].stages;
+  void each_stage(const Launch& launch, const Route& route, const Body& body) const {
+    const std::vector<Stage>& stages = route.stages;
     Pass& pass = launch.block;
     for (pass.row_begin = 0; pass.row_begin < launch.m; pass.row_begin += pass.rows) {
       pass.rows = std::min(launch.m - pass.row_begin, variant_.rows_per_pass);

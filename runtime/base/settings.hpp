@@ -23,8 +23,6 @@ struct Settings {
   bool perf_map = false;
   LogLevel log_level = LogLevel::warn;
   Toolchain toolchain;
-  /// Only tests set this. It runs every CPU stage in the host's place, so `cpu_target` may be any.
-  Executor* emulator = nullptr;
 
   /// Throws `invalid_argument`, naming the variable or the field, for a value that is not valid.
   explicit Settings(const RuntimeOptions& options);

@@ -10,7 +10,8 @@ Dims::Dims(std::span<const std::int64_t> values) : size_(values.size()) {
     fail(ErrorCode::invalid_argument, "a view has at most {} dimensions, but was given {}",
          kMaxRank, size_);
   }
-  std::ranges::copy(values, values_.begin());
+  // A loop of a fixed length, since a call to memmove costs more than the copy.
+  for (std::size_t dim = 0; dim < kMaxRank; ++dim) values_[dim] = dim < size_ ? values[dim] : 0;
 }
 
 void TensorView::set_dims(const Dims& shape, const Dims& strides) {

@@ -27,39 +27,39 @@ std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(d
 ViewCheck::ViewCheck(std::string_view name, const TensorView& view, DType type, Device device)
     : name_(name), view_(view) {
   constexpr ErrorCode kCode = ErrorCode::invalid_argument;
-  if (!view) fail(kCode, "{} is missing; it must be a view of {}", name, to_string(type));
+  if (!view) fail(kCode, "{} is missing; it must be a view of {}", name_, to_string(type));
   if (view.dtype() != type) {
-    fail(kCode, "{} has dtype {}, but must be {}", name, to_string(view.dtype()), to_string(type));
+    fail(kCode, "{} has dtype {}, but must be {}", name_, to_string(view.dtype()), to_string(type));
   }
   if (view.device() != device) {
     fail(kCode,
          "{} is on {}, but must be on {}. Copy it there, or if it is there, say so with "
          "TensorView::on",
-         name, to_string(view.device()), to_string(device));
+         name_, to_string(view.device()), to_string(device));
   }
   const std::int64_t elements = element_count(view.shape());
   if (elements == 0) return;
   if (view.data() == nullptr) {
-    fail(kCode, "{} is a null pointer, but has shape {}", name, to_string(view.shape()));
+    fail(kCode, "{} is a null pointer, but has shape {}", name_, to_string(view.shape()));
   }
 
   if (device.is_cuda() && reinterpret_cast<std::uintptr_t>(view.data()) % byte_size(type) != 0) {
-    fail(kCode, "{} is at {}, but a GPU needs {} at a multiple of {}", name, view.data(),
+    fail(kCode, "{} is at {}, but a GPU needs {} at a multiple of {}", name_, view.data(),
          to_string(type), byte_size(type));
   }
-  if (type == e2m1) need_whole_bytes();
+  if (is_fp4(type)) need_whole_bytes();
 
   for (std::size_t dim = 0; dim < view.shape().size(); ++dim) {
     std::int64_t reach = 0;
     if (__builtin_mul_overflow(view.shape()[dim] - 1, view.strides()[dim], &reach) ||
         reach > kMostElements || reach < -kMostElements) {
-      fail(kCode, "{} has shape {} and strides {}, which no memory can hold", name,
+      fail(kCode, "{} has shape {} and strides {}, which no memory can hold", name_,
            to_string(view.shape()), to_string(view.strides()));
     }
   }
   extent_ = Extent::of(view.data(), bytes_of(type, 1));
   for (std::size_t dim = view.shape().size(); dim-- > 0;) {
-    const bool counts_nibbles = type == e2m1 && dim + 1 == view.shape().size();
+    const bool counts_nibbles = is_fp4(type) && dim + 1 == view.shape().size();
     const std::int64_t count = view.shape()[dim];
     extent_.repeat(counts_nibbles ? bytes_of(type, count) : count, byte_stride(dim));
   }
@@ -71,9 +71,9 @@ void ViewCheck::need_whole_bytes() const {
     const std::int64_t stride = view_.strides()[dim];
     if (view_.shape()[dim] == 1 || (dim + 1 == rank ? stride == 1 : stride % 2 == 0)) continue;
     fail(ErrorCode::invalid_argument,
-         "{} has strides {}, but e2m1 elements come two to a byte, so the last must be 1 and the "
+         "{} has strides {}, but {} elements come two to a byte, so the last must be 1 and the "
          "others even",
-         name_, to_string(view_.strides()));
+         name_, to_string(view_.strides()), to_string(view_.dtype()));
   }
 }
 
@@ -89,7 +89,7 @@ std::int64_t ViewCheck::rows_of(std::int64_t cols) const {
   if (shape.size() != 2 || shape[1] != cols || shape[0] > kMaxRows) {
     fail(ErrorCode::invalid_argument, "{} has shape {}, but must be [M, {}] with M at most {}{}",
          name_, to_string(shape), cols, kMaxRows,
-         view_.dtype() == e2m1 ? "; shapes count elements, not bytes" : "");
+         is_fp4(view_.dtype()) ? "; shapes count elements, not bytes" : "");
   }
   return shape[0];
 }
@@ -166,10 +166,10 @@ void ViewCheck::need_writable() const {
 }
 
 // The stride of an extent of 1 is never used, so it may hold anything.
-std::int64_t ViewCheck::byte_stride(std::size_t dim) const {
+inline std::int64_t ViewCheck::byte_stride(std::size_t dim) const {
   if (view_.shape()[dim] <= 1) return 0;
   const std::int64_t stride = view_.strides()[dim];
-  if (view_.dtype() != e2m1) return stride * byte_size(view_.dtype());
+  if (!is_fp4(view_.dtype())) return stride * byte_size(view_.dtype());
   return dim + 1 == view_.shape().size() ? 1 : stride / 2;
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/base/posix.hpp"
+#include "runtime/cpu/host.hpp"
 
 namespace blockjit {
 namespace {
@@ -20,8 +21,8 @@ LoadedCode load(const Variant& variant, const Binary& binary) {
 
 }  // namespace
 
-CpuVariant::CpuVariant(const Variant& variant, const Binary& binary, Executor* emulator)
-    : LoadedVariant(variant), code_(load(variant, binary)), emulator_(emulator) {
+CpuVariant::CpuVariant(const Variant& variant, const Binary& binary)
+    : LoadedVariant(variant), code_(load(variant, binary)) {
   for (const Route& route : variant.routes) {
     std::vector<StageFunction>& functions = functions_.emplace_back();
     for (const Stage& stage : route.stages) {
@@ -32,14 +33,12 @@ CpuVariant::CpuVariant(const Variant& variant, const Binary& binary, Executor* e
 }
 
 void CpuVariant::run(const Launch& launch) const {
-  Launch split = launch;
-  split.route = variant().split_for(launch.route, launch.m, launch.executor->threads());
-  each_stage(split, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
+  const Route& route = variant().route(launch.route, launch.m, launch.executor->threads());
+  each_stage(launch, route, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
     const bool parallel =
         tasks > 1 && launch.block.rows >= ceil_div(stage.parallel_from_rows, launch.matrices);
-    Executor& native = parallel ? *launch.executor : Executor::this_thread();
-    (emulator_ != nullptr ? *emulator_ : native)
-        .parallel_for(tasks, {functions_[split.route][index], &launch.block});
+    run_generated(parallel ? *launch.executor : Executor::this_thread(), tasks,
+                  {functions_[index_of(route)][index], &launch.block});
   });
 }
 

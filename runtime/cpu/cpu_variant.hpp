@@ -11,7 +11,7 @@ namespace blockjit {
 class CpuVariant final : public LoadedVariant {
  public:
   /// `binary` must hold every stage of `variant`. Throws if it cannot be loaded.
-  CpuVariant(const Variant& variant, const Binary& binary, Executor* emulator);
+  CpuVariant(const Variant& variant, const Binary& binary);
 
   [[nodiscard]] std::uintptr_t base() const { return code_.base; }
 
@@ -19,7 +19,6 @@ class CpuVariant final : public LoadedVariant {
 
  private:
   LoadedCode code_;
-  Executor* emulator_;                                 ///< See `Settings`.
   std::vector<std::vector<StageFunction>> functions_;  ///< By route, then by stage.
 };
 

@@ -1,35 +1,15 @@
 #include "runtime/cpu/host.hpp"
 
 #include <fmt/ranges.h>
-#include <llvm/ADT/StringMap.h>
-#include <llvm/TargetParser/Host.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <fstream>
 #include <system_error>
 
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
-#include "codegen/text.hpp"
 
 namespace blockjit {
 namespace {
-
-// LLVM asks CPUID, and checks in XCR0 that the system saves the registers.
-bool cpu_has(std::string_view feature) {
-  static const llvm::StringMap<bool>& features =
-      *new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
-  return features.lookup(feature);
-}
-
-int request_tile_data() {
-  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, since Linux 5.16.
-  constexpr int kTileData = 18;
-  static const int kError =
-      ::syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0 ? 0 : errno;
-  return kError;
-}
 
 std::string cpuinfo(const std::string& key) {
   std::ifstream file("/proc/cpuinfo");
@@ -42,14 +22,8 @@ std::string cpuinfo(const std::string& key) {
 
 }  // namespace
 
-// Never destroyed, as a runtime may be used from `atexit`.
-const Host& Host::here() {
-  static const Host& host = *new Host{.has = cpu_has, .request_tiles = request_tile_data};
-  return host;
-}
-
 bool Host::has_features_of(Target target) const {
-  return !is_cuda(target) && std::ranges::all_of(words(target_info(target).features), has);
+  return !is_cuda(target) && std::ranges::all_of(llvm_features(target), has);
 }
 
 HostTarget Host::choose(const std::optional<Target>& wanted) const {
@@ -57,7 +31,7 @@ HostTarget Host::choose(const std::optional<Target>& wanted) const {
     fail(ErrorCode::invalid_argument, "the CPU target is {}, which is a GPU's", wanted->name());
   }
   if (wanted && !has_features_of(*wanted)) {
-    std::vector<std::string_view> missing = words(target_info(*wanted).features);
+    std::vector<std::string_view> missing = llvm_features(*wanted);
     std::erase_if(missing, has);
     fail(ErrorCode::unsupported,
          "this CPU cannot run the target {}, as it or its operating system lacks: {}",
@@ -66,7 +40,7 @@ HostTarget Host::choose(const std::optional<Target>& wanted) const {
   std::vector<Target> targets = Target::all();
   std::erase_if(targets, [&](Target target) { return !has_features_of(target); });
   const Target best = wanted.value_or(targets.back());
-  const int refusal = has_feature(best, "amx-tile") ? request_tiles() : 0;
+  const int refusal = has_feature(best, Feature::amx_tile) ? request_tiles() : 0;
   if (refusal == 0) return {.target = best};
   const Target next = *(std::ranges::find(targets, best) - 1);
   return {.target = next,

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <blockjit/executor.hpp>
 #include <blockjit/target.hpp>
 
 #include "codegen/plan.hpp"
@@ -18,7 +19,7 @@ struct HostTarget {
 
 /// What a CPU and its operating system allow.
 struct Host {
-  /// Whether the CPU has a feature, and the system saves its registers.
+  /// Whether the CPU has a feature of this name in LLVM, and the system saves its registers.
   std::function<bool(std::string_view feature)> has;
   /// Asks the system to let this process use AMX's tiles, and returns 0 or the errno. That makes
   /// signal frames larger, so it is asked only when `amx` is about to be used.
@@ -32,6 +33,9 @@ struct Host {
   /// the system refuses the tiles, `amx` gives way to the next best.
   [[nodiscard]] HostTarget choose(const std::optional<Target>& wanted) const;
 };
+
+/// Runs the tasks of one stage of a kernel.
+void run_generated(Executor& executor, std::int64_t tasks, Executor::Task stage);
 
 /// Whether code for a target runs in this process.
 bool host_runs(Target target);

@@ -6,6 +6,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/packed_layout.hpp"
 #include "codegen/plan.hpp"
+#include "codegen/text.hpp"
 #include "runtime/base/view_check.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 
@@ -33,8 +34,13 @@ struct Header {
 static_assert(sizeof(Header) == kAlignment);
 
 ViewCheck checked(const TensorView& codes, std::string_view name = "pack: codes") {
-  if (codes && codes.dtype() != e4m3 && codes.dtype() != e2m1) {
-    fail(kCode, "{} has dtype {}, but must be e4m3 or e2m1", name, to_string(codes.dtype()));
+  if (codes && !is_code(codes.dtype())) {
+    std::vector<std::string_view> names;
+    for (const DTypeTraits& row : kDTypes) {
+      if (is_code(row.type)) names.push_back(row.name);
+    }
+    fail(kCode, "{} has dtype {}, but must be {}", name, to_string(codes.dtype()),
+         list_of_choices(names));
   }
   const ViewCheck check(name, codes, codes ? codes.dtype() : e4m3, Device::cpu());
   const Dims& shape = codes.shape();

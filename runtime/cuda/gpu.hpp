@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
-#include <span>
 #include <string>
 
 #include <blockjit/device.hpp>
@@ -32,10 +30,5 @@ Gpu find_gpu(Device device);
 /// Loads a binary into the device's primary context. Throws if the driver cannot.
 std::shared_ptr<const LoadedVariant> load(const Gpu& gpu, const Variant& variant,
                                           const Binary& binary);
-
-/// New memory on a GPU, in which every stream sees these bytes. Its last owner frees it.
-std::shared_ptr<const void> upload(Device device, std::span<const std::byte> bytes);
-
-void download(Device device, const void* from, std::span<std::byte> to);
 
 }  // namespace blockjit::cuda

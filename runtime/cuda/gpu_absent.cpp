@@ -2,6 +2,7 @@
 
 #include "codegen/fail.hpp"
 #include "runtime/cuda/gpu.hpp"
+#include "runtime/cuda/memory.hpp"
 
 namespace blockjit::cuda {
 namespace {

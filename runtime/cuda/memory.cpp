@@ -1,7 +1,8 @@
+#include "runtime/cuda/memory.hpp"
+
 #include <bit>
 
 #include "runtime/cuda/context.hpp"
-#include "runtime/cuda/gpu.hpp"
 
 namespace blockjit::cuda {
 namespace {

@@ -71,7 +71,7 @@ class GpuVariant final : public LoadedVariant {
         module_(gpu.device, binary),
         sm_(gpu.sm),
         sm_count_(gpu.sm_count),
-        overlaps_(has_feature(gpu.target(), "dependent-launch") &&
+        overlaps_(has_feature(gpu.target(), Feature::dependent_launch) &&
                   gpu.driver >= kFirstToCaptureOverlap) {
     for (const Route& route : variant.routes) {
       std::vector<CUfunction>& functions = functions_.emplace_back();
@@ -81,13 +81,14 @@ class GpuVariant final : public LoadedVariant {
 
   void run(const Launch& launch) const override {
     const Current current(module_.context());
-    each_stage(launch, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
-      TensorMaps maps{};
+    const Route& route = variant().route(launch.route, launch.m);
+    each_stage(launch, route, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
+      common::TensorMaps maps{};
       if (stage.boxes)
-        encode(*stage.boxes, reinterpret_cast<const GemmBlock&>(launch.block), sm_, maps);
+        encode(*stage.boxes, reinterpret_cast<const common::GemmBlock&>(launch.block), sm_, maps);
       // The driver reads as many as the kernel takes.
       std::array<void*, 3> parameters{&launch.block, &tasks, &maps};
-      start(functions_[launch.route][index], stage, tasks, static_cast<CUstream>(launch.stream),
+      start(functions_[index_of(route)][index], stage, tasks, static_cast<CUstream>(launch.stream),
             parameters.data());
     });
   }

@@ -1,6 +1,7 @@
 #include "runtime/cuda/tensor_maps.hpp"
 
 #include <array>
+#include <bit>
 
 #include "runtime/cuda/driver.hpp"
 
@@ -17,10 +18,10 @@ CUtensorMapSwizzle swizzle_of(std::int64_t box_bytes) {
   return box_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_128B;
 }
 
-void encode(const Boxes& boxes, const RawMatrix& matrix, std::int64_t first_row, std::int64_t rows,
-            int sm, CUtensorMap& map) {
-  char* const first =
-      static_cast<char*>(const_cast<void*>(matrix.data)) + first_row * matrix.row_stride;
+common::TensorMap map_of(const Boxes& boxes, const RawMatrix& matrix, std::int64_t first_row,
+                         std::int64_t rows, int sm) {
+  CUtensorMap map{};
+  char* const first = matrix.at(first_row, 0);
   const std::array extents{static_cast<cuuint64_t>(boxes.row_items), static_cast<cuuint64_t>(rows)};
   const cuuint64_t stride = rows == 1 ? boxes.row_bytes() : matrix.row_stride;
   const std::array box{static_cast<cuuint32_t>(boxes.box_bytes / boxes.item_bytes),
@@ -35,20 +36,22 @@ void encode(const Boxes& boxes, const RawMatrix& matrix, std::int64_t first_row,
   constexpr cuuint64_t kSmall = 128 << 10;
   if (sm / 10 == 12 && (rows - 1) * stride + boxes.row_bytes() < kSmall)
     map.opaque[1] &= ~(cuuint64_t{1} << 21);
+  return std::bit_cast<common::TensorMap>(map);
 }
 
 }  // namespace
 
-void encode(const GemmBoxes& boxes, const GemmBlock& block, int sm, TensorMaps& maps) {
+void encode(const GemmBoxes& boxes, const common::GemmBlock& block, int sm,
+            common::TensorMaps& maps) {
   const Pass& pass = block.pass;
-  encode(boxes.a, block.a, pass.row_begin, pass.rows, sm, maps.a);
-  encode(boxes.b, block.b, 0, boxes.out.row_items, sm, maps.b);
+  maps.a = map_of(boxes.a, block.a, pass.row_begin, pass.rows, sm);
+  maps.b = map_of(boxes.b, block.b, 0, boxes.out.row_items, sm);
   // A row that ends inside 16 bytes is kept from TMA, which moves 16 at a time.
   const Boxes& out = boxes.out;
   maps.has_out = out.box_bytes != 0 && out.row_bytes() % 16 == 0 &&
-                 block.out.has_aligned_rows(out.item_bytes, 16) &&
-                 block.out.has_rising_rows(pass.rows, out.row_bytes());
-  if (maps.has_out) encode(out, block.out, pass.row_begin, pass.rows, sm, maps.out);
+                 has_aligned_rows(block.out, out.item_bytes, 16) &&
+                 has_rising_rows(block.out, pass.rows, out.row_bytes());
+  if (maps.has_out) maps.out = map_of(out, block.out, pass.row_begin, pass.rows, sm);
 }
 
 }  // namespace blockjit::cuda

@@ -1,20 +1,13 @@
 #pragma once
 
-#include <cuda.h>
-
 #include "codegen/stage.hpp"
+#include "templates/common/gemm_block.hpp"
+#include "templates/common/tensor_maps.hpp"
 
 namespace blockjit::cuda {
 
-/// A native GEMM's last parameter. tma.cuh has the same struct.
-struct TensorMaps {
-  CUtensorMap a;
-  CUtensorMap b;
-  CUtensorMap out;
-  bool has_out;
-};
-
 /// Describes the block's pass to TMA. The views of `a` and `b` must be aligned.
-void encode(const GemmBoxes& boxes, const GemmBlock& block, int sm, TensorMaps& maps);
+void encode(const GemmBoxes& boxes, const common::GemmBlock& block, int sm,
+            common::TensorMaps& maps);
 
 }  // namespace blockjit::cuda

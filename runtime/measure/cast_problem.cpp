@@ -1,144 +1,130 @@
 #include "runtime/measure/cast_problem.hpp"
 
 #include <cstring>
-#include <stdexcept>
 
-#include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
-#include "runtime/cpu/openmp_executor.hpp"
-#include "runtime/reference/quantize.hpp"
+#include "runtime/measure/random_matrix.hpp"
 
 namespace blockjit::measure {
 namespace {
 
-/// About right for values with a deviation of 1.
-constexpr float kEncodeScale = 500;
-constexpr float kDecodeScale = 1 / kEncodeScale;
+/// One side of a cast, in rotating copies.
+struct Side {
+  Side(const RandomMatrix& layout, const Setting& setting)
+      : matrix(layout), memory(layout.bytes(), setting.copies, setting.gpu) {}
 
-/// Below this, a second thread would slow `memcpy` down.
-constexpr std::size_t kParallelBytes = 64 << 10;
+  [[nodiscard]] Operand copy(std::int64_t index, Device device) const {
+    return matrix.view(memory.copy(index), device);
+  }
 
-TensorView global_scale(const Spec& spec, const std::byte* memory) {
-  const bool has_one = (spec.op() == Op::quantize && has_global_scale(spec.quantize().out)) ||
-                       (spec.op() == Op::dequantize && has_global_scale(spec.dequantize().in));
-  return has_one ? TensorView(memory, f32, {}) : TensorView();
-}
+  RandomMatrix matrix;
+  Rotation memory;
+};
 
-RandomMatrix side_of(const Spec& spec, std::int64_t m, bool is_input) {
-  const auto side = [&]<typename Fields>(const Fields& fields) -> RandomMatrix {
-    if constexpr (std::is_same_v<Fields, GemmSpec>) {
-      throw std::invalid_argument("a GEMM is a GemmProblem");
-    } else {
-      return {.format = is_input ? Format(fields.in) : Format(fields.out),
-              .rows = m,
-              .cols = fields.k,
-              .scales_only = spec.op() == Op::relayout};
+/// The data for one M.
+class CastData {
+ public:
+  CastData(const Cast& cast, const Setting& setting, std::int64_t m)
+      : device_(device_of(setting.gpu)),
+        has_global_scale_(cast.global_scale.has_value()),
+        in_({.format = cast.in, .rows = m, .cols = cast.k, .scales_only = cast.scales_only},
+            setting),
+        out_({.format = cast.out, .rows = m, .cols = cast.k, .scales_only = cast.scales_only},
+             setting),
+        global_(sizeof(float), Copies::one, setting.gpu) {
+    in_.matrix.fill(in_.memory.host(), 1, 1);
+    const float global_scale = cast.global_scale.value_or(1);
+    std::memcpy(global_.host().data(), &global_scale, sizeof global_scale);
+    for (const Rotation* data : {&in_.memory, &out_.memory, &global_}) data->replicate();
+  }
+
+  [[nodiscard]] std::int64_t m() const { return in_.matrix.rows; }
+  [[nodiscard]] std::size_t bytes() const { return in_.matrix.bytes() + out_.matrix.bytes(); }
+  [[nodiscard]] std::int64_t copies() const {
+    return std::max(in_.memory.copies(), out_.memory.copies());
+  }
+
+  Cast::Tensors next() { return on_device(in_.memory.next(), out_.memory.next()); }
+
+  /// Throws if `run` writes any byte that the reference does not.
+  template <typename Run>
+  void check(const Spec& spec, const Cast::Compiled& compiled, const Run& run) {
+    const std::span<std::byte> actual = out_.memory.host();
+    const Mapping expected(actual.size());
+    for (const std::span<std::byte> dirty : {actual, expected.bytes()}) {
+      std::ranges::fill(dirty, std::byte{0xFF});
     }
-  };
-  return std::visit(side, fields_of(spec));
-}
+    if (device_.is_cuda()) out_.memory.replicate();
+    run(on_device(0, 0));
+    out_.memory.fetch();
+    compiled.run_reference({.in = in_.matrix.view(in_.memory.host()),
+                            .out = out_.matrix.view(expected.bytes()),
+                            .global_scale = global_scale(global_.host()),
+                            .m = m()});
+    const auto [found, wanted] = std::ranges::mismatch(actual, expected.bytes());
+    if (found == actual.end()) return;
+    fail(ErrorCode::wrong_result,
+         "variant {} of '{}' is wrong at M={}: byte {} is {:#04x}, not {:#04x}",
+         compiled.kernel.variant(m()), to_string(spec), m(), found - actual.begin(),
+         std::to_integer<int>(*found), std::to_integer<int>(*wanted));
+  }
+
+ private:
+  [[nodiscard]] TensorView global_scale(std::span<const std::byte> memory) const {
+    return has_global_scale_ ? TensorView(memory.data(), f32, {}) : TensorView();
+  }
+
+  [[nodiscard]] Cast::Tensors on_device(std::int64_t input, std::int64_t output) const {
+    return {.in = in_.copy(input, device_),
+            .out = out_.copy(output, device_),
+            .global_scale = global_scale(global_.copy(0)).on(device_),
+            .m = m()};
+  }
+
+  Device device_;
+  bool has_global_scale_;
+  Side in_;
+  Side out_;
+  Rotation global_;
+};
+
+class CastProblem final : public Problem {
+ public:
+  CastProblem(const Cast& cast, Setting setting) : cast_(cast), setting_(std::move(setting)) {}
+
+  void set_m(std::int64_t m) override {
+    data_.reset();
+    data_ = std::make_unique<CastData>(cast_, setting_, m);
+  }
+
+  Entrant enter(const Spec& spec) override {
+    GpuStream* const gpu = setting_.gpu;
+    const Cast::Compiled compiled = cast_.compile(setting_.runtime, spec, device_of(gpu));
+    const std::size_t bytes = gpu == nullptr ? 0 : compiled.kernel.workspace_bytes(data_->m());
+    const std::shared_ptr<std::byte> workspace = gpu == nullptr ? nullptr : gpu->allocate(bytes);
+    const auto run = [=](const Cast::Tensors& tensors) {
+      compiled.run(tensors, {.data = workspace.get(), .bytes = bytes, .device = device_of(gpu)},
+                   gpu == nullptr ? nullptr : gpu->handle());
+    };
+    data_->check(spec, compiled, run);
+    return {.variant = compiled.kernel.variant(data_->m()),
+            .contender = {[run, &data = *data_] { run(data.next()); }, data_->copies()}};
+  }
+
+  [[nodiscard]] Cost cost() const override {
+    return {.bytes = static_cast<double>(data_->bytes())};
+  }
+
+ private:
+  Cast cast_;
+  Setting setting_;
+  std::unique_ptr<CastData> data_;
+};
 
 }  // namespace
 
-CastProblem::CastProblem(Runtime& runtime, const Spec& spec, std::int64_t m, Copies copies,
-                         GpuStream* gpu)
-    : spec_(spec),
-      device_(device_of(gpu)),
-      in_(side_of(spec, m, true)),
-      out_(side_of(spec, m, false)),
-      inputs_(in_.bytes(), copies, gpu),
-      outputs_(out_.bytes(), copies, gpu),
-      global_memory_(sizeof(float), Copies::one, gpu),
-      global_(global_scale(spec, global_memory_.copy(0).data()).on(device_)) {
-  in_.fill(inputs_.host(), 1, 1);
-  std::memcpy(global_memory_.host().data(),
-              spec.op() == Op::quantize ? &kEncodeScale : &kDecodeScale, sizeof(float));
-  for (const Rotation* data : {&inputs_, &outputs_, &global_memory_}) data->replicate();
-
-  const auto bind = [&](const auto& kernel, auto reference, auto args_of) {
-    kernel_ = kernel;
-    Workspace workspace;
-    void* stream = nullptr;
-    if (gpu != nullptr) {
-      workspace.bytes = kernel.workspace_bytes(m);
-      workspace.device = kernel.device();
-      workspace_ = gpu->allocate(workspace.bytes);
-      workspace.data = workspace_.get();
-      stream = gpu->handle();
-    }
-    call_ = [=](const Operand& in, const Operand& out, const TensorView& global) {
-      auto args = args_of(in, out, global);
-      args.workspace = workspace;
-      args.stream = stream;
-      kernel(args);
-    };
-    call_reference_ = [=](const Operand& in, const Operand& out, const TensorView& global) {
-      reference(kernel.spec(), args_of(in, out, global));
-    };
-  };
-  if (spec.op() == Op::quantize) {
-    bind(runtime.compile(spec.quantize(), device_), reference::quantize,
-         [](const Operand& in, const Operand& out, const TensorView& global) {
-           return QuantizeArgs{.in = in.values(), .out = out, .encode_scale = global};
-         });
-  } else if (spec.op() == Op::dequantize) {
-    bind(runtime.compile(spec.dequantize(), device_), reference::dequantize,
-         [](const Operand& in, const Operand& out, const TensorView& global) {
-           return DequantizeArgs{.in = in, .out = out.values(), .decode_scale = global};
-         });
-  } else {
-    bind(
-        runtime.compile(spec.relayout(), device_),
-        [=](const RelayoutSpec& fields, const RelayoutArgs& args) {
-          reference::relayout(fields, args, m, 1);
-        },
-        [=](const Operand& in, const Operand& out, const TensorView& /*global*/) {
-          return RelayoutArgs{.in = in.scales(), .out = out.scales(), .m = m};
-        });
-  }
-}
-
-void CastProblem::call(std::int64_t input, std::int64_t output) {
-  call_(in_.view(inputs_.copy(input), device_), out_.view(outputs_.copy(output), device_), global_);
-}
-
-void CastProblem::run() { call(inputs_.next(), outputs_.next()); }
-
-void CastProblem::check() {
-  const std::span<std::byte> actual = outputs_.host();
-  const Mapping expected(actual.size());
-  for (const std::span<std::byte> dirty : {actual, expected.bytes()}) {
-    std::ranges::fill(dirty, std::byte{0xFF});
-  }
-  if (device_.is_cuda()) outputs_.replicate();
-  call(0, 0);
-  outputs_.fetch();
-  call_reference_(in_.view(inputs_.host()), out_.view(expected.bytes()),
-                  global_scale(spec_, global_memory_.host().data()));
-  const auto [found, wanted] = std::ranges::mismatch(actual, expected.bytes());
-  if (found == actual.end()) return;
-  fail(ErrorCode::wrong_result,
-       "variant {} of '{}' is wrong at M={}: byte {} is {:#04x}, not {:#04x}",
-       kernel_.variant(in_.rows), to_string(spec_), in_.rows, found - actual.begin(),
-       std::to_integer<int>(*found), std::to_integer<int>(*wanted));
-}
-
-MemcpyProblem::MemcpyProblem(std::size_t bytes, std::optional<int> threads)
-    : half_(bytes / 2), threads_(half_ < kParallelBytes ? 1 : threads), from_(half_), to_(half_) {
-  std::ranges::fill(from_.copy(0), std::byte{1});
-  from_.replicate();
-  to_.replicate();
-}
-
-void MemcpyProblem::run() {
-  const std::byte* from = from_.copy(from_.next()).data();
-  std::byte* to = to_.copy(to_.next()).data();
-  OpenMpExecutor executor(threads_);
-  const std::size_t parts = executor.threads();
-  for_each_index(executor, executor.threads(), [&](std::size_t part) {
-    const std::size_t begin = half_ * part / parts;
-    std::memcpy(to + begin, from + begin, half_ * (part + 1) / parts - begin);
-  });
+std::unique_ptr<Problem> make_cast_problem(const Cast& cast, const Setting& setting) {
+  return std::make_unique<CastProblem>(cast, setting);
 }
 
 }  // namespace blockjit::measure

@@ -1,68 +1,52 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
-#include <span>
+#include <optional>
 
-#include <blockjit/runtime.hpp>
-
-#include "runtime/measure/random_matrix.hpp"
-#include "runtime/measure/rotation.hpp"
+#include "runtime/measure/problem.hpp"
 
 namespace blockjit::measure {
 
-/// A kernel of quantize, dequantize or relayout, with random input for one M. NVFP4's global scale
-/// is given, not computed. It runs on the CPU, or else on `gpu`.
-class CastProblem {
- public:
-  CastProblem(Runtime& runtime, const Spec& spec, std::int64_t m, Copies copies,
-              GpuStream* gpu = nullptr);
+/// A global scale that suits the random values, whose deviation is 1.
+inline constexpr float kEncodeScale = 500;
 
-  /// Calls the kernel on the next copy of the input and the output.
-  void run();
+/// An op that turns one matrix into another, and must give the very bytes of its reference.
+struct Cast {
+  struct Tensors {
+    Operand in;
+    Operand out;
+    TensorView global_scale;
+    std::int64_t m = 0;
+  };
 
-  /// Runs once. Throws if any byte differs from the reference's.
-  void check();
+  /// A handle with its type erased.
+  struct Compiled {
+    Kernel kernel;
+    std::function<void(const Tensors&, const Workspace&, void* stream)> run;
+    std::function<void(const Tensors&)> run_reference;
+  };
 
-  [[nodiscard]] const Kernel& kernel() const { return kernel_; }
-  /// Read plus written.
-  [[nodiscard]] std::size_t bytes() const { return in_.bytes() + out_.bytes(); }
-  [[nodiscard]] std::int64_t copies() const {
-    return std::max(inputs_.copies(), outputs_.copies());
+  /// `args_of` turns `Tensors` into the op's arguments, and `reference` takes the spec and those.
+  template <typename Handle, typename ArgsOf, typename Reference>
+  static Compiled erase(const Handle& kernel, ArgsOf args_of, Reference reference) {
+    const auto run = [=](const Tensors& tensors, const Workspace& workspace, void* stream) {
+      auto args = args_of(tensors);
+      args.workspace = workspace;
+      args.stream = stream;
+      kernel(args);
+    };
+    return {kernel, run,
+            [=](const Tensors& tensors) { reference(kernel.spec(), args_of(tensors)); }};
   }
 
- private:
-  /// `global` is NVFP4's global scale, or no tensor.
-  using Call = std::function<void(const Operand& in, const Operand& out, const TensorView& global)>;
-
-  void call(std::int64_t input, std::int64_t output);
-
-  Spec spec_;
-  Device device_;
-  RandomMatrix in_;
-  RandomMatrix out_;
-  Rotation inputs_;
-  Rotation outputs_;
-  Rotation global_memory_;
-  TensorView global_;
-  std::shared_ptr<std::byte> workspace_;
-  Kernel kernel_;
-  Call call_;
-  Call call_reference_;
+  Format in;
+  Format out;
+  std::int64_t k = 0;
+  bool scales_only = false;
+  std::optional<float> global_scale{};
+  Compiled (*compile)(Runtime&, const Spec&, Device) = nullptr;
 };
 
-/// `memcpy` that reads plus writes as many bytes, with one call on each thread.
-class MemcpyProblem {
- public:
-  MemcpyProblem(std::size_t bytes, std::optional<int> threads);
-
-  void run();
-
- private:
-  std::size_t half_;
-  std::optional<int> threads_;
-  Rotation from_;
-  Rotation to_;
-};
+std::unique_ptr<Problem> make_cast_problem(const Cast& cast, const Setting& setting);
 
 }  // namespace blockjit::measure

@@ -65,10 +65,10 @@ MultiplyLoop loop_of(void (*run)(), int products) {
 }  // namespace
 
 MultiplyLoop multiply_peak(Target target) {
-  if (!has_feature(target, "avx2")) return loop_of(multiply_add_xmm, 4);
-  if (!has_feature(target, "avx512f")) return loop_of(multiply_add_ymm, 8);
+  if (!has_feature(target, Feature::avx2)) return loop_of(multiply_add_xmm, 4);
+  if (!has_feature(target, Feature::avx512f)) return loop_of(multiply_add_ymm, 8);
   const MultiplyLoop floats = loop_of(multiply_add_zmm, 16);
-  if (!has_feature(target, "avx512bf16")) return floats;
+  if (!has_feature(target, Feature::bf16_dot)) return floats;
   const MultiplyLoop dots = loop_of(dot_zmm, 32);
   const auto times = interleave({floats.run, dots.run}, {.least = 5, .most = 5});
   return median_ratio(times[1], times[0]) < dots.flops / floats.flops ? dots : floats;

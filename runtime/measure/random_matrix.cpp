@@ -11,7 +11,7 @@ namespace blockjit::measure {
 namespace {
 
 /// A quantizer maps a block's largest value, about 4 deviations out, to the largest code.
-double code_deviation(DType element) { return (element == e2m1 ? 6.0 : 448.0) / 4; }
+double code_deviation(DType element) { return traits(element).largest / 4; }
 
 // Encodes a table of samples and draws from that, which is far quicker than encoding each element.
 template <typename Draw>

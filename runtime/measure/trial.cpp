@@ -2,6 +2,7 @@
 
 #include "codegen/any_spec.hpp"
 #include "runtime/cpu/host.hpp"
+#include "runtime/measure/memcpy_problem.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace blockjit {
@@ -40,9 +41,10 @@ Trial::Trial(Runtime& runtime, const Spec& spec, Device device, bool in_place)
       spec_(spec),
       threads_(Runtime::State::of(runtime).settings.num_threads),
       gpu_(device.is_cuda() ? GpuStream::open(device) : nullptr),
-      placement_(in_place || gpu_ ? Weights::in_place : Weights::packed) {
-  if (spec.op() == Op::gemm) weights_.emplace(runtime, spec.gemm(), Copies::many, gpu());
-}
+      problem_(problem_for(
+          spec, {.runtime = runtime,
+                 .gpu = gpu(),
+                 .weights = {in_place || gpu_ ? Weights::in_place : Weights::packed}})) {}
 
 std::string Trial::planned(std::int64_t m) const {
   const Plan plan = make_plan(with_choice(spec_, m, variant_of(spec_)),
@@ -50,27 +52,11 @@ std::string Trial::planned(std::int64_t m) const {
   return plan.variants[plan.buckets.front().variant].name;
 }
 
-void Trial::set_m(std::int64_t m) {
-  m_ = m;
-  casts_.clear();
-  if (weights_) gemm_.emplace(spec_.gemm(), m, *weights_);
-}
-
 Entrant Trial::enter(const std::string& variant) {
   const Spec spec = variant.empty() ? spec_ : with_choice(spec_, m_of(spec_), variant);
   std::optional<Loader::Unrecorded> unrecorded;
   if (!variant.empty()) unrecorded.emplace();
-  if (gemm_ && weights_) {
-    const GemmKernel kernel = runtime_.compile(spec.gemm(), device_of(gpu()));
-    return {.variant = kernel.variant(m_),
-            .error = gemm_->check(kernel, placement_),
-            .contender = {[&problem = *gemm_, kernel, this] { problem.run(kernel, placement_); },
-                          weights_->copies()}};
-  }
-  CastProblem& problem = casts_.emplace_back(runtime_, spec, m_, Copies::many, gpu());
-  problem.check();
-  return {.variant = problem.kernel().variant(m_),
-          .contender = {[&problem] { problem.run(); }, problem.copies()}};
+  return problem_->enter(spec);
 }
 
 std::vector<Series> Trial::race(const std::vector<Entrant>& entrants, const Rounds& rounds) {
@@ -79,24 +65,21 @@ std::vector<Series> Trial::race(const std::vector<Entrant>& entrants, const Roun
               : interleave(calls_of(contenders), rounds);
 }
 
-Cost Trial::cost() const {
-  return gemm_ ? gemm_->cost() : Cost{.bytes = static_cast<double>(casts_.front().bytes())};
-}
-
 Comparison Trial::compare(const std::vector<Contender>& contenders, const Rounds& rounds) {
   if (gpu_) {
     if (!gpu_ceiling_) gpu_ceiling_.emplace(*gpu_);
     return gpu_ceiling_->compare(contenders, kGpuRounds);
   }
   std::vector<Work> calls = calls_of(contenders);
-  if (gemm_) {
+  if (has_weights(spec_)) {
     if (!cpu_ceiling_) cpu_ceiling_.emplace(threads_, runtime_.target());
     return cpu_ceiling_->compare(calls, rounds);
   }
-  MemcpyProblem copy(casts_.front().bytes(), threads_);
+  const double bytes = problem_->cost().bytes;
+  MemcpyProblem copy(static_cast<std::size_t>(bytes), threads_);
   calls.emplace_back([&] { copy.run(); });
   Comparison result{.seconds = interleave(calls, rounds)};
-  result.bytes_per_second = result.take_rates(cost().bytes);
+  result.bytes_per_second = result.take_rates(bytes);
   return result;
 }
 
@@ -107,7 +90,6 @@ Trial::Heat Trial::measure(std::int64_t m, bool every_variant, const std::vector
   if (const auto names = runtime_.variants(spec_, device_of(gpu()));
       every_variant && names.size() > 1) {
     entrants.clear();
-    casts_.clear();
     for (const std::string& name : names) entrants.push_back(enter(name));
   }
   std::vector<Contender> contenders = contenders_of(entrants);
@@ -115,6 +97,7 @@ Trial::Heat Trial::measure(std::int64_t m, bool every_variant, const std::vector
 
   Heat heat{.rows = {},
             .comparison = compare(contenders, {.seconds = entrants.size() > 1 ? 3.0 : 1.0})};
+  const Cost cost = problem_->cost();
   for (const Entrant& entrant : entrants) {
     const std::size_t index = heat.rows.size();
     const double seconds = median(heat.comparison.seconds[index]);
@@ -124,9 +107,9 @@ Trial::Heat Trial::measure(std::int64_t m, bool every_variant, const std::vector
                          .planned = entrant.variant == planned(m),
                          .seconds = seconds,
                          .spread = spread(heat.comparison.seconds[index]),
-                         .gflops = cost().flops / seconds / 1e9,
-                         .gbps = cost().bytes / seconds / 1e9,
-                         .roofline = heat.comparison.share_of_roofline(index, cost()),
+                         .gflops = cost.flops / seconds / 1e9,
+                         .gbps = cost.bytes / seconds / 1e9,
+                         .roofline = heat.comparison.share_of_roofline(index, cost),
                          .error = entrant.error});
   }
   return heat;

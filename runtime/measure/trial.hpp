@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <optional>
 #include <set>
@@ -9,21 +8,12 @@
 
 #include <blockjit/runtime.hpp>
 
-#include "runtime/measure/cast_problem.hpp"
-#include "runtime/measure/gemm_problem.hpp"
-#include "runtime/measure/gpu_roofline.hpp"
+#include "runtime/measure/problem.hpp"
 
 namespace blockjit::measure {
 
 /// The ends of a range, and the usual batch sizes between them.
 std::set<std::int64_t> sample_m(const MRange& range);
-
-/// A variant whose result has been checked.
-struct Entrant {
-  std::string variant;
-  double error = 0;
-  Contender contender;
-};
 
 /// Checks and times one spec's variants, for any op on any device, at one M at a time.
 class Trial {
@@ -36,7 +26,7 @@ class Trial {
   [[nodiscard]] std::string planned(std::int64_t m) const;
 
   /// Makes new data. Entrants from before are void.
-  void set_m(std::int64_t m);
+  void set_m(std::int64_t m) { problem_->set_m(m); }
   /// A variant by name, or else the handle's own. Throws `wrong_result`, or why it cannot compile.
   Entrant enter(const std::string& variant);
   /// The seconds of a call, for each entrant and round.
@@ -51,19 +41,14 @@ class Trial {
 
  private:
   Comparison compare(const std::vector<Contender>& contenders, const Rounds& rounds);
-  [[nodiscard]] Cost cost() const;
 
   Runtime& runtime_;
   Spec spec_;
   std::optional<int> threads_;
   std::unique_ptr<GpuStream> gpu_;
-  Weights placement_;
-  std::optional<LayerWeights> weights_;
+  std::unique_ptr<Problem> problem_;
   std::optional<Roofline> cpu_ceiling_;
   std::optional<GpuRoofline> gpu_ceiling_;
-  std::int64_t m_ = 0;
-  std::optional<GemmProblem> gemm_;
-  std::list<CastProblem> casts_;
 };
 
 }  // namespace blockjit::measure

@@ -11,7 +11,7 @@ namespace blockjit::reference {
 /// The value of an element's bits.
 double decode(DType type, std::uint32_t bits);
 
-/// The bits of the nearest value, ties to even. E4M3 and E2M1 saturate, and the wider types
+/// The bits of the nearest value, ties to even. Codes saturate, and the plain types
 /// overflow to infinity. E8M0 rounds down.
 std::uint32_t encode(DType type, double value);
 

@@ -1,10 +1,10 @@
 // Where elements and scales lie, and how single ones are read and written.
 
-// A column stride steps over one element, or over a pair of FP4 ones.
+#include "templates/common/scale_layout.hpp"
+
 template <Type kType>
-INLINE char* address(const Matrix& matrix, i64 row, i64 col) {
-  return matrix.data + row * matrix.row_stride +
-         (kType == e2m1 ? col >> 1 : col) * matrix.col_stride;
+INLINE char* address(const RawMatrix& matrix, i64 row, i64 col) {
+  return matrix.at(row, bits_of(kType) == 4 ? col >> 1 : col);
 }
 
 // One element, or a pair of FP4 ones.
@@ -23,34 +23,30 @@ INLINE void store_bits(char* to, u32 bits) {
 }
 
 template <Type kType>
-INLINE float element_at(const Matrix& matrix, i64 row, i64 col) {
+INLINE float element_at(const RawMatrix& matrix, i64 row, i64 col) {
   const u32 bits = load_bits<kType>(address<kType>(matrix, row, col));
-  return decode<kType>(kType == e2m1 ? bits >> 4 * (col & 1) : bits);
+  return decode<kType>(bits_of(kType) == 4 ? bits >> 4 * (col & 1) : bits);
 }
 
 template <typename F>
 constexpr int kScaleCols = ceil_div(kK, F::kBlockCols);
 template <typename F>
-constexpr int kPaddedScaleCols = ceil_div(kScaleCols<F>, 4) * 4;
+constexpr int kPaddedScaleCols = round_up(kScaleCols<F>, kSwizzleCols);
 
-// Scale (r, c) of the grid. A swizzled tile is 4 columns wide. Its rows are dealt out 32 at a time,
-// so 128 are interleaved four ways, and 8 stay in order.
+// Scale (r, c) of the grid.
 template <typename F>
-INLINE char* scale_address(const Matrix& scales, u32 r, u32 c) {
-  if constexpr (F::kTileRows == 0) {
+INLINE char* scale_address(const RawMatrix& scales, u32 r, u32 c) {
+  if constexpr (F::kSwizzleRows == 0) {
     return address<F::kScale>(scales, r, c);
   } else {
-    const u32 in_tile = r % F::kTileRows;
-    const u32 slot = in_tile % 32 * ceil_div(F::kTileRows, 32) + in_tile / 32;
-    const u64 index =
-        u64{r - in_tile} * kPaddedScaleCols<F> + (c & ~3U) * F::kTileRows + slot * 4 + c % 4;
-    return scales.data + index * (bits_of(F::kScale) / 8);
+    const u64 index = swizzled_index<u32>(r, c, F::kSwizzleRows, kPaddedScaleCols<F>);
+    return scales.bytes() + index * (bits_of(F::kScale) / 8);
   }
 }
 
 // The scale of element (row, col), or 1 if the format has none.
 template <typename F>
-INLINE float scale_at(const Matrix& scales, u32 row, u32 col) {
+INLINE float scale_at(const RawMatrix& scales, u32 row, u32 col) {
   if constexpr (F::kScale == none) {
     return 1;
   } else {
@@ -62,14 +58,14 @@ INLINE float scale_at(const Matrix& scales, u32 row, u32 col) {
 
 // Whether one-byte scales (r, c) to (r, c + 3) all exist, and can be read at once.
 template <typename F>
-INLINE bool are_four_scales_a_word(const Matrix& scales, u32 r, u32 c) {
-  return c + 3 < kScaleCols<F> && (F::kTileRows != 0 || scales.col_stride == 1) &&
+INLINE bool are_four_scales_a_word(const RawMatrix& scales, u32 r, u32 c) {
+  return c + 3 < kScaleCols<F> && (F::kSwizzleRows != 0 || scales.col_stride == 1) &&
          reinterpret_cast<u64>(scale_address<F>(scales, r, c)) % 4 == 0;
 }
 
 // The bits of kCount scales from (r, c) on, one by one. Past the edge, the last repeats.
 template <typename F, int kCount>
-INLINE u32 gather_scales(const Matrix& scales, u32 r, u32 c) {
+INLINE u32 gather_scales(const RawMatrix& scales, u32 r, u32 c) {
   u32 bits = 0;
 #pragma unroll 1
   for (int i = 0; i < kCount; ++i) {
@@ -81,14 +77,14 @@ INLINE u32 gather_scales(const Matrix& scales, u32 r, u32 c) {
 
 // The whole grid of threads zeroes a swizzled layout's padding. It touches no real scale.
 template <typename F>
-INLINE void zero_padding(const Matrix& scales, i64 matrix_rows) {
-  if constexpr (F::kTileRows != 0) {
+INLINE void zero_padding(const RawMatrix& scales, i64 matrix_rows) {
+  if constexpr (F::kSwizzleRows != 0) {
     constexpr int kPadded = kPaddedScaleCols<F>;
     constexpr int kSpare = kPadded - kScaleCols<F>;
     const u64 first = u64{blockIdx.x} * blockDim.x + threadIdx.x;
     const u64 threads = u64{gridDim.x} * blockDim.x;
     const u32 rows = ceil_div(matrix_rows, F::kBlockRows);
-    const u32 spare_rows = -rows % F::kTileRows;
+    const u32 spare_rows = -rows % F::kSwizzleRows;
 #pragma unroll 1
     for (u64 i = first; i < u64{spare_rows} * kPadded; i += threads) {
       store_bits<F::kScale>(scale_address<F>(scales, rows + i / kPadded, i % kPadded), 0);

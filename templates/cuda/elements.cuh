@@ -1,7 +1,8 @@
-// How each element type decodes and encodes. Encoding rounds to nearest even. A NaN that the GPU
-// computes or converts has every bit but the sign, which is the one that results must have.
+// How each element type decodes and encodes. Encoding rounds to nearest even. The GPU's own NaN has
+// every bit set but the sign, which is what docs/formats.md asks of results, so none is replaced.
 
-// Each nibble of `selector` picks one of the 8 bytes, or with 8 added, copies of its top bit.
+// Builds a word from the 8 bytes of `low` and `high`. Each nibble of `selector` picks one byte.
+// With 8 added to the nibble, the result is that byte's top bit, repeated 8 times.
 INLINE u32 permute(u32 low, u32 high, u32 selector) {
   u32 result;
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
@@ -44,7 +45,8 @@ INLINE u32 e4m3_pair(u32 codes, int which) {
     return pair;
   }
 #endif
-  // A code's fields, in the low bits of a wider exponent, are its value over a power of two.
+  // Moved into the fields of the 16-bit type, a code is its value over a power of two, which the
+  // multiply restores. Adding 1 to a magnitude carries into its top bit only for a NaN.
   const u32 extended = permute(codes, 0, which == 0 ? 0x9180 : 0xB3A2);
   const u32 small = kHalf == f16 ? extended << 7 & 0xBF80BF80 : extended << 4 & 0x87F087F0;
   const u32 carries = (codes & 0x7F7F7F7F) + 0x01010101;
@@ -64,7 +66,7 @@ INLINE u32 e2m1_pair(u32 codes, int which) {
     return pair;
   }
 #endif
-  // Each byte of the magnitudes is looked up.
+  // `permute` serves as a table of 8 entries, for the high and the low byte of each magnitude.
   const u32 four = codes >> 16 * (which / 2);
   const u32 indices = four & 0x7777;
   const u32 high = kHalf == f16 ? permute(0x3E3C3800, 0x46444240, indices)
@@ -72,6 +74,16 @@ INLINE u32 e2m1_pair(u32 codes, int which) {
   const u32 low = kHalf == f16 ? 0 : permute(0xC0800000, 0xC0804000, indices);
   const u32 signs = permute(four << 4, four, 0x5140) & 0x80808080;
   return permute(low, high | signs, which % 2 == 0 ? 0x5140 : 0x7362);
+}
+
+// Any FP8 code as the f16 that is its value over Encoding::f16_gain.
+template <Type kType>
+INLINE u32 fp8_as_f16(u32 code) {
+  constexpr Encoding kCode = encoding_of(kType);
+  constexpr Encoding kF16 = encoding_of(f16);
+  const u32 magnitude = code & kCode.magnitude_mask();
+  const u32 special = magnitude >= kCode.lowest_special() ? kF16.lowest_special() : 0;
+  return (code & 0x80) << 8 | magnitude << (kF16.mantissa_bits - kCode.mantissa_bits) | special;
 }
 
 // The element in the low bits of `bits`.
@@ -89,19 +101,20 @@ INLINE float decode(u32 bits) {
     return decode<f16>(e4m3_pair<f16>(bits, 0));
   } else if constexpr (kType == e2m1) {
     return decode<f16>(e2m1_pair<f16>(bits, 0));
+  } else if constexpr (kType == e8m0) {
+    return decode_e8m0(bits & 0xFF);
   } else {
-    // The same mantissa bit makes 0 into 2^-127, and 255 into a NaN.
-    const u32 byte = bits & 0xFF;
-    return __uint_as_float(byte << 23 | (byte == 0 || byte == 255 ? 0x400000 : 0));
+    static_assert(bits_of(kType) == 8);
+    return decode<f16>(fp8_as_f16<kType>(bits)) * encoding_of(kType).f16_gain();
   }
 }
 
-// Adding a power of two whose last place is E4M3's spacing rounds, and leaves the steps.
-INLINE u32 e4m3_code(float value) {
-  const float magnitude = fminf(fabsf(value), 448.0F);
-  const u32 binade = max(__float_as_uint(magnitude) & 0x7F800000, 121U << 23);
-  const u32 steps = __float_as_uint(magnitude + __uint_as_float(binade + (20U << 23))) & 0x1F;
-  return steps + (binade >> 20) - (121 << 3) | __float_as_uint(value) >> 24 & 0x80;
+// For any FP8 type, with no instruction of its own.
+template <Type kType>
+INLINE u32 fp8_code(float value) {
+  constexpr Encoding kCode = encoding_of(kType);
+  const u32 magnitude = round_to_code(at_most(fabsf(value), kCode.largest), kCode);
+  return magnitude & kCode.magnitude_mask() | __float_as_uint(value) >> 24 & 0x80;
 }
 
 // The code is min(2x, x + 2, x / 2 + 4, 7). Adding 2^23 rounds each of those into its low bits.
@@ -128,14 +141,14 @@ INLINE u32 encode_two(float first, float second) {
 #else
     return e2m1_code(first) + e2m1_code(second) * 16;
 #endif
-  } else if constexpr (kType == e4m3) {
 #if __CUDA_ARCH__ >= 890
+  } else if constexpr (kType == e4m3) {
     u16 codes;
     asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(second), "f"(first));
     return codes;
-#else
-    return e4m3_code(first) | e4m3_code(second) << 8;
 #endif
+  } else if constexpr (bits_of(kType) == 8) {
+    return fp8_code<kType>(first) | fp8_code<kType>(second) << 8;
   } else {
     return to_pair<kType>(first, second);
   }

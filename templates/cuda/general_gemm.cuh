@@ -1,33 +1,33 @@
-// The GEMM on CUDA cores, for any Formats A and B and any strides. A task is 32 x 64 outputs, and a
-// thread has 2 x 4 of them. K goes by in chunks of 32, and scales are applied to the sum of each
-// *granule*: kGranule elements in which neither operand changes its scale.
+// The GEMM on CUDA cores, for any card, any Formats A and B and any strides. A task is 32 x 64
+// outputs, and a thread has 2 x 4 of them. It goes along K in chunks of 32. Scales are applied to
+// the partial sum of each K block: kKBlock elements in which neither operand changes its scale.
 
 constexpr int kChunk = 32;
-constexpr int kGranules = kChunk / kGranule;
+constexpr int kKBlocksInChunk = kChunk / kKBlock;
 
-// One chunk of some rows of an operand, as f32. The extra column spreads it over the banks.
+// One chunk of some rows of an operand, as f32. The extra column keeps its writes in different
+// banks.
 template <typename F, int kRows>
 struct Panel {
   float elements[kChunk][kRows + 1];
-  float scales[kGranules][kRows + 1];
+  float scales[kKBlocksInChunk][kRows + 1];
 
   // Past the edges, elements are zero and the last scale repeats.
-  INLINE void fill(const Matrix& matrix, const Matrix& grid, i64 first_row, i64 last_row,
-                   int first_col) {
+  INLINE void fill(const TileRows& source, int first_col) {
     const int across = threadIdx.x % kChunk;
     const int col = first_col + across;
 #pragma unroll 2
     for (int down = threadIdx.x / kChunk; down < kRows; down += kThreads / kChunk) {
-      const i64 row = least(first_row + down, last_row);
-      elements[across][down] = col < kK ? element_at<F::kElement>(matrix, row, col) : 0;
-      if (across % kGranule == 0) {
-        scales[across / kGranule][down] = scale_at<F>(grid, row, least(col, kK - 1));
+      const u32 row = source.clamped(down);
+      elements[across][down] = col < kK ? element_at<F::kElement>(source.elements, row, col) : 0;
+      if (across % kKBlock == 0) {
+        scales[across / kKBlock][down] = scale_at<F>(source.scales, row, least(col, kK - 1));
       }
     }
   }
 };
 
-// Without a number of blocks for an SM, ptxas may spill a little to fit one more.
+// Without the second launch bound, ptxas may spill registers to fit one more block on an SM.
 extern "C" __global__ void __launch_bounds__(kThreads, 2) multiply(GemmBlock args, i64 tasks) {
   begin_kernel();
   constexpr i64 kTasksAcross = ceil_div<i64>(kN, 64);
@@ -40,22 +40,22 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2) multiply(GemmBlock arg
   FOR_EACH_TASK(task, tasks) {
     const i64 first_row = task / kTasksAcross * 32;
     const i64 first_col = task % kTasksAcross * 64;
-    float totals[2][4] = {};
+    float accumulators[2][4] = {};
 #pragma unroll 1
     for (int chunk = 0; chunk < kK; chunk += kChunk) {
       __syncthreads();
-      a.fill(args.a, args.a_scales, pass.row_begin + first_row, pass.row_begin + pass.rows - 1,
-             chunk);
-      b.fill(args.b, args.b_scales, first_col, kN - 1, chunk);
+      a.fill(activation_rows(args, first_row, least<i64>(pass.rows - first_row, 32)), chunk);
+      b.fill(weight_rows(args, first_col, least<i64>(kN - first_col, 64)), chunk);
       __syncthreads();
       if (first_row + down >= pass.rows) continue;
-      float of_chunk[2][4] = {};  // Short granules would round the totals too often.
+      float of_chunk[2][4] =
+          {};  // Adding each short K block to the accumulators would lose accuracy.
 #pragma unroll 1
-      for (int granule = 0; granule < kGranules; ++granule) {
+      for (int k_block = 0; k_block < kKBlocksInChunk; ++k_block) {
         float sums[2][4] = {};
 #pragma unroll 4
-        for (int step = 0; step < kGranule; ++step) {
-          const int k = granule * kGranule + step;
+        for (int step = 0; step < kKBlock; ++step) {
+          const int k = k_block * kKBlock + step;
 #pragma unroll
           for (int i = 0; i < 8; ++i) {
             float& sum = sums[i / 4][i % 4];
@@ -65,12 +65,12 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2) multiply(GemmBlock arg
 #pragma unroll
         for (int i = 0; i < 8; ++i) {
           const float scale =
-              a.scales[granule][down + i / 4 * 16] * b.scales[granule][across + i % 4 * 16];
+              a.scales[k_block][down + i / 4 * 16] * b.scales[k_block][across + i % 4 * 16];
           of_chunk[i / 4][i % 4] = fmaf(sums[i / 4][i % 4], scale, of_chunk[i / 4][i % 4]);
         }
       }
 #pragma unroll
-      for (int i = 0; i < 8; ++i) totals[i / 4][i % 4] += of_chunk[i / 4][i % 4];
+      for (int i = 0; i < 8; ++i) accumulators[i / 4][i % 4] += of_chunk[i / 4][i % 4];
     }
 
 #pragma unroll
@@ -80,7 +80,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2) multiply(GemmBlock arg
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const i64 row = first_row + down + 16 * i;
-        if (row < pass.rows) column.store(args, row, totals[i][j]);
+        if (row < pass.rows) column.store(args, row, accumulators[i][j]);
       }
     }
   }

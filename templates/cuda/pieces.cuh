@@ -2,16 +2,18 @@
 // that is 8, so neighbouring threads make 16-byte accesses to neighbouring addresses. Otherwise it
 // is one element, or one pair of FP4.
 
+#include "templates/common/cast_block.hpp"
+
 template <Type kType>
 struct Piece {
   static constexpr int kBits = bits_of(kType);
   static constexpr int kWords = ceil_div(kPiece * kBits, 32);
-  // A column stride's worth, when the piece is accessed item by item.
-  static constexpr int kItemElements = kType == e2m1 ? 2 : 1;
+  // The elements that a column stride steps over.
+  static constexpr int kItemElements = kBits == 4 ? 2 : 1;
 
   u32 words[kWords];
 
-  INLINE void load(const Matrix& matrix, i64 row, int col) {
+  INLINE void load(const RawMatrix& matrix, i64 row, int col) {
     if constexpr (kPiece == 8) {
       const char* from = dense_address(matrix, row, col);
       if constexpr (kWords == 1) words[0] = *reinterpret_cast<const u32*>(from);
@@ -34,7 +36,7 @@ struct Piece {
     }
   }
 
-  INLINE void store(const Matrix& matrix, i64 row, int col) const {
+  INLINE void store(const RawMatrix& matrix, i64 row, int col) const {
     if constexpr (kPiece == 8) {
       char* to = dense_address(matrix, row, col);
       if constexpr (kWords == 1) *reinterpret_cast<u32*>(to) = words[0];
@@ -57,7 +59,7 @@ struct Piece {
     for (u32& word : words) word = 0;
   }
 
-  // With later elements above it.
+  // Element i in the low bits. The higher bits are those of later elements.
   INLINE u32 bits(int i) const { return words[i * kBits / 32] >> i * kBits % 32; }
 
   INLINE float value(int i) const {
@@ -81,12 +83,13 @@ struct Piece {
     }
   }
 
-  INLINE static char* dense_address(const Matrix& matrix, i64 row, int col) {
-    return matrix.data + row * matrix.row_stride + col / 8 * kBits;
+  INLINE static char* dense_address(const RawMatrix& matrix, i64 row, int col) {
+    return matrix.bytes() + row * matrix.row_stride + col / 8 * kBits;
   }
 };
 
-// A task of a stage that has no use for blocks: kTaskRows rows of kTaskCols, in pieces.
+// The task of a stage that need not follow the blocks: kTaskRows by kTaskCols elements. In each
+// *turn*, every thread takes one piece of it.
 struct Patch {
   static constexpr int kPiecesAcross = kTaskCols / kPiece;
   static constexpr int kTurns = ceil_div(kTaskRows * kPiecesAcross, kThreads);

@@ -8,22 +8,22 @@ constexpr int kTeams = kThreads / kTeam;
 constexpr int kTurns = ceil_div(kGridRows * kGridCols, kTeams);
 constexpr bool kIsHeldWhole = Quantized::kBlockRows * kPiecesAcross <= kTeam * kHeld;
 
-INLINE u32 team_peak(u32 peak) {
+INLINE u32 team_amax(u32 amax) {
   if constexpr (kTeam < 32) {
 #pragma unroll
     for (int apart = 1; apart < kTeam; apart *= 2)
-      peak = max(peak, __shfl_xor_sync(~0U, peak, apart));
-    return peak;
+      amax = max(amax, __shfl_xor_sync(~0U, amax, apart));
+    return amax;
   }
-  peak = __reduce_max_sync(~0U, peak);
+  amax = __reduce_max_sync(~0U, amax);
   if constexpr (kTeam > 32) {
-    __shared__ u32 peaks[kThreads / 32];
-    __syncthreads();  // The previous block's peaks have been read.
-    if (threadIdx.x % 32 == 0) peaks[threadIdx.x / 32] = peak;
+    __shared__ u32 amaxes[kThreads / 32];
+    __syncthreads();  // The previous block's amaxes have been read.
+    if (threadIdx.x % 32 == 0) amaxes[threadIdx.x / 32] = amax;
     __syncthreads();
-    peak = __reduce_max_sync(~0U, peaks[threadIdx.x % (kThreads / 32)]);
+    amax = __reduce_max_sync(~0U, amaxes[threadIdx.x % (kThreads / 32)]);
   }
-  return peak;
+  return amax;
 }
 
 // One thread's share of one block.
@@ -54,10 +54,10 @@ class Share {
     }
   }
 
-  INLINE u32 peak() const {
+  INLINE u32 amax() const {
     u32 highest = 0;
 #pragma unroll
-    for (const Piece<kPlain>& piece : pieces_) highest = max(highest, peak_of(piece));
+    for (const Piece<kPlain>& piece : pieces_) highest = max(highest, amax_of(piece));
     return highest;
   }
 
@@ -96,7 +96,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, 
   if constexpr (Quantized::kIsNvfp4) global = element_at<f32>(args.global_scale, 0, 0);
   const float inverse = 1 / global;
   // The CPU refuses such a scale, but here only the kernel can see it. Every block becomes NaN.
-  const u32 least_peak = global >= 0x1p-118F && global <= 0x1p118F ? 0 : kInfinityBits;
+  const u32 least_amax = is_usable_scale(global) ? 0 : kInfinityBits;
   zero_padding<Quantized>(args.scales, args.pass.rows);
 
   FOR_EACH_TASK(task, tasks) {
@@ -108,13 +108,13 @@ extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, 
     }
 #pragma unroll
     for (Share& share : shares) {
-      u32 peak = max(least_peak, share.peak());
+      u32 amax = max(least_amax, share.amax());
 #pragma unroll 1
       for (i64 round = 1; round < share.rounds(); ++round) {
         share.load(args, round);
-        peak = max(peak, share.peak());
+        amax = max(amax, share.amax());
       }
-      BlockScale scale(team_peak(peak), global, inverse);
+      BlockScale scale(team_amax(amax), global, inverse);
       scale.take_static_scale(args);
       share.store_scale(args, scale);
 #pragma unroll 1

@@ -1,12 +1,12 @@
-// Quantize with one scale for the whole tensor, whose peak the survey has found.
+// Quantize with one scale for the whole tensor, whose amax the survey has found.
 
 extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, i64 tasks) {
   begin_kernel();
-  BlockScale scale(surveyed_peak(args.pass), 1, 1);
+  BlockScale scale(surveyed_amax(args.pass), 1, 1);
   scale.take_static_scale(args);
   zero_padding<Quantized>(args.scales, args.pass.rows);
   if (blockIdx.x == 0 && threadIdx.x == 0)
-    store_bits<Quantized::kScale>(args.scales.data, scale.bits());
+    store_bits<Quantized::kScale>(args.scales.bytes(), scale.bits());
 
   FOR_EACH_TASK(task, tasks) {
     // The last tasks go first, as the survey has left their input in the L2 cache.

@@ -1,5 +1,5 @@
-// The stages that find the peak of the whole tensor, in scratch. NVFP4's global scale takes finite
-// elements alone.
+// The *survey*: the stages that find the amax of the whole tensor, in scratch. NVFP4's global scale
+// takes finite elements alone.
 
 extern "C" __global__ void begin_survey(CastBlock args, i64) {
   begin_kernel();
@@ -8,7 +8,7 @@ extern "C" __global__ void begin_survey(CastBlock args, i64) {
 
 extern "C" __global__ void __launch_bounds__(kThreads) survey(CastBlock args, i64 tasks) {
   begin_kernel();
-  u32 peak = 0;
+  u32 amax = 0;
   FOR_EACH_TASK(task, tasks) {
     const Patch patch(args.pass, task);
     Piece<kPlain> pieces[Patch::kTurns];
@@ -20,16 +20,17 @@ extern "C" __global__ void __launch_bounds__(kThreads) survey(CastBlock args, i6
       if (patch.find(turn, row, col)) pieces[turn].load(args.plain, row, col);
     }
 #pragma unroll
-    for (const Piece<kPlain>& piece : pieces) peak = max(peak, peak_of<Quantized::kIsNvfp4>(piece));
+    for (const Piece<kPlain>& piece : pieces) amax = max(amax, amax_of<Quantized::kIsNvfp4>(piece));
   }
-  peak = __reduce_max_sync(~0U, peak);
-  if (threadIdx.x % 32 == 0) atomicMax(reinterpret_cast<u32*>(args.pass.scratch), peak);
+  amax = __reduce_max_sync(~0U, amax);
+  if (threadIdx.x % 32 == 0) atomicMax(reinterpret_cast<u32*>(args.pass.scratch), amax);
 }
 
-INLINE u32 surveyed_peak(const Pass& pass) { return *reinterpret_cast<const u32*>(pass.scratch); }
+INLINE u32 surveyed_amax(const Pass& pass) { return *reinterpret_cast<const u32*>(pass.scratch); }
 
 extern "C" __global__ void choose_global_scale(CastBlock args, i64) {
   begin_kernel();
-  const float amax = decode<kPlain>(surveyed_peak(args.pass));
-  *reinterpret_cast<float*>(args.global_scale.data) = amax == 0 ? 1 : fminf(2688 / amax, 0x1p118F);
+  const float amax = decode<kPlain>(surveyed_amax(args.pass));
+  *reinterpret_cast<float*>(args.global_scale.bytes()) =
+      choose_encode_scale(encoding_of(Quantized::kElement), encoding_of(Quantized::kScale), amax);
 }

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "runtime/reference/quantize.hpp"
+#include "runtime/ops/dequantize/reference.hpp"
 #include "tests/support/safetensors_bytes.hpp"
 
 namespace blockjit::test {

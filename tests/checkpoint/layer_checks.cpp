@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/reference/quantize.hpp"
+#include "runtime/ops/dequantize/reference.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/linear_case.hpp"
 

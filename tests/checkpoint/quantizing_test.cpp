@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "runtime/reference/gemm.hpp"
-#include "runtime/reference/quantize.hpp"
+#include "runtime/ops/gemm/reference.hpp"
+#include "runtime/ops/quantize/reference.hpp"
 #include "tests/checkpoint/fixture.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/linear_case.hpp"

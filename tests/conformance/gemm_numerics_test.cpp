@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "runtime/ops/gemm/reference.hpp"
 #include "runtime/reference/elements.hpp"
-#include "runtime/reference/gemm.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
 

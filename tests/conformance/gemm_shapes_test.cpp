@@ -46,7 +46,8 @@ INSTANTIATE_TEST_SUITE_P(Layers, W8A16,
 
 class W8A8 : public testing::TestWithParam<std::int64_t> {};
 
-// A quick run takes one K for each M and N, and so every K for each M.
+// A quick run takes one K for each M and N, and so every K for each M. A large M pairs a large N
+// with a small K, and the others rotate the pairs.
 TEST_P(W8A8, MatchesTheReferenceWithSignedColumnMajorScales) {
   if (is_simulated()) GTEST_SKIP() << kTooLarge;
   constexpr std::array<std::int64_t, 6> kN{128, 512, 1024, 4096, 8192, 14080};
@@ -54,7 +55,7 @@ TEST_P(W8A8, MatchesTheReferenceWithSignedColumnMajorScales) {
   const std::int64_t m = GetParam();
   for (std::size_t i = 0; i < kN.size(); ++i) {
     for (std::size_t j = 0; j < kK.size(); ++j) {
-      if (!full_run() && (i + j + m) % kK.size() != 0) continue;
+      if (!full_run() && (i + j + (m >= 512 ? 1 : m)) % kK.size() != 0) continue;
       GemmCase call({.n = kN[i],
                      .k = kK[j],
                      .a = fp8_block(1, 128).with_layout(ScaleLayout::colmajor),

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "runtime/reference/quantize.hpp"
+#include "runtime/ops/relayout/reference.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/helpers.hpp"
 

@@ -14,7 +14,7 @@ file(GLOB sources CONFIGURE_DEPENDS tests/*.cpp)
 add_executable(blockjit-cuda-sim-tests ${sources})
 target_link_libraries(blockjit-cuda-sim-tests PRIVATE
   blockjit-cuda-sim ${BLOCKJIT_NVRTC_LIBRARY} GTest::gmock_main)
-target_compile_options(blockjit-cuda-sim-tests PRIVATE -O0)
+configure_as_tests(blockjit-cuda-sim-tests)
 # An RPATH, unlike a RUNPATH, wins over a real driver on LD_LIBRARY_PATH.
 target_link_options(blockjit-cuda-sim-tests PRIVATE LINKER:--disable-new-dtags)
 gtest_discover_tests(blockjit-cuda-sim-tests DISCOVERY_MODE PRE_TEST)

@@ -8,7 +8,8 @@ endif()
 
 enable_language(ASM)
 add_executable(blockjit-emulated-tests
-  bochs.cpp emulated_places.cpp guest.cpp monitor.S planted_fault_test.cpp ../cpu_invoke.cpp)
+  bochs.cpp emulated_hardware.cpp emulated_places.cpp guest.cpp monitor.S
+  planted_fault_test.cpp ../cpu_invoke.cpp)
 target_link_libraries(blockjit-emulated-tests PRIVATE blockjit_conformance)
 set_source_files_properties(planted_fault_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_property(SOURCE bochs.cpp PROPERTY COMPILE_DEFINITIONS BLOCKJIT_BOCHS="${BLOCKJIT_BOCHS}")

@@ -1,7 +1,7 @@
 // The target in BLOCKJIT_CPU_TARGET as a place, under Bochs, and the main function of its tests.
 // The default is amx.
 
-#include "runtime/runtime_state.hpp"
+#include "runtime/base/settings.hpp"
 #include "tests/emulator/guest.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
@@ -11,11 +11,7 @@ namespace blockjit::test {
 const std::vector<Place>& places() {
   static const Target target = Settings(RuntimeOptions{}).cpu_target.value_or(Target("amx"));
   static Guest guest(target);
-  static const std::vector<Place> all = [] {
-    Runtime& runtime = runtime_for(target);
-    Runtime::State::of(runtime).settings.emulator = &guest;
-    return std::vector<Place>{{&runtime, Device::cpu()}};
-  }();
+  static const std::vector<Place> all{{&runtime_for(target), Device::cpu()}};
   return all;
 }
 

@@ -8,6 +8,7 @@
 #include <bit>
 #include <map>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 extern "C" const std::array<std::byte, 65536> monitor_rom;  // NOLINT(readability-identifier-naming)
@@ -162,7 +163,14 @@ std::string oldest_cpu(Target target) {
 
 }  // namespace
 
-Guest::Guest(Target target) : cpu_(oldest_cpu(target)) {}
+Guest::Guest(Target target) : cpu_(oldest_cpu(target)), older_(std::exchange(newest_, this)) {}
+
+Guest::~Guest() { newest_ = older_; }
+
+Guest& Guest::newest() {
+  if (newest_ == nullptr) throw std::runtime_error("there is no guest to run a kernel");
+  return *newest_;
+}
 
 void Guest::parallel_for(std::int64_t count, Task task) {
   try {

@@ -17,12 +17,19 @@ class Guest final : public Executor {
  public:
   /// On the oldest CPU that has the target.
   explicit Guest(Target target);
+  ~Guest() override;
+
+  /// Of those that live, the one that was made last. Every kernel of this program runs on it.
+  static Guest& newest();
 
   /// Throws `std::runtime_error` if a task faults, or leaves AMX's tiles in use.
   void parallel_for(std::int64_t count, Task task) override;
 
  private:
+  static inline Guest* newest_ = nullptr;
+
   std::string cpu_;
+  Guest* older_;
   std::optional<Bochs> bochs_;  ///< Booted at first use, and again after a fault.
 };
 

@@ -18,7 +18,7 @@ class PlantedFault : public testing::Test {
   static constexpr std::string_view kReleaseTiles = "\xC4\xE2\x78\x49\xC0";
 
   void run_altered(std::string_view from, std::string_view to) {
-    call.run(with_altered_code(call.spec, amx, from, to, &guest), Weights::in_place);
+    call.run(with_altered_code(call.spec, amx, from, to), Weights::in_place);
   }
 
   Target amx{"amx"};
@@ -51,7 +51,7 @@ TEST_F(PlantedFault, AReadPastAViewMeetsItsGuardPage) {
   GemmArgs args = call.args();
   const auto* codes = static_cast<const std::byte*>(args.b.values().data());
   args.b = {TensorView(codes + 1, e4m3, {40, 128}), args.b.scales()};
-  const GemmKernel kernel = with_altered_code(call.spec, amx, kReleaseTiles, kReleaseTiles, &guest);
+  const GemmKernel kernel = with_altered_code(call.spec, amx, kReleaseTiles, kReleaseTiles);
   EXPECT_THAT([&] { kernel(args); }, fails_by("segmentation fault"));
 }
 
@@ -62,7 +62,6 @@ TEST_F(PlantedFault, EachCpuRefusesTheNextTargetsInstructions) {
     RuntimeOptions options = isolated_options();
     options.cpu_target = Target(code);
     Runtime runtime(options);
-    Runtime::State::of(runtime).settings.emulator = &older;
     EXPECT_THAT([&] { call.run(runtime.compile(call.spec), Weights::in_place); },
                 fails_by("illegal instruction"));
   }

@@ -5,7 +5,7 @@
 
 #include <blockjit/blockjit.hpp>
 
-#include "runtime/convert/plan.hpp"
+#include "models/convert/plan.hpp"
 #include "tests/fuzz/with_length.hpp"
 #include "tools/temporary_folder.hpp"
 

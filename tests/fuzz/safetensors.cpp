@@ -5,7 +5,7 @@
 
 #include <blockjit/error.hpp>
 
-#include "runtime/checkpoint/safetensors_header.hpp"
+#include "models/checkpoint/safetensors_header.hpp"
 #include "tests/fuzz/with_length.hpp"
 
 namespace {

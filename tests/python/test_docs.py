@@ -71,7 +71,7 @@ def among_models(models, tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", snippets("cpp"))
 def test_cpp_compiles(text):
     body = re.sub(r"^#include.*", "", text, flags=re.M)
-    includes = [f"-I{plain.ROOT / part / 'include'}" for part in ("codegen", "runtime")]
+    includes = [f"-I{plain.ROOT / part / 'include'}" for part in ("codegen", "runtime", "models")]
     command = ["c++", "-std=c++20", "-Wall", "-Werror", "-fsyntax-only", *includes, "-xc++", "-"]
     subprocess.run(command, input=f"{SURROUNDINGS}void f() {{{body}}}", text=True, check=True)
 

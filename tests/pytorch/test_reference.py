@@ -16,6 +16,7 @@ TYPES = {
     "f16": (np.float16, 16),
     "bf16": (ml_dtypes.bfloat16, 16),
     "e4m3": (ml_dtypes.float8_e4m3fn, 8),
+    "e5m2": (ml_dtypes.float8_e5m2, 8),
     "e2m1": (ml_dtypes.float4_e2m1fn, 4),
     "e8m0": (ml_dtypes.float8_e8m0fnu, 8),
 }
@@ -65,7 +66,7 @@ def test_every_element_decodes_as_in_ml_dtypes(name):
     np.testing.assert_array_equal(np.signbit(decoded[numbers]), np.signbit(expected[numbers]))
 
 
-@pytest.mark.parametrize("name", ["f16", "bf16", "e4m3", "e2m1"])
+@pytest.mark.parametrize("name", ["f16", "bf16", "e4m3", "e5m2", "e2m1"])
 def test_values_ties_and_their_neighbours_encode_as_in_ml_dtypes(name):
     dtype, bits = TYPES[name]
     exact = every_value(name)
@@ -80,6 +81,11 @@ def test_values_ties_and_their_neighbours_encode_as_in_ml_dtypes(name):
 def test_e4m3_saturates_where_ml_dtypes_gives_nan():
     assert np.isnan(np.float32(465).astype(ml_dtypes.float8_e4m3fn))
     assert reference.encode("e4m3", torch.tensor([465.0, -1e9])).tolist() == [0x7E, 0xFE]
+
+
+def test_e5m2_saturates_where_ml_dtypes_gives_infinity():
+    assert np.isinf(np.float32(61440).astype(ml_dtypes.float8_e5m2))
+    assert reference.encode("e5m2", torch.tensor([61440.0, -1e9])).tolist() == [0x7B, 0xFB]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])

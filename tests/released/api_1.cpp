@@ -1,5 +1,5 @@
-// A user's program, which makes every public call and names every field. Never edit it: see
-// README.md. Its argument is an empty folder to work in.
+// A user's program, which follows the first release's manual and headers. See README.md before you
+// edit it. Its argument is an empty folder to work in.
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,5 @@
-"""A user's scripts, which use the command's flags and variables and read its JSON. Never edit
-them: see README.md."""
+"""A user's scripts, which use the first release's flags and variables and read its JSON. See
+README.md before you edit them."""
 
 import json
 import os

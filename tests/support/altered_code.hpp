@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/runtime_state.hpp"
+#include "runtime/cache/cache_folder.hpp"
 #include "tests/support/entries.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tools/temporary_folder.hpp"
@@ -40,16 +40,13 @@ GemmKernel from_altered_cache(const Compile& compile, const Alter& alter) {
   return compile(options);
 }
 
-/// A handle of one pinned CPU variant, in whose code each `from` has become `to`. See `Settings`
-/// for `emulator`.
+/// A handle of one pinned CPU variant, in whose code each `from` has become `to`.
 inline GemmKernel with_altered_code(const GemmSpec& spec, Target target, std::string_view from,
-                                    std::string_view to, Executor* emulator = nullptr) {
+                                    std::string_view to) {
   return from_altered_cache(
       [&](RuntimeOptions options) {
         options.cpu_target = target;
-        Runtime runtime(options);
-        Runtime::State::of(runtime).settings.emulator = emulator;
-        return runtime.compile(spec);
+        return Runtime(options).compile(spec);
       },
       [&](const std::string& code) { return replaced(code, from, to); });
 }

@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "runtime/ops/dequantize/reference.hpp"
+#include "runtime/ops/quantize/reference.hpp"
+#include "runtime/ops/relayout/reference.hpp"
 #include "runtime/reference/elements.hpp"
-#include "runtime/reference/quantize.hpp"
 
 namespace blockjit::test {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "codegen/target_table.hpp"
 #include "runtime/cpu/host.hpp"
+#include "runtime/ops/gemm/reference.hpp"
 #include "runtime/reference/elements.hpp"
-#include "runtime/reference/gemm.hpp"
 #include "runtime/reference/scale_grid.hpp"
 #include "tests/support/helpers.hpp"
 
@@ -24,10 +24,26 @@ std::uint32_t bell_bits(DType type, std::mt19937_64& random) {
   return reference::encode(type, std::normal_distribution<double>()(random));
 }
 
-std::uint32_t finite_code(std::mt19937_64& random) {
-  const auto code = static_cast<std::uint32_t>(random() % 254);
-  return code < 0x7F ? code : code + 1;
-}
+/// Each draw makes four codes, since a real layer has a hundred million.
+class FiniteCodes {
+ public:
+  FiniteCodes(DType type, std::mt19937_64& random)
+      : magnitudes_(reference::encode(type, INFINITY) + 1),
+        sign_(1U << (traits(type).bits - 1)),
+        random_(random) {}
+
+  std::uint32_t next() {
+    bits_ = count_++ % 4 == 0 ? random_() : bits_ >> 16;
+    return ((bits_ & 0x7FFF) * magnitudes_ >> 15) | ((bits_ & 0x8000) != 0 ? sign_ : 0);
+  }
+
+ private:
+  std::uint32_t magnitudes_;
+  std::uint32_t sign_;
+  std::mt19937_64& random_;
+  std::uint64_t bits_ = 0;
+  std::uint64_t count_ = 0;
+};
 
 // About 1/256, so that elements times scales are about 1 and f16 outputs stay finite.
 std::uint32_t scale_bits(DType type, std::mt19937_64& random) {
@@ -79,7 +95,7 @@ bool is_left_to_full_run(const Place& place) {
 bool can_pack(const GemmKernel& kernel) { return !kernel.device().is_cuda(); }
 
 double sum_tolerance(Target target) {
-  return is_cuda(target) && (!is_simulated() || has_feature(target, "wgmma")) ? 1e-3 : 1e-5;
+  return is_cuda(target) && (!is_simulated() || has_feature(target, Feature::wgmma)) ? 1e-3 : 1e-5;
 }
 
 double sum_tolerance() {
@@ -114,8 +130,9 @@ TestOperand::TestOperand(const Format& format, std::int64_t rows, std::int64_t c
 TestOperand::TestOperand(const Format& format, std::int64_t rows, std::int64_t cols,
                          Spacing spacing, Flush flush, std::mt19937_64& random)
     : TestOperand(format, rows, cols, spacing, flush) {
+  FiniteCodes codes(format.element(), random);
   values.fill([&](std::int64_t /*row*/, std::int64_t /*col*/) {
-    return format.scaled() ? finite_code(random) : bell_bits(format.element(), random);
+    return format.scaled() ? codes.next() : bell_bits(format.element(), random);
   });
   for (std::int64_t r = 0; r < grid_.rows; ++r) {
     for (std::int64_t c = 0; c < grid_.cols; ++c)

@@ -54,8 +54,19 @@ class GuardedMatrix {
   /// Sets every element to `bits_at(row, col)`.
   template <typename Bits>
   void fill(const Bits& bits_at) {
+    // The weights of a real layer are worth a shorter way.
+    const bool are_bytes = traits(type_).bits == 8;
+    const std::int64_t row_stride = strides_[0];
+    const std::int64_t col_stride = strides_[1];
     for (std::int64_t row = 0; row < rows_; ++row) {
-      for (std::int64_t col = 0; col < cols_; ++col) set_bits(row, col, bits_at(row, col));
+      for (std::int64_t col = 0; col < cols_; ++col) {
+        const std::uint32_t bits = bits_at(row, col);
+        if (are_bytes) {
+          origin_[row * row_stride + col * col_stride] = static_cast<std::byte>(bits);
+        } else {
+          set_bits(row, col, bits);
+        }
+      }
     }
   }
 

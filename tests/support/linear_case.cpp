@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "runtime/reference/gemm.hpp"
-#include "runtime/reference/quantize.hpp"
+#include "runtime/ops/gemm/reference.hpp"
+#include "runtime/ops/quantize/reference.hpp"
 #include "tests/support/cast_case.hpp"
 
 namespace blockjit::test {

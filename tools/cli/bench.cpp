@@ -125,7 +125,7 @@ class Bench {
     }
     const char* weights = arguments_.in_place ? "weights in place" : "weights packed";
     return fmt::format("{}, {} threads, {}", start, machine_.threads,
-                       spec.op() == Op::gemm ? weights : "against memcpy");
+                       has_weights(spec) ? weights : "against memcpy");
   }
 
   [[nodiscard]] Json json_of(const Spec& spec, const Measurement& row,
@@ -145,7 +145,7 @@ class Bench {
              {"device", to_string(device_)}};
     if (!device_.is_cuda()) {
       all["threads"] = machine_.threads;
-      if (spec.op() == Op::gemm) all["packed"] = !arguments_.in_place;
+      if (has_weights(spec)) all["packed"] = !arguments_.in_place;
       return all;
     }
     all.update({{"gpu", machine_.device},

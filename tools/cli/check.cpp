@@ -3,50 +3,12 @@
 #include "codegen/any_spec.hpp"
 #include "codegen/plan.hpp"
 #include "runtime/loader.hpp"
-#include "runtime/measure/cast_problem.hpp"
-#include "runtime/measure/gemm_problem.hpp"
+#include "runtime/measure/problem.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 
 namespace blockjit::cli {
 namespace {
-
-/// Each op, element type, scale type, scale rule and layout, at ragged sizes.
-constexpr std::array kFamilies{
-    "gemm n=77 k=416 a=bf16 b=e4m3:128x128 out=bf16 bias=f32",
-    "gemm n=77 k=416 a=e4m3:1x128:colmajor b=e4m3:row:f16 out=f32",
-    "gemm n=77 k=416 a=mxfp8:swizzled b=mxfp8:swizzled8x4 out=f16",
-    "gemm n=77 k=400 a=nvfp4:swizzled b=nvfp4 out=f32",
-    "gemm n=77 k=416 a=f16 b=mxfp4:swizzled out=bf16",
-    "gemm n=77 k=400 a=e4m3:1x128 b=nvfp4 out=f32",
-    "gemm n=77 k=416 a=mxfp4 b=mxfp4:colmajor out=f32",
-    "gemm n=77 k=400 a=nvfp4 b=e4m3:1x128 out=f32",
-    "gemm n=77 k=101 a=f32 b=e4m3:3x5:bf16 out=f32",
-    "quantize k=416 in=bf16 out=e4m3:128x128",
-    "quantize k=416 in=f16 out=e4m3:1x128:e8m0:colmajor",
-    "quantize k=101 in=f32 out=e4m3:3x5:bf16",
-    "quantize k=101 in=bf16 out=e4m3:row:f16",
-    "quantize k=416 in=f16 out=e4m3:tensor",
-    "quantize k=416 in=f32 out=mxfp8:swizzled8x4",
-    "quantize k=416 in=bf16 out=mxfp4:swizzled",
-    "quantize k=416 in=f16 out=mxfp4 rounding=floor",
-    "quantize k=400 in=bf16 out=nvfp4:swizzled",
-    "dequantize k=416 in=e4m3:128x128 out=bf16",
-    "dequantize k=101 in=e4m3:3x5:f16:colmajor out=f32",
-    "dequantize k=416 in=mxfp8:swizzled8x4 out=f16",
-    "dequantize k=416 in=mxfp4 out=f32",
-    "dequantize k=400 in=nvfp4:swizzled out=bf16",
-    "relayout k=400 in=nvfp4 out=nvfp4:swizzled",
-    "relayout k=416 in=mxfp4:swizzled out=mxfp4:swizzled8x4",
-    "relayout k=416 in=e4m3:1x128:swizzled8x4 out=e4m3:1x128:colmajor",
-};
-
-/// Tensor cores take only rows that start on 16 bytes, and only a long K is split.
-constexpr std::array kGpuFamilies{
-    "gemm n=72 k=1056 a=e4m3:1x128 b=e4m3:128x128 out=bf16 bias=bf16",
-    "gemm n=72 k=1056 a=nvfp4:swizzled b=nvfp4:swizzled out=f32",
-    "gemm n=72 k=1056 a=bf16 b=nvfp4 out=f16",
-};
 
 /// Enough to reach each variant that a handle holds.
 std::set<std::int64_t> sizes_in(const MRange& range) {
@@ -59,18 +21,13 @@ std::set<std::int64_t> sizes_in(const MRange& range) {
 
 /// Throws if a result is wrong.
 void check_kernel(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
-  if (spec.op() != Op::gemm) {
-    for (const std::int64_t m : sizes_in(m_of(spec))) {
-      measure::CastProblem(runtime, spec, m, measure::Copies::one, gpu).check();
-    }
-    return;
-  }
-  const GemmKernel kernel = runtime.compile(spec.gemm(), device_of(gpu));
-  measure::LayerWeights weights(runtime, kernel.spec(), measure::Copies::one, gpu);
+  measure::Setting setting{.runtime = runtime, .gpu = gpu, .copies = measure::Copies::one};
+  if (gpu == nullptr) setting.weights.push_back(measure::Weights::packed);
+  const auto problem = measure::problem_for(spec, setting);
+  std::optional<measure::Entrant> entrant;  // It keeps the handle alive from one M to the next.
   for (const std::int64_t m : sizes_in(m_of(spec))) {
-    measure::GemmProblem problem(kernel.spec(), m, weights);
-    problem.check(kernel, measure::Weights::in_place);
-    if (weights.can_pack()) problem.check(kernel, measure::Weights::packed);
+    problem->set_m(m);
+    entrant = problem->enter(spec);
   }
 }
 
@@ -83,8 +40,12 @@ void check_unaligned(Runtime& runtime, const Spec& spec, measure::GpuStream& gpu
 }
 
 std::vector<Spec> every_family(const Runtime& runtime, Device device) {
-  std::vector<const char*> families(kFamilies.begin(), kFamilies.end());
-  if (device.is_cuda()) families.insert(families.end(), kGpuFamilies.begin(), kGpuFamilies.end());
+  std::vector<const char*> families;
+  each_op([&]<typename Fields>(const Fields& /*defaults*/) {
+    std::ranges::copy(OpDescriptor<Fields>::kSamples, std::back_inserter(families));
+    if (device.is_cuda())
+      std::ranges::copy(OpDescriptor<Fields>::kGpuSamples, std::back_inserter(families));
+  });
   std::vector<Spec> specs;
   for (const char* text : families) {
     const Spec spec = Spec::parse(text);

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include <blockjit/convert.hpp>
+#include <blockjit/model.hpp>
 #include <blockjit/runtime.hpp>
+#include <blockjit/version.hpp>
 
 #include "runtime/manifest.hpp"
 

@@ -79,7 +79,8 @@ Json describe_folder(const CacheFolder& folder, const char* use) {
 }
 
 Json describe(const Settings& settings) {
-  Json all{{"version", BLOCKJIT_VERSION}, {"generator", generator_hash()}, {"jit", settings.jit}};
+  Json all{
+      {"version", BLOCKJIT_VERSION_STRING}, {"generator", generator_hash()}, {"jit", settings.jit}};
   all["devices"].push_back(describe_cpu(settings));
   for (const Json& gpu : describe_gpus()) all["devices"].push_back(gpu);
   for (const Target target : Target::all()) {

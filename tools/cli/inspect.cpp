@@ -50,7 +50,7 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
   bucket["pass_rows"] = rows;
   for (const Route& route : variant.routes) {
     for (const Stage& stage : route.stages)
-      bucket["stages"][route.name].push_back(describe(stage, rows));
+      bucket["stages"][route.label()].push_back(describe(stage, rows));
   }
   const auto source = variant.backend->source;
   if (arguments.source && source != nullptr) bucket["source"] = source(spec, target, variant.name);

@@ -16,7 +16,7 @@ class CommandLine {
  public:
   CommandLine() {
     app_.require_subcommand(1);
-    app_.set_version_flag("--version", BLOCKJIT_VERSION);
+    app_.set_version_flag("--version", BLOCKJIT_VERSION_STRING);
     app_.footer(
         "Specs look like these:\n"
         "  'gemm m=1..512 n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16'\n"

@@ -39,7 +39,7 @@ GpuPeer::GpuPeer(const Runtime& runtime, GpuStream& gpu, const GemmSpec& ours, P
 Entrant GpuPeer::enter(const std::string& name, std::int64_t m) {
   // Each column of the activations' scales must start on 16 bytes.
   const std::int64_t rows = spec_.a.scaled() ? round_up(m, 4) : m;
-  const auto problem = std::make_shared<GemmProblem>(spec_, rows, weights_);
+  const auto problem = std::make_shared<GemmBatch>(spec_, rows, weights_);
   std::vector<Contender> algorithms;
   for (const GemmCall& call : cublaslt_gemms(gpu_, problem->next_args(Weights::in_place))) {
     algorithms.push_back(

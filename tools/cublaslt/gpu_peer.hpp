@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "runtime/measure/trial.hpp"
+#include "runtime/ops/gemm/problem.hpp"
 #include "tools/cublaslt/cublaslt.hpp"
 
 namespace blockjit::measure {

@@ -158,7 +158,7 @@ std::string start_ggml(Target target) {
                                        {"avx512vnni", ggml_cpu_has_avx512_vnni()},
                                        {"avx512bf16", ggml_cpu_has_avx512_bf16()},
                                        {"amx-tile", ggml_cpu_has_amx_int8()}}) {
-    if ((built != 0) == has_feature(target, feature)) continue;
+    if ((built != 0) == (std::ranges::count(llvm_features(target), feature) != 0)) continue;
     throw std::runtime_error(fmt::format("ggml must be built {} {}, to match {}",
                                          built != 0 ? "without" : "with", feature, target.name()));
   }

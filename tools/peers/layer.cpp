@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "runtime/reference/gemm.hpp"
+#include "runtime/ops/gemm/reference.hpp"
 
 namespace blockjit::peers {
 
@@ -38,7 +38,7 @@ GemmSpec with_quantized_activations(GemmSpec spec) {
 }
 
 measure::Work checked(Peer& peer, const Matrix& a, const Matrix& out,
-                      const measure::GemmProblem& problem) {
+                      const measure::GemmBatch& problem) {
   std::ranges::fill(out.values, std::numeric_limits<float>::quiet_NaN());
   measure::Work call = peer.bind(a, out);
   call();
@@ -84,8 +84,8 @@ std::vector<std::string> Layer::peer_names() const {
 }
 
 Row Layer::compare(std::int64_t m, measure::Roofline& roofline, const measure::Rounds& rounds) {
-  std::array problems{measure::GemmProblem(kernels_[0].spec(), m, weights_),
-                      measure::GemmProblem(kernels_[1].spec(), m, weights_, quantizer_)};
+  std::array problems{measure::GemmBatch(kernels_[0].spec(), m, weights_),
+                      measure::GemmBatch(kernels_[1].spec(), m, weights_, quantizer_)};
   const OwnedMatrix a(spec().a, problems[0].activations());
   const OwnedMatrix out(m, spec().n);
 

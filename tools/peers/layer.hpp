@@ -8,7 +8,7 @@
 
 #include <blockjit/runtime.hpp>
 
-#include "runtime/measure/gemm_problem.hpp"
+#include "runtime/ops/gemm/problem.hpp"
 #include "tools/peers/peer.hpp"
 #include "tools/peers/report.hpp"
 

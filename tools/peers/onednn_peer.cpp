@@ -98,8 +98,9 @@ std::string implementation(DType type) {
 }  // namespace
 
 std::string start_onednn(Target target) {
-  auto isa = has_feature(target, "avx512f") ? dnnl::cpu_isa::avx512_core : dnnl::cpu_isa::avx2;
-  if (has_feature(target, "avx512bf16")) isa = dnnl::cpu_isa::avx512_core_bf16;
+  auto isa =
+      has_feature(target, Feature::avx512f) ? dnnl::cpu_isa::avx512_core : dnnl::cpu_isa::avx2;
+  if (has_feature(target, Feature::bf16_dot)) isa = dnnl::cpu_isa::avx512_core_bf16;
   dnnl::set_max_cpu_isa(isa);
   if (dnnl::get_effective_cpu_isa() != isa) {
     throw std::runtime_error(fmt::format("oneDNN could not be held to {}", target.name()));

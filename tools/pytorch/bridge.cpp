@@ -9,8 +9,9 @@
 
 #include "codegen/any_spec.hpp"
 #include "codegen/sizes.hpp"
+#include "runtime/ops/dequantize/reference.hpp"
+#include "runtime/ops/quantize/reference.hpp"
 #include "runtime/reference/elements.hpp"
-#include "runtime/reference/quantize.hpp"
 
 namespace blockjit {
 namespace {
@@ -91,8 +92,8 @@ void run(const Call& call, const DequantizeSpec& spec) {
 }
 
 DType type_named(std::string_view name) {
-  for (const DType type : {f32, f16, bf16, e4m3, e2m1, e8m0}) {
-    if (to_string(type) == name) return type;
+  for (const DTypeTraits& row : kDTypes) {
+    if (row.name == name) return row.type;
   }
   throw std::invalid_argument("no such type");
 }

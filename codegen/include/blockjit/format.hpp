@@ -5,19 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include <blockjit/dtype.hpp>
 #include <blockjit/export.hpp>
 
 namespace blockjit {
-
-/// The type of one element or one scale.
-enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0 };
-
-inline constexpr DType f32 = DType::f32;
-inline constexpr DType f16 = DType::f16;
-inline constexpr DType bf16 = DType::bf16;
-inline constexpr DType e4m3 = DType::e4m3;
-inline constexpr DType e2m1 = DType::e2m1;
-inline constexpr DType e8m0 = DType::e8m0;
 
 /// How a grid of scales lies in memory. docs/formats.md gives the offsets.
 enum class ScaleLayout { rowmajor, colmajor, swizzled, swizzled8x4 };
@@ -81,7 +72,6 @@ inline constexpr Format mxfp4{e2m1, 1, 32, e8m0};
 inline constexpr Format nvfp4{e2m1, 1, 16, e4m3};
 
 /// The text that specs use, which `Format::parse` reads back.
-BLOCKJIT_API std::string to_string(DType type);
 BLOCKJIT_API std::string to_string(const Format& format);
 
 }  // namespace blockjit

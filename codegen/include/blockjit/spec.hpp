@@ -104,8 +104,10 @@ class BLOCKJIT_API Spec {
   [[nodiscard]] DequantizeSpec dequantize() const;
   [[nodiscard]] RelayoutSpec relayout() const;
 
- private:
+  /// Internal, and defined in no public header.
   struct Fields;
+
+ private:
   std::shared_ptr<const Fields> fields_;
 };
 

@@ -18,24 +18,6 @@ namespace blockjit {
 /// folder's manifest notes are not returned: `Runtime::rebuild` follows those.
 BLOCKJIT_API std::vector<Spec> read_manifest(const std::filesystem::path& path);
 
-struct ModelOptions {
-  /// The ranks of tensor parallelism. The specs are those of every rank.
-  int tp = 1;
-  /// The activations. By default there are two: the model's dtype, and what a `Linear` with
-  /// `quantize_input` makes of it.
-  std::optional<Format> a{};
-  /// The weights, for a model that is quantized as it is loaded. By default, the checkpoint's.
-  std::optional<Format> b{};
-  /// By default, the model's dtype.
-  std::optional<DType> out{};
-};
-
-/// The kernels of a model's quantized layers, each alone and fused as engines fuse them, for any M.
-/// It reads the headers of a folder or a file. A config.json alone is enough for Llama, Qwen2,
-/// Qwen3, DeepSeek-V3 and gpt-oss.
-BLOCKJIT_API std::vector<Spec> model_specs(const std::filesystem::path& model,
-                                           const ModelOptions& options = {});
-
 struct PrewarmOptions {
   /// This machine need have none of them. By default, its CPU's.
   std::vector<Target> targets{};

@@ -28,7 +28,10 @@ class BLOCKJIT_API Dims {
   [[nodiscard]] const std::int64_t* begin() const { return values_.data(); }
   [[nodiscard]] const std::int64_t* end() const { return values_.data() + size_; }
 
-  friend bool operator==(const Dims&, const Dims&) = default;
+  // Every call compares shapes, and the default would call memcmp.
+  friend bool operator==(const Dims& a, const Dims& b) {
+    return a.size_ == b.size_ && a[0] == b[0] && a[1] == b[1] && a[2] == b[2];
+  }
 
  private:
   std::array<std::int64_t, kMaxRank> values_{};

@@ -1,0 +1,145 @@
+// The constants here are estimates from published rates. None has been fitted to a card.
+
+#include "codegen/cuda/sm90_cost.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "codegen/sizes.hpp"
+
+namespace blockjit::cuda {
+namespace {
+
+/// The bytes that one SM moves in a cycle.
+constexpr std::int64_t kSharedRate = 128;
+constexpr std::int64_t kPortRate = 48;  ///< To or from the L2.
+
+/// The weights that one SM decodes in a cycle.
+constexpr std::int64_t kDecodeRate = 40;
+
+/// In cycles.
+constexpr std::int64_t kLoadLatency = 1200;
+constexpr std::int64_t kMultiplyLatency = 150;
+constexpr std::int64_t kLaunch = 3000;
+
+struct Limit {
+  std::int64_t cycles;
+  std::string_view name;
+};
+
+class Model {
+ public:
+  Model(const GemmSpec& spec, const TargetInfo& gpu, const Sm90Tiling& tiling, std::int64_t m)
+      : spec_(spec),
+        gpu_(gpu),
+        tiling_(tiling),
+        m_(m),
+        tasks_(ceil_div(m, tiling.m) * ceil_div(spec.n, tiling.n) * tiling.splits),
+        steps_(ceil_div(ceil_div(spec.k, tiling.step), tiling.splits)) {}
+
+  [[nodiscard]] Sm90Cost total() const {
+    // A cluster must lie within one group of SMs. The groups' sizes are even, but differ from card
+    // to card, so a larger cluster may leave one SM in 11 idle.
+    const std::int64_t cluster = tiling_.cluster_blocks();
+    const std::int64_t sms =
+        cluster <= 2 ? gpu_.nominal_sms : gpu_.nominal_sms * 10 / 11 / cluster * cluster;
+    const Limit first = wave(std::min(tasks_, sms));
+    const std::int64_t last = tasks_ % sms == 0 ? 0 : wave(tasks_ % sms).cycles;
+    return {.cycles = kLaunch + kLoadLatency + tasks_ / sms * first.cycles + last + reducing(),
+            .tasks = tasks_,
+            .waves = ceil_div(tasks_, sms),
+            .bound = first.name};
+  }
+
+ private:
+  /// One task on each of `busy` SMs.
+  [[nodiscard]] Limit wave(std::int64_t busy) const {
+    // Rows past M are made up by TMA, and not read.
+    const std::int64_t fetched =
+        tiling_.stage_bytes - std::max<std::int64_t>(tiling_.m - m_, 0) * tiling_.activation_bytes;
+    // A block of a pair gets half of its activations from the other's loads.
+    const std::int64_t shared =
+        (tiling_.tiles_in_pair - 1) * std::min(tiling_.m, m_) * tiling_.activation_bytes / 2;
+    const std::int64_t from_l2 =
+        std::max(fetched / kPortRate, (fetched - shared) * busy / gpu_.l2_rate);
+    const auto limits = {Limit{steps_ * multiplying(), "the tensor cores"},
+                         Limit{steps_ * shared_traffic() / kSharedRate, "shared memory"},
+                         Limit{steps_ * from_l2, "the L2 cache"},
+                         Limit{steps_ * kLoadLatency / (tiling_.stages - 1), "too few stages"},
+                         Limit{memory_traffic() / tasks_ * busy / gpu_.memory_rate, "memory"}};
+    Limit worst = std::ranges::max(limits, {}, &Limit::cycles);
+    // The others never hide behind it entirely.
+    std::int64_t others = -worst.cycles;
+    for (const Limit& limit : limits) others += limit.cycles;
+    worst.cycles += others / 16 + writing();
+    return worst;
+  }
+
+  /// One step. A warpgroup of `wgmma` waits for each band and then scales it, which only another
+  /// warpgroup's band can hide.
+  [[nodiscard]] std::int64_t multiplying() const {
+    const std::int64_t products = tiling_.m * tiling_.n * tiling_.step / gpu_.multiply_rate;
+    if (tiling_.loop == MainLoop::fp4) return std::max(products, kMultiplyLatency);
+    if (tiling_.loop == MainLoop::weight_only) {
+      const std::int64_t decoding = tiling_.n * tiling_.step / kDecodeRate;
+      // 16-bit products take twice as long as FP8's.
+      return std::max(2 * products, decoding) +
+             (std::min(2 * products, decoding) / 4 + kMultiplyLatency) * 4 / tiling_.warps();
+    }
+    const bool scales_each_sum =
+        scale_run(tiling_.is_swapped ? spec_.a : spec_.b, tiling_.wide()) % 8 != 0;
+    const std::int64_t scaling = tiling_.accumulators_per_thread() * (scales_each_sum ? 2 : 1);
+    const std::int64_t warpgroups = tiling_.warps() / 4;
+    return std::max(products, products / warpgroups + tiling_.bands() * kMultiplyLatency + scaling);
+  }
+
+  /// One step is written once. `wgmma` reads the wide rows again for each 64 tall ones, and
+  /// `mma.sync` reads both for each warp that uses them.
+  [[nodiscard]] std::int64_t shared_traffic() const {
+    const std::int64_t wide_reads =
+        tiling_.loop == MainLoop::fp4 ? tiling_.warps_down : tiling_.tall() / 64;
+    return tiling_.stage_bytes + tiling_.tall() * tiling_.warps_across * tiling_.weight_bytes +
+           tiling_.wide() * wide_reads * tiling_.activation_bytes;
+  }
+
+  /// The whole call's, if the L2 holds what is read again.
+  [[nodiscard]] std::int64_t memory_traffic() const {
+    return bytes_of(spec_.a.element(), m_ * spec_.k) +
+           bytes_of(spec_.b.element(), spec_.n * spec_.k) + bytes_of(spec_.out, m_ * spec_.n);
+  }
+
+  /// One task's accumulators. The tensor cores stand still meanwhile.
+  [[nodiscard]] std::int64_t writing() const {
+    const std::int64_t count = std::min(tiling_.m, m_) * tiling_.n;
+    if (tiling_.box_bytes != 0) return kMultiplyLatency + bytes_of(spec_.out, count) / kSharedRate;
+    return kMultiplyLatency + bytes_of(f32, count) / kPortRate;
+  }
+
+  [[nodiscard]] std::int64_t reducing() const {
+    if (tiling_.splits == 1) return 0;
+    if (tiling_.output == Output::cluster) return kLoadLatency;
+    return kLaunch + bytes_of(f32, tiling_.splits * m_ * spec_.n) / gpu_.l2_rate;
+  }
+
+  const GemmSpec& spec_;
+  const TargetInfo& gpu_;
+  const Sm90Tiling& tiling_;
+  std::int64_t m_;
+  std::int64_t tasks_;
+  std::int64_t steps_;  ///< Of a task.
+};
+
+}  // namespace
+
+Sm90Cost sm90_cost(const GemmSpec& spec, const TargetInfo& gpu, const Sm90Tiling& tiling,
+                   std::int64_t m) {
+  return Model(spec, gpu, tiling, m).total();
+}
+
+std::int64_t tiles_down(const TargetInfo& gpu, const Sm90Tiling& tiling) {
+  return std::ranges::min({4, 8, 16}, {}, [&](int down) {
+    return down * tiling.m + ceil_div(gpu.nominal_sms, down) * tiling.n;
+  });
+}
+
+}  // namespace blockjit::cuda

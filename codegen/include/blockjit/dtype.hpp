@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include <blockjit/error.hpp>
+#include <blockjit/export.hpp>
+
+namespace blockjit {
+
+/// The type of one element or one scale. Later releases append to this.
+enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0 };
+
+inline constexpr DType f32 = DType::f32;
+inline constexpr DType f16 = DType::f16;
+inline constexpr DType bf16 = DType::bf16;
+inline constexpr DType e4m3 = DType::e4m3;
+inline constexpr DType e2m1 = DType::e2m1;
+inline constexpr DType e8m0 = DType::e8m0;
+
+/// What a type is. Specs, kernels, checkpoints and the Python bindings all read this.
+struct DTypeTraits {
+  enum class Role {
+    plain,  ///< The elements of a matrix that has no scales. It can also be a scale.
+    code,   ///< The elements of a quantized matrix.
+    scale,  ///< Only a scale.
+  };
+
+  DType type;
+  std::string_view name;  ///< As specs spell it.
+  Role role;
+  /// A bit that the exponent and the mantissa leave over is the sign.
+  int bits;
+  int exponent_bits;
+  int mantissa_bits;
+  float largest;  ///< The largest finite value.
+  /// With infinities, the highest exponent is reserved as in IEEE 754. With only a NaN, just the
+  /// highest magnitude is.
+  bool has_nan;
+  bool has_infinity;
+  std::string_view safetensors_name;
+  std::string_view torch_name;
+  int dlpack_code;  ///< A `DLDataTypeCode`.
+};
+
+/// In the order of `DType`.
+inline constexpr auto kDTypes = [] {
+  using enum DTypeTraits::Role;
+  // clang-format off
+  return std::to_array<DTypeTraits>({
+    // type name    role  bits exp mant largest          NaN    inf    safetensors PyTorch       DLPack
+    {f32,  "f32",  plain, 32,  8,  23,  0x1.fffffep127F, true,  true,  "F32",     "float32",           2},
+    {f16,  "f16",  plain, 16,  5,  10,  65504,           true,  true,  "F16",     "float16",           2},
+    {bf16, "bf16", plain, 16,  8,  7,   0x1.fep127F,     true,  true,  "BF16",    "bfloat16",          4},
+    {e4m3, "e4m3", code,  8,   4,  3,   448,             true,  false, "F8_E4M3", "float8_e4m3fn",    10},
+    {e2m1, "e2m1", code,  4,   2,  1,   6,               false, false, "F4",      "float4_e2m1fn_x2", 17},
+    {e8m0, "e8m0", scale, 8,   8,  0,   0x1p127F,        true,  false, "F8_E8M0", "float8_e8m0fnu",   14},
+  });
+  // clang-format on
+}();
+
+/// Throws `invalid_argument` for a value that is no `DType`.
+constexpr const DTypeTraits& traits(DType type) {
+  const auto row = static_cast<std::size_t>(type);
+  if (row >= kDTypes.size()) throw Error(ErrorCode::invalid_argument, "a dtype is not a DType");
+  return kDTypes[row];
+}
+
+/// The type's name.
+BLOCKJIT_API std::string to_string(DType type);
+
+}  // namespace blockjit

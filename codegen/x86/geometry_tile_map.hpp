@@ -1,0 +1,28 @@
+#pragma once
+
+#include "codegen/x86/geometry_main_loop.hpp"
+
+namespace blockjit::x86 {
+
+/// How the columns of the output are divided: into tasks, those into blocks, those into panels, and
+/// those into strips. `Tiling` gives the rows.
+struct TileMapShape {
+  TileMapShape(const GemmSpec& spec, const Tiling& tiling, const MainLoopShape& loop,
+               const Isa& isa)
+      : panels(loop.lanes_along_k ? tiling.rows : tiling.panels),
+        strip_cols(loop.lanes_along_k ? 1 : isa.lanes()),
+        panel_cols(loop.strips * strip_cols),
+        block_cols(panels * panel_cols),
+        task_cols(loop.lanes_along_k ? tiling.vectors * isa.lanes() : block_cols),
+        tasks_across(ceil_div(spec.n, task_cols)) {}
+
+  int panels;  ///< In a block.
+  int strip_cols;
+  int panel_cols;
+  int block_cols;
+  /// With lanes along K a block is narrow, so a task takes several, to be worth starting.
+  int task_cols;
+  std::int64_t tasks_across;
+};
+
+}  // namespace blockjit::x86

@@ -1,0 +1,35 @@
+#pragma once
+
+// The whole API. Unless a comment says otherwise:
+//
+// - Specs, options, arguments and reports are plain values. Write them with designated
+//   initializers, since later releases append fields. Name a spec's type in a call to `compile`,
+//   since they also add ops, whose specs may have the same fields.
+// - A call keeps no pointer, view or callback that it was given, once it returns. On a GPU, memory
+//   must stay valid until the stream has run the call.
+// - Any number of threads may call free functions and const methods at once.
+// - Every failure is an `Error`.
+
+#include <blockjit/benchmark.hpp>
+#include <blockjit/cache.hpp>
+#include <blockjit/checkpoint.hpp>
+#include <blockjit/convert.hpp>
+#include <blockjit/device.hpp>
+#include <blockjit/dtype.hpp>
+#include <blockjit/error.hpp>
+#include <blockjit/executor.hpp>
+#include <blockjit/format.hpp>
+#include <blockjit/gemm.hpp>
+#include <blockjit/kernel.hpp>
+#include <blockjit/linear.hpp>
+#include <blockjit/model.hpp>
+#include <blockjit/operand.hpp>
+#include <blockjit/packed_weights.hpp>
+#include <blockjit/prewarm.hpp>
+#include <blockjit/quantize.hpp>
+#include <blockjit/runtime.hpp>
+#include <blockjit/safetensors.hpp>
+#include <blockjit/spec.hpp>
+#include <blockjit/target.hpp>
+#include <blockjit/tensor_view.hpp>
+#include <blockjit/version.hpp>

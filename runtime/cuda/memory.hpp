@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include <blockjit/device.hpp>
+
+namespace blockjit::cuda {
+
+/// New memory on a GPU, in which every stream sees these bytes. Its last owner frees it.
+std::shared_ptr<const void> upload(Device device, std::span<const std::byte> bytes);
+
+void download(Device device, const void* from, std::span<std::byte> to);
+
+}  // namespace blockjit::cuda

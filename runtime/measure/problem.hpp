@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <blockjit/runtime.hpp>
+
+#include "codegen/any_spec.hpp"
+#include "runtime/measure/gpu_roofline.hpp"
+#include "runtime/measure/rotation.hpp"
+
+namespace blockjit::measure {
+
+enum class Weights { packed, in_place };
+
+/// Where and how a problem runs.
+struct Setting {
+  Runtime& runtime;
+  GpuStream* gpu = nullptr;  ///< Null for the CPU.
+  Copies copies = Copies::many;
+  /// For an op that has weights: each of these is checked, and the first is timed.
+  std::vector<Weights> weights{Weights::in_place};
+};
+
+/// A variant whose result has been checked.
+struct Entrant {
+  std::string variant;
+  double error = 0;
+  Contender contender;
+};
+
+/// Random data for one spec, and the right result. Each op has one, and `check`, `bench` and `tune`
+/// know no more of an op than this.
+class Problem {
+ public:
+  Problem() = default;
+  Problem(const Problem&) = delete;
+  Problem& operator=(const Problem&) = delete;
+  virtual ~Problem() = default;
+
+  /// Makes the data for a batch size. Entrants from before are void.
+  virtual void set_m(std::int64_t m) = 0;
+  /// Compiles the problem's spec, perhaps with a variant pinned, and runs it once. Throws
+  /// `wrong_result`, or why it cannot compile.
+  virtual Entrant enter(const Spec& spec) = 0;
+  [[nodiscard]] virtual Cost cost() const = 0;
+};
+
+inline std::unique_ptr<Problem> problem_for(const Spec& spec, const Setting& setting) {
+  return std::visit([&](const auto& fields) { return make_problem(fields, setting); },
+                    fields_of(spec));
+}
+
+}  // namespace blockjit::measure

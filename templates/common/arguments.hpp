@@ -1,0 +1,34 @@
+// A kernel takes one *argument block*: a struct that the runtime fills in for each call. Each op
+// has a header for its own. These are the parts that they are made of.
+#pragma once
+
+#include "templates/common/basics.hpp"
+
+namespace blockjit::common {
+
+/// A tensor as a kernel sees it. Strides are in bytes, and a vector has only a column stride. That
+/// steps over one *item*: an element, or a pair of FP4 elements that share a byte.
+struct RawMatrix {
+  const void* data = nullptr;
+  i64 row_stride = 0;
+  i64 col_stride = 0;
+
+  /// An output is held in the same way as an input, so this drops the `const`.
+  [[nodiscard]] BLOCKJIT_SHARED char* bytes() const {
+    return static_cast<char*>(const_cast<void*>(data));
+  }
+  [[nodiscard]] BLOCKJIT_SHARED char* at(i64 row, i64 item) const {
+    return bytes() + row * row_stride + item * col_stride;
+  }
+};
+
+/// The first field of every argument block. A call with many rows runs its stages in several
+/// passes, so that its scratch memory stays small.
+struct Pass {
+  void* scratch = nullptr;
+  /// The rows of this pass. The block's matrices still point at row 0.
+  i64 row_begin = 0;
+  i64 rows = 0;
+};
+
+}  // namespace blockjit::common
