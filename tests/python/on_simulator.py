@@ -1,4 +1,4 @@
-"""Runs the compat calls on the CPU, and then as if every tensor were on the simulated GPU.
+"""Runs the compat calls on the CPU, and then those and E5M2's as if on the simulated GPU.
 
 PyTorch cannot use the simulator, so this replaces what the package asks of a tensor: its device and
 its address. A storage is uploaded when its address is first taken, and `cpu()` downloads it.
@@ -7,6 +7,7 @@ its address. A storage is uploaded when its address is first taken, and `cpu()` 
 import ctypes
 from types import SimpleNamespace
 
+import e5m2_against_pytorch
 import plain
 import torch
 from blockjit import nn, ops
@@ -92,6 +93,8 @@ for actual, expected in zip(exact_on_gpu, exact, strict=True):
     assert torch.equal(actual, expected)
 for actual, expected in zip(near_on_gpu, near, strict=True):
     assert (actual - expected).norm() < 1e-3 * expected.norm()
+for check in e5m2_against_pytorch.CHECKS:
+    check()
 
 # The simulator runs a stream only when something waits for it.
 codes = flashinfer.fp4_quantize(x, g)[0]

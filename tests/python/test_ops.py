@@ -1,4 +1,5 @@
 import blockjit
+import e5m2_against_pytorch
 import plain
 import pytest
 import torch
@@ -169,3 +170,8 @@ def test_scalars_may_be_floats():
     for call in (outputs, torch.compile(outputs, fullgraph=True, backend="aot_eager")):
         for actual, expected in zip(call(x, 2.0), outputs(x, torch.tensor(2.0)), strict=True):
             plain.assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("check", e5m2_against_pytorch.CHECKS)
+def test_every_e5m2_code_is_pytorchs(check):
+    check()

@@ -11,7 +11,7 @@
 namespace blockjit {
 
 /// The type of one element or one scale. Later releases append to this.
-enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0 };
+enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0, e5m2 };
 
 inline constexpr DType f32 = DType::f32;
 inline constexpr DType f16 = DType::f16;
@@ -19,6 +19,7 @@ inline constexpr DType bf16 = DType::bf16;
 inline constexpr DType e4m3 = DType::e4m3;
 inline constexpr DType e2m1 = DType::e2m1;
 inline constexpr DType e8m0 = DType::e8m0;
+inline constexpr DType e5m2 = DType::e5m2;
 
 /// What a type is. Specs, kernels, checkpoints and the Python bindings all read this.
 struct DTypeTraits {
@@ -57,6 +58,7 @@ inline constexpr auto kDTypes = [] {
     {e4m3, "e4m3", code,  8,   4,  3,   448,             true,  false, "F8_E4M3", "float8_e4m3fn",    10},
     {e2m1, "e2m1", code,  4,   2,  1,   6,               false, false, "F4",      "float4_e2m1fn_x2", 17},
     {e8m0, "e8m0", scale, 8,   8,  0,   0x1p127F,        true,  false, "F8_E8M0", "float8_e8m0fnu",   14},
+    {e5m2, "e5m2", code,  8,   5,  2,   57344,           true,  true,  "F8_E5M2", "float8_e5m2",      12},
   });
   // clang-format on
 }();
