@@ -17,9 +17,7 @@ namespace blockjit::test {
 namespace {
 
 void save(const std::filesystem::path& path, std::span<const std::byte> bytes) {
-  // Some file systems flush a file that is truncated and rewritten.
-  std::filesystem::remove(path);
-  File(path, O_WRONLY | O_CREAT, 0600)
+  File(path, O_WRONLY | O_CREAT | O_TRUNC, 0600)
       .write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
@@ -41,6 +39,8 @@ Bochs::Bochs(std::string_view cpu, std::span<const std::byte> rom) {
       "panic: action=fatal\n"
       "info: action=ignore\n",
       cpu, kMemoryBytes >> 20);
+  // Otherwise readline searches an ever longer history for each command.
+  std::ofstream(folder_.path() / "inputrc") << "set history-size 0\n";
   // It must have one, but nothing calls it.
   save(folder_.path() / "vgabios", std::array<std::byte, 512>{});
   start();
@@ -65,7 +65,8 @@ void Bochs::start() {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(ends[1], stream);
     if (::chdir(folder_.path().c_str()) == 0) {
-      ::execlp("env", "env", "TERM=dumb", BLOCKJIT_BOCHS, "-q", "-dbg", "-f", "bochsrc", nullptr);
+      ::execlp("env", "env", "TERM=dumb", "INPUTRC=inputrc", BLOCKJIT_BOCHS, "-q", "-dbg", "-f",
+               "bochsrc", nullptr);
     }
     ::_exit(127);
   }

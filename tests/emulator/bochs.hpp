@@ -35,8 +35,8 @@ class Bochs {
   void run_script();
   void await_prompt();
 
-  TemporaryFolder folder_;
-  std::string script_;  ///< Commands wait here until the next `read`.
+  TemporaryFolder folder_{"/dev/shm"};  ///< Every page passes through a file, so it is in memory.
+  std::string script_;                  ///< Commands wait here until the next `read`.
   int files_ = 0;
   pid_t process_ = 0;
   int socket_ = -1;  ///< Its standard input and output.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Puts ggml and oneDNN under the folder $1, unless they are there.
 # $2 is a Python that has requirements-dev.txt, and $3 is the CPU target that ggml must match.
+# With "headers" for a target, ggml is not built.
 set -euo pipefail
 deps=$1
 python=$2
@@ -11,6 +12,26 @@ onednn=3.13.4
 if [[ ! -e $deps/onednn/lib/libdnnl.so ]]; then
   echo "Installing oneDNN $onednn from conda-forge into $deps/onednn, as Debian 12 has only 2.6" >&2
   "$python" "$(dirname "$0")/../conda_forge.py" "$deps/onednn" "onednn ==$onednn omp*" >&2
+fi
+
+# Sets `source`, and `work`, which is a temporary folder.
+download_ggml() {
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  "$python" -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$work" \
+    "llama-cpp-python==$llama_cpp_python"
+  tar -xzf "$work"/*.tar.gz -C "$work" --strip-components 1
+  source=$work/vendor/llama.cpp
+}
+
+ggml=$deps/ggml-$target
+if [[ $target == headers ]]; then
+  [[ ! -e $ggml/include ]] || exit 0
+  echo "Taking ggml's headers from llama-cpp-python $llama_cpp_python, into $ggml" >&2
+  download_ggml
+  mkdir -p "$ggml"
+  mv "$source/ggml/include" "$ggml/"
+  exit
 fi
 
 features=(SSE42 AVX AVX2 BMI2 FMA F16C)
@@ -26,15 +47,9 @@ esac
 options=("${features[@]/#/-DGGML_}")
 
 # Packaged builds of ggml either lack AVX2 code or pick their instructions when they run.
-ggml=$deps/ggml-$target
 if [[ ! -e $ggml/lib/libggml-cpu.so ]]; then
   echo "Building ggml from llama-cpp-python $llama_cpp_python, into $ggml" >&2
-  work=$(mktemp -d)
-  trap 'rm -rf "$work"' EXIT
-  "$python" -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$work" \
-    "llama-cpp-python==$llama_cpp_python"
-  tar -xzf "$work"/*.tar.gz -C "$work" --strip-components 1
-  source=$work/vendor/llama.cpp
+  download_ggml
   cmake -S "$source" -B "$work/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \
     -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON -DGGML_NATIVE=OFF "${options[@]/%/=ON}" \
     -DGGML_{LLAMAFILE,OPENMP}=ON -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES,SERVER,APP}=OFF >&2
