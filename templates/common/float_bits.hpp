@@ -5,9 +5,9 @@
 
 namespace blockjit::common {
 
-constexpr u32 kF32ExponentMask = 0x7F800000;
-constexpr int kF32MantissaBits = 23;
-constexpr int kF32Bias = 127;
+inline constexpr u32 kF32ExponentMask = 0x7F800000;
+inline constexpr int kF32MantissaBits = 23;
+inline constexpr int kF32Bias = 127;
 
 // Both back ends have `as_bits`, `as_floats`, `at_most` and `at_least`. The last two turn a NaN
 // into the limit.

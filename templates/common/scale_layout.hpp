@@ -6,7 +6,7 @@
 namespace blockjit::common {
 
 /// The grid of scales is cut into tiles of this many columns, and of 128 or 8 rows.
-constexpr int kSwizzleCols = 4;
+inline constexpr int kSwizzleCols = 4;
 
 /// Where scale (r, c) lies, counted in scales. `padded_cols` is the grid's width in whole tiles.
 ///

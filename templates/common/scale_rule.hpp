@@ -14,7 +14,7 @@ enum class ScaleRule {
 
 /// Whether a global or static scale is usable. Outside this range, a finite input could give a NaN
 /// or lose a whole block.
-constexpr float kLargestGivenScale = 0x1p118F;
+inline constexpr float kLargestGivenScale = 0x1p118F;
 BLOCKJIT_SHARED constexpr bool is_usable_scale(float scale) {
   return scale >= 1 / kLargestGivenScale && scale <= kLargestGivenScale;
 }
