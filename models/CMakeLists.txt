@@ -4,4 +4,6 @@ target_include_directories(blockjit_models PUBLIC include ${PROJECT_SOURCE_DIR}/
 target_include_directories(blockjit_models SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(blockjit_models PUBLIC blockjit_internal PRIVATE nlohmann_json::nlohmann_json)
 precompile_headers(blockjit_models <fmt/ranges.h> <nlohmann/json.hpp>)
-set_source_files_properties(convert/quantize_layer.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd SKIP_PRECOMPILE_HEADERS ON)
+# Clang warns of a loop that it cannot vectorize, as under a sanitizer.
+set_source_files_properties(convert/quantize_layer.cpp PROPERTIES
+  COMPILE_OPTIONS "-fopenmp-simd;-Wno-pass-failed" SKIP_PRECOMPILE_HEADERS ON)
