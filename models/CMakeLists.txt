@@ -7,3 +7,8 @@ precompile_headers(blockjit_models <fmt/ranges.h> <nlohmann/json.hpp>)
 # Clang warns of a loop that it cannot vectorize, as under a sanitizer.
 set_source_files_properties(convert/quantize_layer.cpp PROPERTIES
   COMPILE_OPTIONS "-fopenmp-simd;-Wno-pass-failed" SKIP_PRECOMPILE_HEADERS ON)
+# RapidJSON 1.1 adds to a null pointer to see whether its writer's empty stack must grow.
+if(BLOCKJIT_SANITIZE)
+  set_source_files_properties(checkpoint/json_text.cpp PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=pointer-overflow SKIP_PRECOMPILE_HEADERS ON)
+endif()
