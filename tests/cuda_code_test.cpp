@@ -127,6 +127,15 @@ TEST_P(NativeCudaCode, UsesTmaAndTheTargetsOwnProductAndDoesNotSpill) {
   }
 }
 
+class WideCudaCode : public CudaCode {};
+
+TEST_P(WideCudaCode, TheWidestFp8TileDoesNotSpillWithABias) {
+  expect_code(
+      "gemm n=4096 k=7168 a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32 "
+      "variant=tma-128x192-pair",
+      HasSubstr("QGMMA.64x192x32"), true);
+}
+
 TEST(NativeCudaRemarks, ShowASerializedWgmmaAndAnIgnoredSetmaxnreg) {
   const Target target("sm_90a");
   const std::string source = cuda::backend().source(
@@ -139,6 +148,8 @@ TEST(NativeCudaRemarks, ShowASerializedWgmmaAndAnIgnoredSetmaxnreg) {
               HasSubstr("'setmaxnreg' ignored"));
 }
 
+INSTANTIATE_TEST_SUITE_P(Targets, WideCudaCode, testing::Values("sm_90a"),
+                         [](const auto& target) { return target.param; });
 INSTANTIATE_TEST_SUITE_P(Targets, NativeCudaCode, testing::Values("sm_90a", "sm_120a", "sm_121a"),
                          [](const auto& target) { return target.param; });
 INSTANTIATE_TEST_SUITE_P(Targets, CudaCode,

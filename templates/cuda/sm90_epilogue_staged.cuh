@@ -49,6 +49,8 @@ class Output {
                            const float (*accumulators)[kGroups][4], Band* bands) {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
+      // Otherwise ptxas loads every column's bias at once, and a wide tile spills.
+      if (kBias != none && kGroups > 16 && group == kGroups / 2) __syncwarp();
       const u32 col = group * 8 + lane() % 4 * 2;
       const OutputColumn left(args, min(first_col + col, kN - 1U));
       const OutputColumn right(args, min(first_col + col + 1, kN - 1U));
