@@ -150,6 +150,7 @@ TEST(OpenMp, InsideATeamOfOneNoThreadIsStarted) {
 }
 
 TEST(OpenMp, AForkedChildStillRuns) {
+  if (kSanitized) GTEST_SKIP() << "a thread that is ending may hold ASan's lock across the fork";
   RuntimeOptions options = isolated_options();
   options.num_threads = 2;
   const GemmKernel kernel = Runtime(options).compile(kSpec);
