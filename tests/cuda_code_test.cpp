@@ -130,10 +130,12 @@ TEST_P(NativeCudaCode, UsesTmaAndTheTargetsOwnProductAndDoesNotSpill) {
 class WideCudaCode : public CudaCode {};
 
 TEST_P(WideCudaCode, TheWidestFp8TileDoesNotSpillWithABias) {
-  expect_code(
-      "gemm n=4096 k=7168 a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32 "
-      "variant=tma-128x192-pair",
-      HasSubstr("QGMMA.64x192x32"), true);
+  const Spec spec =
+      Spec::parse("gemm n=4096 k=7168 a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32");
+  const Plan plan = make_plan(spec, Target(GetParam()), Vendor::other);
+  const auto widest = std::ranges::find(plan.variants, "tma-128x192-pair", &Variant::name);
+  ASSERT_NE(widest, plan.variants.end());
+  EXPECT_TRUE(testing::Value(clean_code(spec, *widest), HasSubstr("QGMMA.64x192x32")));
 }
 
 TEST(NativeCudaRemarks, ShowASerializedWgmmaAndAnIgnoredSetmaxnreg) {
