@@ -4,8 +4,10 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "codegen/ops/dequantize.hpp"
+#include "codegen/ops/experts.hpp"
 #include "codegen/ops/gemm.hpp"
 #include "codegen/ops/quantize.hpp"
 #include "codegen/ops/relayout.hpp"
@@ -13,7 +15,7 @@
 namespace blockjit {
 
 /// The fields of a spec of any op, in the order of `Op`.
-using AnySpec = std::variant<GemmSpec, QuantizeSpec, DequantizeSpec, RelayoutSpec>;
+using AnySpec = std::variant<GemmSpec, QuantizeSpec, DequantizeSpec, RelayoutSpec, ExpertsSpec>;
 
 /// Calls `visit(fields)` with the default fields of each op, in the same order.
 template <typename Visit>
@@ -52,6 +54,9 @@ inline const AnySpec& fields_of(const Spec& spec) { return Spec::Fields::of(spec
 
 /// See `OpDefaults::kHasWeights`.
 bool has_weights(const Spec& spec);
+
+/// See `OpDefaults::parts`.
+std::vector<Spec> parts_of(const Spec& spec);
 
 // Every op has these two fields.
 MRange m_of(const Spec& spec);

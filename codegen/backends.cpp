@@ -8,6 +8,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/llvm/backend.hpp"
 #include "codegen/plan.hpp"
+#include "codegen/target_table.hpp"
 #include "codegen/text.hpp"
 #include "codegen/x86/planner.hpp"
 
@@ -34,6 +35,17 @@ void narrow(Plan& plan, const Spec& spec, Target target) {
   std::erase_if(plan.buckets, [](const Bucket& bucket) { return bucket.m.min > bucket.m.max; });
 }
 
+Plan composite_plan(const Spec& spec, Target target, Vendor vendor, std::vector<Spec> parts) {
+  if (is_cuda(target)) {
+    fail(ErrorCode::unsupported,
+         "no kernel for '{}' on {}: experts, groups, gates and quantized outputs run only on CPUs",
+         to_string(spec), target.name());
+  }
+  Plan plan = ir::backend().plan(spec, target, vendor);
+  plan.parts = std::move(parts);
+  return plan;
+}
+
 }  // namespace
 
 std::vector<const Backend*> backends() {
@@ -41,6 +53,8 @@ std::vector<const Backend*> backends() {
 }
 
 Plan make_plan(const Spec& spec, Target target, Vendor vendor) {
+  if (std::vector<Spec> parts = parts_of(spec); !parts.empty())
+    return composite_plan(spec, target, vendor, std::move(parts));
   Plan all;
   for (const Backend* backend : backends()) {
     if (!backend->serves(spec, target)) continue;
@@ -56,6 +70,23 @@ Plan make_plan(const Spec& spec, Target target, Vendor vendor) {
   }
   narrow(all, spec, target);
   return all;
+}
+
+std::vector<std::string> variant_names(const Spec& spec, Target target, Vendor vendor) {
+  const Plan plan = make_plan(spec, target, vendor);
+  std::vector<std::string> names;
+  if (plan.parts.empty()) {
+    for (const Variant& variant : plan.variants) names.push_back(variant.name);
+    return names;
+  }
+  // A pinned variant runs every GEMM among the parts, so each must have it.
+  names = variant_names(plan.parts.front(), target, vendor);
+  for (const Spec& part : std::span(plan.parts).subspan(1)) {
+    if (!has_weights(part)) continue;
+    const std::vector<std::string> own = variant_names(part, target, vendor);
+    std::erase_if(names, [&](const auto& name) { return std::ranges::count(own, name) == 0; });
+  }
+  return names;
 }
 
 }  // namespace blockjit

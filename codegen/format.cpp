@@ -79,6 +79,7 @@ Block parse_block(std::string_view text, DType element, std::string_view block) 
 
 std::string format_fault(const Format& format) {
   if (!format.scaled()) {
+    if (is_index(format.element())) return to_string(format.element()) + " is only for indices";
     if (!is_float(format.element())) return to_string(format.element()) + " needs scales";
     if (format != Format(format.element())) return "a format without blocks has no scales";
     return {};

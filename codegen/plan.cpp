@@ -75,7 +75,14 @@ void Plan::assign(const Bucket& bucket) {
 }
 
 std::string config_text(const Spec& spec, Target target, const Variant& variant) {
-  return fmt::format("{} target={}", to_string(with_choice(spec, {}, variant.name)), target.name());
+  Spec own = with_choice(spec, {}, variant.name);
+  // The epilogue's code serves any routing, so ranks that hold different experts share it.
+  if (own.op() == Op::experts) {
+    ExpertsSpec fields = own.experts();
+    fields.count = fields.top_k = 1;
+    own = fields;
+  }
+  return fmt::format("{} target={}", to_string(own), target.name());
 }
 
 }  // namespace blockjit

@@ -113,6 +113,8 @@ struct Plan {
   std::vector<Bucket> buckets;    ///< In order of M.
   /// The variant that takes over, for any M, when a call's views are not aligned.
   std::optional<std::size_t> unaligned;
+  /// For a composite spec, the specs whose plans it also needs. Its only variant is its epilogue.
+  std::vector<Spec> parts{};
 
   /// Those that a call could pick.
   [[nodiscard]] std::set<std::size_t> used_variants() const;
@@ -156,6 +158,9 @@ std::vector<const Backend*> backends();
 /// The variants of every back end that serves the spec, and the buckets of the first. They cover
 /// just the spec's range of M, and honour a pinned variant.
 Plan make_plan(const Spec& spec, Target target, Vendor vendor);
+
+/// The names that the spec's `variant` may have.
+std::vector<std::string> variant_names(const Spec& spec, Target target, Vendor vendor);
 
 /// All that a variant's binary depends on, besides the generator. It holds no range of M.
 std::string config_text(const Spec& spec, Target target, const Variant& variant);

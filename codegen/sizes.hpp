@@ -11,6 +11,9 @@ namespace blockjit {
 /// The largest dimensions of any op. They keep every byte offset far inside 64 bits.
 inline constexpr std::int64_t kMaxRows = (std::int64_t{1} << 31) - 1;
 inline constexpr std::int64_t kMaxK = std::int64_t{1} << 24;
+/// The most groups or experts, and the most experts for one token.
+inline constexpr std::int64_t kMaxGroups = 65536;
+inline constexpr std::int64_t kMaxTopK = 256;
 
 /// For a value of zero or more. It does not overflow for a divisor of `Format::kWhole`.
 constexpr std::int64_t ceil_div(std::int64_t value, std::int64_t divisor) {
@@ -28,6 +31,7 @@ constexpr bool has_role(DType type, DTypeTraits::Role role) {
 
 constexpr bool is_float(DType type) { return has_role(type, DTypeTraits::Role::plain); }
 constexpr bool is_code(DType type) { return has_role(type, DTypeTraits::Role::code); }
+constexpr bool is_index(DType type) { return has_role(type, DTypeTraits::Role::index); }
 /// A code of one byte. Its blocks may have any shape.
 constexpr bool is_fp8(DType type) { return is_code(type) && traits(type).bits == 8; }
 /// A code that shares its byte with its neighbour. It comes only in the standard formats' blocks.

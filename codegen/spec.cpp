@@ -22,6 +22,12 @@ bool has_weights(const Spec& spec) {
       fields_of(spec));
 }
 
+std::vector<Spec> parts_of(const Spec& spec) {
+  return std::visit(
+      []<typename Fields>(const Fields& fields) { return OpDescriptor<Fields>::parts(fields); },
+      fields_of(spec));
+}
+
 MRange m_of(const Spec& spec) {
   return std::visit([](const auto& fields) { return fields.m; }, fields_of(spec));
 }

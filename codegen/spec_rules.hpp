@@ -13,10 +13,15 @@ class SpecRules {
   explicit SpecRules(std::string_view op) : op_(op) {}
 
   void need_size(std::string_view key, std::int64_t value, std::int64_t most) const;
-  /// A format that a matrix of `k` columns can have.
-  void need_format(std::string_view key, const Format& format, std::int64_t k) const;
+  /// A format that a matrix of `k` columns can have. `width` is what the spec calls those.
+  void need_format(std::string_view key, const Format& format, std::int64_t k,
+                   std::string_view width = "k") const;
   /// The same, with scales.
-  void need_quantized(std::string_view key, const Format& format, std::int64_t k) const;
+  void need_quantized(std::string_view key, const Format& format, std::int64_t k,
+                      std::string_view width = "k") const;
+  /// For a format that an epilogue writes. Otherwise one row's values would change another's.
+  void need_one_row_blocks(std::string_view key, const Format& format) const;
+  void need_gate(Gate gate, std::optional<float> limit) const;
   void need_float(std::string_view key, DType type) const;
 
   template <typename... Args>

@@ -1,5 +1,7 @@
 // A spec's text, read and printed by its op's keys.
 
+#include <fmt/format.h>
+
 #include "codegen/any_spec.hpp"
 #include "codegen/spec_text.hpp"
 
@@ -14,7 +16,10 @@ Spec read(const SpecText& text, Fields spec) {
   text.allow_only(names);
 
   each_key<Fields>([&](const auto& key) {
-    if (!key.is_optional || text.has(key.name)) text.read(key.name, spec.*key.field);
+    if (key.is_optional && !text.has(key.name)) return;
+    auto value = key.get(spec);
+    text.read(key.name, value);
+    key.set(spec, value);
   });
   if (text.has("m")) text.read("m", spec.m);
   if (text.has("variant")) spec.variant = text.word("variant");
@@ -28,6 +33,8 @@ std::string text_of(const Value& value) {
     return std::string(value_names(value).at(static_cast<std::size_t>(value)));
   } else if constexpr (requires { value.has_value(); }) {
     return value ? text_of(*value) : "";
+  } else if constexpr (std::is_floating_point_v<Value>) {
+    return fmt::format("{}", value);
   } else {
     return to_string(value);
   }
@@ -38,8 +45,8 @@ std::string print(const Fields& spec) {
   std::string text(OpDescriptor<Fields>::kName);
   if (spec.m != MRange{}) text += " m=" + to_string(spec.m);
   each_key<Fields>([&](const auto& key) {
-    if (key.is_optional && spec.*key.field == Fields{}.*key.field) return;
-    text.append(" ").append(key.name).append("=").append(text_of(spec.*key.field));
+    if (key.is_optional && key.get(spec) == key.get(Fields{})) return;
+    text.append(" ").append(key.name).append("=").append(text_of(key.get(spec)));
   });
   if (!spec.variant.empty()) text += " variant=" + spec.variant;
   return text;

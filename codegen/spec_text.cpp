@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
@@ -59,6 +60,15 @@ void SpecText::read(std::string_view key, std::int64_t& value) const {
          key, quote(word(key)));
   }
   value = *number;
+}
+
+void SpecText::read(std::string_view key, float& value) const {
+  const std::string& text = word(key);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || stop != text.data() + text.size()) {
+    fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be a number that fits f32, such as 7.5",
+         op_, key, quote(text));
+  }
 }
 
 void SpecText::read(std::string_view key, MRange& value) const {

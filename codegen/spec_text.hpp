@@ -26,6 +26,7 @@ class SpecText {
 
   // Each of these sets `value` from a key that must be there.
   void read(std::string_view key, std::int64_t& value) const;
+  void read(std::string_view key, float& value) const;
   void read(std::string_view key, MRange& value) const;
   void read(std::string_view key, Format& value) const;
   /// A key that is one type is always a plain one.

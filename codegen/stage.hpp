@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <optional>
 #include <string>
@@ -12,6 +13,14 @@ namespace blockjit {
 
 using common::Pass;
 using common::RawMatrix;
+
+/// One item of a matrix in the CPU's memory, at any alignment.
+template <typename Item>
+Item item_at(const RawMatrix& matrix, std::int64_t row = 0, std::int64_t col = 0) {
+  Item item{};
+  std::memcpy(&item, matrix.at(row, col), sizeof item);
+  return item;
+}
 
 /// Whether its rows are dense, with items of `item_bytes`, and start on multiples of `alignment`.
 inline bool has_aligned_rows(const RawMatrix& matrix, int item_bytes, int alignment) {

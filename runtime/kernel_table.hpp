@@ -74,8 +74,9 @@ class KernelTable {
         ((hash = (hash ^ static_cast<std::size_t>(fields)) * 0x9E3779B97F4A7C15U), ...);
       };
       mix(spec.m.min, spec.m.max, key.second.index());
-      each_key<Fields>([&]<typename Value>(const SpecKey<Fields, Value>& one) {
-        const Value& value = spec.*one.field;
+      each_key<Fields>([&](const auto& one) {
+        const auto& value = one.get(spec);
+        using Value = std::remove_cvref_t<decltype(value)>;
         if constexpr (std::is_integral_v<Value>) mix(value);
         if constexpr (std::is_same_v<Value, Format>) mix(value.block_rows(), value.block_cols());
       });

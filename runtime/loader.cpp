@@ -21,6 +21,11 @@ constexpr std::size_t kLeastSwept = 4;
 
 Kernel::State Loader::load(const Spec& spec, Device device, Target target) {
   Plan plan = make_plan(spec, target, host_vendor());
+  std::vector<Kernel::State> parts;
+  for (const Spec& part : plan.parts) {
+    const Unrecorded unrecorded;
+    parts.push_back(load(part, device, target));
+  }
   record(spec);
   const std::vector<Loaded> winners = adopt_winners(spec, device, target, plan);
   // NVRTC takes long enough to be worth a thread for each variant.
@@ -37,7 +42,8 @@ Kernel::State Loader::load(const Spec& spec, Device device, Target target) {
                        .target = target,
                        .choices = {},
                        .unaligned = nullptr,
-                       .num_threads = settings_.num_threads};
+                       .num_threads = settings_.num_threads,
+                       .parts = std::move(parts)};
   for (const Bucket& bucket : plan.buckets) {
     kernel.choices.push_back({.m = bucket.m, .code = loading.at(bucket.variant).get()});
   }

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "codegen/fail.hpp"
+#include "codegen/target_table.hpp"
 #include "runtime/base/fork_gate.hpp"
 #include "runtime/cache/size_cap.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
@@ -43,12 +44,8 @@ class Prewarming {
     Request& request = requests_.emplace_back(Request{.line = line});
     request.line.target = target;
     try {
-      for (Variant& variant : variants_of(line.spec, target)) {
-        const auto [at, is_new] =
-            by_config_.try_emplace(config_text(line.spec, target, variant), jobs_.size());
-        if (is_new) jobs_.push_back({line.spec, target, std::move(variant)});
-        request.jobs.push_back(at->second);
-      }
+      for (const Spec& part : parts_of(line.spec)) add_jobs(part, target, request);
+      add_jobs(line.spec, target, request);
     } catch (const Error& error) {
       request.error = error;
       if (error.code() == ErrorCode::invalid_spec)
@@ -123,6 +120,15 @@ class Prewarming {
   }
 
  private:
+  void add_jobs(const Spec& spec, Target target, Request& request) {
+    for (Variant& variant : variants_of(spec, target)) {
+      const auto [at, is_new] =
+          by_config_.try_emplace(config_text(spec, target, variant), jobs_.size());
+      if (is_new) jobs_.push_back({spec, target, std::move(variant)});
+      request.jobs.push_back(at->second);
+    }
+  }
+
   /// Each vendor's choices, and the winners of every machine that was tuned.
   [[nodiscard]] std::vector<Variant> variants_of(const Spec& spec, Target target) const {
     const ForkGate gate;
@@ -177,11 +183,15 @@ PrewarmReport prewarm_lines(Runtime& runtime, const std::vector<ManifestLine>& l
   if (threads < 1)
     fail(ErrorCode::invalid_argument, "prewarm: jobs is {}, but must be at least 1", threads);
   Prewarming prewarming(state);
+  // A model's list also has the dense GEMMs on which a GPU runs its experts.
+  const auto is_cpu_only = [](const ManifestLine& line) { return !parts_of(line.spec).empty(); };
+  const bool has_gpu_specs = !std::ranges::all_of(lines, is_cpu_only);
   for (const ManifestLine& line : lines) {
     std::vector<Target> targets = options.targets;
     if (targets.empty()) targets.push_back(line.target ? *line.target : runtime.target());
     std::vector<Error> lacks;
     for (const Target target : targets) {
+      if (has_gpu_specs && is_cuda(target) && is_cpu_only(line)) continue;
       if (const auto error = prewarming.add(line, target)) lacks.push_back(*error);
     }
     // A variant that no target has is a typing mistake, unless an older release prewarmed it.

@@ -43,11 +43,7 @@ std::size_t Runtime::packed_bytes(const TensorView& codes, Device device) const 
 }
 
 std::vector<std::string> Runtime::variants(const Spec& spec, Device device) const {
-  std::vector<std::string> names;
-  for (const Variant& variant : make_plan(spec, target(device), host_vendor()).variants) {
-    names.push_back(variant.name);
-  }
-  return names;
+  return variant_names(spec, target(device), host_vendor());
 }
 
 Target Runtime::target(Device device) const {

@@ -9,7 +9,11 @@ namespace blockjit::cuda {
 namespace {
 
 std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
-  return std::visit([&](const auto& fields) { return recipes(fields, target); }, fields_of(spec));
+  const auto of_op = [&](const auto& fields) -> std::vector<Recipe> {
+    if constexpr (requires { recipes(fields, target); }) return recipes(fields, target);
+    return {};
+  };
+  return std::visit(of_op, fields_of(spec));
 }
 
 bool serves(const Spec& /*spec*/, Target target) { return is_cuda(target); }

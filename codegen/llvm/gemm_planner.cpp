@@ -86,6 +86,7 @@ Recipe recipe_of(const GemmSpec& spec, Target target, const Shape& shape) {
 }  // namespace
 
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target) {
+  if (is_composite(spec)) return epilogue_recipes(spec);
   std::vector<Recipe> all;
   all.reserve(kShapes.size());
   for (const Shape& shape : kShapes) all.push_back(recipe_of(spec, target, shape));

@@ -21,11 +21,16 @@ class SpecRules;
 
 /// A key of a spec's text, and the field that it sets. An optional key that is left out keeps the
 /// field's default, and is not printed while the field has that.
+///
+/// A key that stands for several fields is a type of its own, with the same public members.
 template <typename Fields, typename Value>
 struct SpecKey {
   std::string_view name;
   Value Fields::* field;
   bool is_optional;
+
+  [[nodiscard]] constexpr const Value& get(const Fields& spec) const { return spec.*field; }
+  constexpr void set(Fields& spec, const Value& value) const { spec.*field = value; }
 };
 
 template <typename Fields, typename Value>
@@ -53,6 +58,13 @@ struct OpDefaults {
   static constexpr bool kHasWeights = false;
   /// Further samples, which reach kernels that only a GPU has.
   static constexpr std::array<const char*, 0> kGpuSamples{};
+
+  /// A *composite* spec runs the binaries of simpler specs, its parts, with the first GEMM first.
+  /// Its own binary, if it has one, holds only the epilogue. Any other spec has no parts.
+  template <typename Fields>
+  static std::vector<Spec> parts(const Fields& /*spec*/) {
+    return {};
+  }
 };
 
 /// Calls `visit(key)` for each of an op's keys, in order.

@@ -4,13 +4,50 @@
 
 namespace blockjit {
 
+/// The words of `gate=`, in the order of the enum.
+constexpr std::array<std::string_view, 5> value_names(Gate /*type*/) {
+  return {"none", "silu", "gelu", "gelu_tanh", "gpt_oss"};
+}
+
+/// Whether the dense kernel's f32 results go through a gate or a quantizer.
+constexpr bool has_epilogue(const GemmSpec& spec) {
+  return spec.gate != Gate::none || spec.quantized_out;
+}
+constexpr bool is_composite(const GemmSpec& spec) { return spec.groups || has_epilogue(spec); }
+
+constexpr Format out_format(const GemmSpec& spec) { return spec.quantized_out.value_or(spec.out); }
+constexpr std::int64_t out_cols(const GemmSpec& spec) {
+  return spec.gate == Gate::none ? spec.n : spec.n / 2;
+}
+
+/// A composite call takes at most this many rows at a time through all of its stages. That bounds
+/// its scratch, and keeps the rows in the cache from one stage to the next.
+inline constexpr std::int64_t kCompositePassRows = 512;
+
+/// `out=` is a plain type or a quantized format, which `GemmSpec` keeps in two fields.
+struct GemmOutKey {
+  std::string_view name = "out";
+  bool is_optional = false;
+
+  static constexpr Format get(const GemmSpec& spec) { return out_format(spec); }
+  static constexpr void set(GemmSpec& spec, const Format& format) {
+    spec.out = format.scaled() ? f32 : format.element();
+    spec.quantized_out = format.scaled() ? std::optional(format) : std::nullopt;
+  }
+};
+
 template <>
 struct OpDescriptor<GemmSpec> : OpDefaults {
   static constexpr std::string_view kName = "gemm";
-  static constexpr std::tuple kKeys{
-      required_key("n", &GemmSpec::n),     required_key("k", &GemmSpec::k),
-      required_key("a", &GemmSpec::a),     required_key("b", &GemmSpec::b),
-      required_key("out", &GemmSpec::out), optional_key("bias", &GemmSpec::bias)};
+  static constexpr std::tuple kKeys{required_key("n", &GemmSpec::n),
+                                    required_key("k", &GemmSpec::k),
+                                    required_key("a", &GemmSpec::a),
+                                    required_key("b", &GemmSpec::b),
+                                    GemmOutKey{},
+                                    optional_key("bias", &GemmSpec::bias),
+                                    optional_key("groups", &GemmSpec::groups),
+                                    optional_key("gate", &GemmSpec::gate),
+                                    optional_key("limit", &GemmSpec::limit)};
   static constexpr bool kHasWeights = true;
 
   /// Each element type, scale type and layout, at ragged sizes.
@@ -24,6 +61,7 @@ struct OpDescriptor<GemmSpec> : OpDefaults {
       "gemm n=77 k=416 a=mxfp4 b=mxfp4:colmajor out=f32",
       "gemm n=77 k=400 a=nvfp4 b=e4m3:1x128 out=f32",
       "gemm n=77 k=101 a=f32 b=e4m3:3x5:bf16 out=f32",
+      "gemm n=154 k=160 a=bf16 b=mxfp4 out=e4m3:1x32 bias=bf16 groups=3 gate=gelu",
   };
   /// Tensor cores take only rows that start on 16 bytes, and only a long K is split.
   static constexpr std::array kGpuSamples{
@@ -33,11 +71,15 @@ struct OpDescriptor<GemmSpec> : OpDefaults {
   };
 
   static void check(const GemmSpec& spec, const SpecRules& rules);
+  /// The dense GEMM, and then the quantizer if the output has one.
+  static std::vector<Spec> parts(const GemmSpec& spec);
 };
 
 namespace ir {
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
-}
+/// Those of a composite spec: one if it has a gate, and otherwise none.
+std::vector<Recipe> epilogue_recipes(const GemmSpec& spec);
+}  // namespace ir
 namespace cuda {
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
 }

@@ -223,7 +223,7 @@ std::string lay_out(std::vector<PlannedTensor*> tensors,
 
 std::optional<DType> dtype_named(std::string_view name) {
   const auto* const row = std::ranges::find(kDTypes, name, &DTypeTraits::safetensors_name);
-  return row == kDTypes.end() ? std::nullopt : std::optional(row->type);
+  return row == kDTypes.end() || is_index(row->type) ? std::nullopt : std::optional(row->type);
 }
 
 }  // namespace blockjit

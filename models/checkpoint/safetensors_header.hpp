@@ -47,6 +47,7 @@ std::string lay_out(std::vector<PlannedTensor*> tensors, const SafetensorsFile::
 
 /// As a file spells it, such as "F8_E4M3".
 inline std::string_view name_of(DType type) { return traits(type).safetensors_name; }
+/// Only the types that a format can hold.
 std::optional<DType> dtype_named(std::string_view name);
 
 inline bool holds_bytes(std::string_view dtype) { return dtype == "U8" || dtype == "I8"; }

@@ -4,6 +4,7 @@
 
 #include "codegen/fail.hpp"
 #include "codegen/spec_text.hpp"
+#include "models/linear/room.hpp"
 #include "models/linear/state.hpp"
 #include "models/linear/views.hpp"
 #include "runtime/call/call_check.hpp"
@@ -12,65 +13,19 @@
 namespace blockjit {
 namespace {
 
+using linear::InputLayout;
+using linear::Room;
+
 constexpr ErrorCode kCode = ErrorCode::invalid_argument;
 
-/// Where a quantized input lies at the start of the workspace: its codes, then its scales.
-class InputLayout {
- public:
-  InputLayout(const QuantizeSpec& spec, std::int64_t m)
-      : format_(spec.out),
-        shape_{m, spec.k},
-        grid_(format_, m, spec.k),
-        stride_(round_up(spec.k, kRowMultiple)),
-        codes_bytes_(round_up(bytes_of(format_.element(), m * stride_), kScratchAlignment)) {}
-
-  [[nodiscard]] std::size_t bytes() const {
-    return codes_bytes_ + round_up(bytes_of(format_.scale_type(), grid_.size()), kScratchAlignment);
+Room room_of(const Linear::State& layer, std::int64_t m) {
+  Room room;
+  for (const Linear::State::Step& step : layer.steps) {
+    room.add(step.gemm, m);
+    if (step.quantizer) room.add_quantizer(step.quantizer->kernel, m);
   }
-
-  [[nodiscard]] Operand in(const Workspace& workspace) const {
-    auto* const start = static_cast<std::byte*>(workspace.data);
-    return {TensorView(start, format_.element(), shape_, {stride_, 1}).on(workspace.device),
-            TensorView(start + codes_bytes_, format_.scale_type(), {grid_.rows, grid_.cols})
-                .on(workspace.device)};
-  }
-
- private:
-  /// Rows of FP4 too then start on the 16 bytes that tensor cores need.
-  static constexpr std::int64_t kRowMultiple = 32;
-
-  Format format_;
-  Dims shape_;
-  ScaleGrid grid_;
-  std::int64_t stride_;
-  std::int64_t codes_bytes_;
-};
-
-/// The two parts of a workspace.
-struct Room {
-  std::size_t input = 0;
-  std::size_t kernels = 0;
-
-  Room(const Linear::State& layer, std::int64_t m) {
-    for (const Linear::State::Step& step : layer.steps) {
-      kernels = std::max(kernels, step.gemm.workspace_bytes(m));
-      if (!step.quantizer) continue;
-      kernels = std::max(kernels, step.quantizer->kernel.workspace_bytes(m));
-      input = std::max(input, InputLayout(step.quantizer->kernel.spec(), m).bytes());
-    }
-  }
-
-  [[nodiscard]] std::size_t bytes() const {
-    return input + kernels == 0 ? 0 : input + kernels + kScratchAlignment - 1;
-  }
-
-  [[nodiscard]] Workspace for_kernels(const Workspace& whole) const {
-    if (kernels == 0) return {};
-    return {.data = static_cast<std::byte*>(whole.data) + input,
-            .bytes = kernels,
-            .device = whole.device};
-  }
-};
+  return room;
+}
 
 /// Returns M.
 std::int64_t check(const Linear::State& layer, const LinearArgs& args) {
@@ -102,7 +57,7 @@ void Linear::operator()(const LinearArgs& args) const {
   const State& layer = state();
   const std::int64_t m = check(layer, args);
   if (m == 0) return;
-  const Room room(layer, m);
+  const Room room = room_of(layer, m);
   const CallWorkspace workspace(
       args.workspace, {.op = "linear", .device = device(), .m = m, .bytes = room.bytes()});
   const Workspace scratch = room.for_kernels(workspace.aligned());
@@ -134,7 +89,7 @@ void Linear::operator()(const LinearArgs& args) const {
 
 std::size_t Linear::workspace_bytes(std::int64_t max_m) const {
   if (max_m < 0) fail(kCode, "linear: max_m is {}, which is negative", max_m);
-  return Room(state(), std::min({max_m, state().m.max, kMaxRows})).bytes();
+  return room_of(state(), std::min({max_m, state().m.max, kMaxRows})).bytes();
 }
 
 std::int64_t Linear::n() const { return state().n; }

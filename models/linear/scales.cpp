@@ -49,6 +49,15 @@ Format common_format(std::span<const Part> parts) {
   return common_format(parts.front().format, pieces);
 }
 
+Format finer_format(const Format& first, const Format& second) {
+  const auto finer = [](std::int64_t one, std::int64_t other) {
+    if (one == Format::kWhole || other == Format::kWhole) return std::min(one, other);
+    return std::gcd(one, other);
+  };
+  return {first.element(), finer(first.block_rows(), second.block_rows()),
+          finer(first.block_cols(), second.block_cols()), first.scale_type()};
+}
+
 std::optional<TensorView> scales_in_place(const Part& part) {
   const Format& format = part.format;
   if (common_format({&part, 1}).with_layout(format.layout()) != format) return std::nullopt;
@@ -63,8 +72,7 @@ std::optional<TensorView> scales_in_place(const Part& part) {
   return view_at(part.scales, r * strides[0] + c * strides[1], {grid.rows, grid.cols}, strides);
 }
 
-Staged common_scales(std::span<const Part> parts) {
-  const Format format = common_format(parts);
+Staged common_scales(std::span<const Part> parts, const Format& format) {
   const ScaleGrid grid(format, total_n(parts), length(parts.front().k));
   const int size = byte_size(format.scale_type());
   Staged staged(format.scale_type(), {grid.rows, grid.cols});

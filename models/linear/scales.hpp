@@ -21,7 +21,11 @@ std::optional<TensorView> scales_in_place(const Part& part);
 Format common_format(const Format& format, std::span<const Slices> pieces);
 Format common_format(std::span<const Part> parts);
 
-/// Their scales in that format. A scale is repeated for each block that lies in its own.
-Staged common_scales(std::span<const Part> parts);
+/// The format with the largest blocks that lie in the blocks of both.
+Format finer_format(const Format& first, const Format& second);
+
+/// Their scales in that format, or in one whose blocks divide its blocks. A scale is repeated for
+/// each block that lies in its own.
+Staged common_scales(std::span<const Part> parts, const Format& format);
 
 }  // namespace blockjit::linear

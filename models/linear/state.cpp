@@ -60,7 +60,10 @@ class StepBuilder {
                  .out = layer_.out,
                  .bias = first.bias ? std::optional(first.bias.dtype()) : std::nullopt},
         device_);
-    place_codes(parts, own_scales ? *own_scales : layer_.store.keep(common_scales(parts)), step);
+    place_codes(
+        parts,
+        own_scales ? *own_scales : layer_.store.keep(common_scales(parts, common_format(parts))),
+        step);
     if (first.bias) {
       step.bias = is_alone && stays(first.bias) ? first.bias
                                                 : layer_.store.keep(joined(parts, &Part::bias));

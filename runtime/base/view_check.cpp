@@ -166,7 +166,7 @@ void ViewCheck::need_writable() const {
 }
 
 // The stride of an extent of 1 is never used, so it may hold anything.
-inline std::int64_t ViewCheck::byte_stride(std::size_t dim) const {
+std::int64_t ViewCheck::byte_stride(std::size_t dim) const {
   if (view_.shape()[dim] <= 1) return 0;
   const std::int64_t stride = view_.strides()[dim];
   if (!is_fp4(view_.dtype())) return stride * byte_size(view_.dtype());

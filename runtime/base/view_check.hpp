@@ -39,6 +39,8 @@ class ViewCheck {
   struct Stack {
     RawMatrix first;
     std::int64_t stride = 0;
+
+    [[nodiscard]] RawMatrix at(std::int64_t index) const { return first.moved(index * stride); }
   };
   /// The same for a stack of such matrices.
   [[nodiscard]] Stack stack_of(const Format& format, std::int64_t matrices, std::int64_t rows,
@@ -46,11 +48,12 @@ class ViewCheck {
 
   /// The last two dimensions.
   [[nodiscard]] RawMatrix raw() const;
+  /// 0 for an extent of 1.
+  [[nodiscard]] std::int64_t byte_stride(std::size_t dim) const;
   [[nodiscard]] const Extent& extent() const { return extent_; }
 
  private:
   void need_whole_bytes() const;
-  [[nodiscard]] std::int64_t byte_stride(std::size_t dim) const;
 
   std::string_view name_;
   const TensorView& view_;

@@ -1,4 +1,4 @@
-// What the calls of quantize and dequantize share.
+// What the calls that quantize or dequantize share.
 #pragma once
 
 #include <blockjit/tensor_view.hpp>
@@ -6,6 +6,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/stage.hpp"
 #include "templates/common/cast_block.hpp"
+#include "templates/common/scale_rule.hpp"
 
 namespace blockjit {
 
@@ -14,6 +15,13 @@ inline void need_no_global_scale(std::string_view name, const TensorView& view,
   if (view)
     fail(ErrorCode::invalid_argument, "{} is given, but {} has no global scale", name,
          to_string(format));
+}
+
+/// For a global or static scale in the CPU's memory.
+inline void need_usable_scale(std::string_view name, const RawMatrix& scale) {
+  const auto value = item_at<float>(scale);
+  if (common::is_usable_scale(value)) return;
+  fail(ErrorCode::invalid_argument, "{} is {}, but must be from 2^-118 to 2^118", name, value);
 }
 
 /// Whether every 8 elements of each side can be moved as a whole.

@@ -9,21 +9,30 @@ namespace {
 
 constexpr ErrorCode kCode = ErrorCode::invalid_argument;
 
-/// With room to align it.
-std::size_t workspace_for(const Variant& variant, std::int64_t m) {
-  const std::int64_t bytes = variant.scratch_bytes(m);
-  return bytes == 0 ? 0 : static_cast<std::size_t>(bytes + kScratchAlignment - 1);
+MRange range_of(const AnySpec& spec) {
+  return std::visit([](const auto& fields) { return fields.m; }, spec);
 }
 
 }  // namespace
 
-const LoadedVariant& Kernel::State::serving(std::int64_t m) const {
-  for (const Choice& choice : choices) {
-    if (m >= choice.m.min && m <= choice.m.max) return *choice.code;
-  }
+void Kernel::State::check_m(std::int64_t m) const {
   if (m < 1) fail(kCode, "{}: M is {}, but must be at least 1", op(), m);
-  fail(kCode, "{}: M is {}, but this handle was compiled for m={}", op(), m,
-       to_string(MRange{choices.front().m.min, choices.back().m.max}));
+  if (const MRange range = range_of(spec); m < range.min || m > range.max)
+    fail(kCode, "{}: M is {}, but this handle was compiled for m={}", op(), m, to_string(range));
+}
+
+const LoadedVariant& Kernel::State::serving(std::int64_t m) const {
+  check_m(m);
+  return *std::ranges::find_if(choices, [&](const Choice& one) { return m <= one.m.max; })->code;
+}
+
+std::int64_t Kernel::State::scratch_bytes(std::int64_t max_m) const {
+  std::int64_t bytes = unaligned ? unaligned->variant().scratch_bytes(max_m) : 0;
+  for (const Choice& choice : choices) {
+    if (choice.m.min > max_m) break;
+    bytes = std::max(bytes, choice.code->variant().scratch_bytes(std::min(max_m, choice.m.max)));
+  }
+  return bytes;
 }
 
 void Kernel::State::run_in(Launch launch, const Workspace& workspace) const {
@@ -33,7 +42,8 @@ void Kernel::State::run_in(Launch launch, const Workspace& workspace) const {
   const LoadedVariant& code = launch.is_aligned || !unaligned ? chosen : *unaligned;
 
   const bool needs_scratch = code.variant().route(launch.route, launch.m).needs_scratch;
-  const std::size_t needed = needs_scratch ? workspace_for(code.variant(), launch.m) : 0;
+  const std::size_t needed =
+      needs_scratch ? workspace_for(code.variant().scratch_bytes(launch.m)) : 0;
   const CallWorkspace scratch(workspace,
                               {.op = op(), .device = device, .m = launch.m, .bytes = needed});
   launch.block.scratch = scratch.aligned().data;
@@ -50,16 +60,21 @@ const Kernel::State& Kernel::state() const {
 
 std::size_t Kernel::workspace_bytes(std::int64_t max_m) const {
   if (max_m < 0) fail(kCode, "{}: max_m is {}, which is negative", state().op(), max_m);
-  std::size_t bytes = state().unaligned ? workspace_for(state().unaligned->variant(), max_m) : 0;
-  for (const State::Choice& choice : state().choices) {
-    if (choice.m.min > max_m) break;
-    bytes = std::max(bytes, workspace_for(choice.code->variant(), std::min(max_m, choice.m.max)));
-  }
+  const State& kernel = state();
+  const auto scratch = [&](const auto& fields) {
+    if constexpr (requires { composite_scratch(fields, kernel, max_m); }) {
+      if (!kernel.parts.empty())
+        return composite_scratch(fields, kernel, std::min({max_m, fields.m.max, kMaxRows}));
+    }
+    return kernel.scratch_bytes(max_m);
+  };
+  const std::size_t bytes = workspace_for(std::visit(scratch, kernel.spec));
   return device().is_cuda() ? std::max<std::size_t>(bytes, 1) : bytes;
 }
 
 const std::string& Kernel::variant(std::int64_t m) const {
-  return state().serving(m).variant().name;
+  if (state().parts.empty()) return state().serving(m).variant().name;
+  return state().parts.front().serving(std::min(m, kCompositePassRows)).variant().name;
 }
 
 Device Kernel::device() const { return state().device; }

@@ -38,7 +38,7 @@ void CpuVariant::run(const Launch& launch) const {
     const bool parallel =
         tasks > 1 && launch.block.rows >= ceil_div(stage.parallel_from_rows, launch.matrices);
     run_generated(parallel ? *launch.executor : Executor::this_thread(), tasks,
-                  {functions_[index_of(route)][index], &launch.block});
+                  {function(route, index), &launch.block});
   });
 }
 

@@ -15,6 +15,11 @@ class CpuVariant final : public LoadedVariant {
 
   [[nodiscard]] std::uintptr_t base() const { return code_.base; }
 
+  /// The code of one stage of one of the variant's routes.
+  [[nodiscard]] StageFunction function(const Route& route, std::size_t stage) const {
+    return functions_[index_of(route)][stage];
+  }
+
   void run(const Launch& launch) const override;
 
  private:

@@ -46,6 +46,9 @@ class Problem {
   [[nodiscard]] virtual Cost cost() const = 0;
 };
 
+/// The rows of a typical group of a problem, or of a pass, whose variant stands for the call's.
+std::int64_t group_rows(const Spec& spec, std::int64_t m);
+
 inline std::unique_ptr<Problem> problem_for(const Spec& spec, const Setting& setting) {
   return std::visit([&](const auto& fields) { return make_problem(fields, setting); },
                     fields_of(spec));

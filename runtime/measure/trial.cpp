@@ -26,6 +26,14 @@ std::vector<Contender> contenders_of(const std::vector<Entrant>& entrants) {
 
 }  // namespace
 
+std::int64_t group_rows(const Spec& spec, std::int64_t m) {
+  if (parts_of(spec).empty()) return m;
+  const std::int64_t rows = spec.op() == Op::experts
+                                ? ceil_div(m * spec.experts().top_k, spec.experts().count)
+                                : ceil_div(m, spec.gemm().groups.value_or(1));
+  return std::min(rows, kCompositePassRows);
+}
+
 std::set<std::int64_t> sample_m(const MRange& range) {
   constexpr std::int64_t kLargestEnd = 16384;
   std::set<std::int64_t> sizes{range.min};
@@ -47,8 +55,10 @@ Trial::Trial(Runtime& runtime, const Spec& spec, Device device, bool in_place)
                  .weights = {in_place || gpu_ ? Weights::in_place : Weights::packed}})) {}
 
 std::string Trial::planned(std::int64_t m) const {
-  const Plan plan = make_plan(with_choice(spec_, m, variant_of(spec_)),
-                              runtime_.target(device_of(gpu())), host_vendor());
+  const std::vector<Spec> parts = parts_of(spec_);
+  const Plan plan = make_plan(
+      with_choice(parts.empty() ? spec_ : parts.front(), group_rows(spec_, m), variant_of(spec_)),
+      runtime_.target(device_of(gpu())), host_vendor());
   return plan.variants[plan.buckets.front().variant].name;
 }
 

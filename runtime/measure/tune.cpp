@@ -152,8 +152,14 @@ std::vector<TuneResult> tune(Runtime& runtime, const Spec& spec, const TuneOptio
   Runtime::State& state = Runtime::State::of(runtime);
   const CacheFolder& folder = state.binaries.writable("tune");
   const Target target = runtime.target(options.device);
+  std::vector<TuneResult> results;
+  const Plan plan = make_plan(spec, target, host_vendor());
+  // A composite spec takes each group's variant from its parts, so those are what is tuned.
+  for (const Spec& part : plan.parts)
+    std::ranges::move(tune(runtime, part, options, stopwatch), std::back_inserter(results));
+  if (!plan.parts.empty()) return results;
   std::vector<std::string> names;
-  for (const Variant& variant : make_plan(spec, target, host_vendor()).variants) {
+  for (const Variant& variant : plan.variants) {
     if (variant.is_tunable) names.push_back(variant.name);
   }
   if (names.size() == 1 || !variant_of(spec).empty()) return {};
@@ -161,7 +167,6 @@ std::vector<TuneResult> tune(Runtime& runtime, const Spec& spec, const TuneOptio
   const Machine machine = Machine::of(options.device, state.settings);
   Trial trial(runtime, spec, options.device, options.in_place);
   const std::int64_t large_m = options.device.is_cuda() ? kLargeGpuM : kLargeM;
-  std::vector<TuneResult> results;
   for (const MRange& whole : tuning_ranges(options.device)) {
     const MRange range = overlap(whole, m_of(spec));
     if (range.min > range.max) continue;

@@ -20,6 +20,12 @@ struct RawMatrix {
   [[nodiscard]] BLOCKJIT_SHARED char* at(i64 row, i64 item) const {
     return bytes() + row * row_stride + item * col_stride;
   }
+  /// The same strides from another start, which need not lie in the tensor.
+  [[nodiscard]] BLOCKJIT_SHARED RawMatrix moved(i64 offset) const {
+    const u64 start = reinterpret_cast<u64>(data) + offset;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not be moved out of its object.
+    return {reinterpret_cast<const void*>(start), row_stride, col_stride};
+  }
 };
 
 /// The first field of every argument block. A call with many rows runs its stages in several

@@ -14,6 +14,8 @@ struct GemmBlock {
   RawMatrix bias;
   RawMatrix alpha;  ///< One value has a column stride of 0. Only on a GPU may it be null.
   i64 is_packed = 0;
+  /// Optional, on the CPU: row i of the product takes row `a_rows[i]` of `a` and of its scales.
+  const int* a_rows = nullptr;
 };
 
 }  // namespace blockjit::common

@@ -36,9 +36,9 @@ inline Size blocks_in(const Tile& tile) {
 template <typename Body>
 void each_tile(const CastBlock& block, Size task, const Body& body) {
   const CastConstants& c = constants;
-  const Size m = block.pass.rows;
+  const Size m = block.pass.row_begin + block.pass.rows;
   const Size tasks_across = ceil_div(c.k, c.task_cols);
-  const Size first_row = task / tasks_across * c.task_rows;
+  const Size first_row = block.pass.row_begin + task / tasks_across * c.task_rows;
   const Size first_col = task % tasks_across * c.task_cols;
   const Size row_end = least(first_row + c.task_rows, m);
   const Size col_end = least(first_col + c.task_cols, c.k);

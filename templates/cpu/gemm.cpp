@@ -71,9 +71,9 @@ extern "C" {
   const Size last_row = block.pass.row_begin + block.pass.rows - 1;
   for (Size col = 0; col < constants.k; col += constants.chunk) {
     float* const panel = activation_panel(block, task * rows, col);
-    decode_elements(constants.a.element, {block.a, first_row, last_row, col}, rows,
+    decode_elements(constants.a.element, {block.a, first_row, last_row, col, block.a_rows}, rows,
                     chunk_length(col), false, panel);
-    decode_scales(constants.a, {block.a_scales, first_row, last_row, col}, rows,
+    decode_scales(constants.a, {block.a_scales, first_row, last_row, col, block.a_rows}, rows,
                   panel + rows * constants.chunk);
   }
 }

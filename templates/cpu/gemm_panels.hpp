@@ -38,8 +38,12 @@ struct PanelSource {
   Size first_row;
   Size last_row;
   Size col;
+  const int* rows = nullptr;  ///< See `GemmBlock::a_rows`.
 
-  [[nodiscard]] Size row(Size index) const { return least(first_row + index, last_row); }
+  [[nodiscard]] Size row(Size index) const {
+    const Size in_order = least(first_row + index, last_row);
+    return rows == nullptr ? in_order : rows[in_order];
+  }
 };
 
 /// Leaves codes short of their gain. A NaN anywhere in a row makes all of its outputs NaN, so one

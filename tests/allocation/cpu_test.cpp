@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <vector>
 
 #include <blockjit/blockjit.hpp>
@@ -88,6 +89,43 @@ TEST(Allocation, AWarmLayerMakesNone) {
   }
   EXPECT_EQ(allocations() - before, 0);
   EXPECT_EQ(out.back(), 3 * kSize);
+}
+
+TEST(Allocation, WarmExpertsAndGroupedGemmsMakeNoneWithAnyRouting) {
+  constexpr std::int64_t kSize = 128;
+  const std::vector<std::uint8_t> ones(4 * kSize * kSize, 0x38);
+  const std::vector<float> in(kSize * kSize, 1);
+  std::vector<float> out(kSize * kSize);
+  std::vector<std::int32_t> ids(kSize);
+  const LinearWeights part{.format = fp8_tensor,
+                           .codes = {ones.data(), e4m3, {kSize, kSize}},
+                           .scales = {in.data(), f32, {}}};
+
+  Runtime runtime({.cache_dir = "", .jit = true, .num_threads = 2});
+  const Experts layer(runtime, {4, {{part, part}, part}},
+                      {.top_k = 1, .in = f32, .quantize_input = true});
+  const GemmKernel grouped = runtime.compile(
+      GemmSpec{.n = 2 * kSize, .k = kSize, .b = fp8_tensor, .groups = 2, .gate = Gate::silu});
+  int before = 0;
+  for (const std::int64_t m : {kSize, kSize, std::int64_t{7}, std::int64_t{1}}) {
+    if (m == kSize) before = allocations();
+    for (std::int64_t token = 0; token < m; ++token)
+      ids[token] = static_cast<int>(token * m % 5) - 1;
+    const TensorView rows(in.data(), f32, {m, kSize});
+    const TensorView result(out.data(), f32, {m, kSize});
+    layer({.in = rows,
+           .ids = {ids.data(), int32, {m, 1}},
+           .weights = {in.data(), f32, {m, 1}},
+           .out = result});
+    const std::array<std::int64_t, 4> ranges{m / 2, 0, m - m / 2, m / 2};
+    grouped({.a = rows,
+             .b = {{ones.data(), e4m3, {2, 2 * kSize, kSize}}, {in.data(), f32, {2}}},
+             .out = result,
+             .group_starts = {ranges.data(), int64, {2}},
+             .group_counts = {&ranges[2], int64, {2}}});
+  }
+  EXPECT_EQ(allocations() - before, 0);
+  EXPECT_EQ(out.front(), kSize * kSize);
 }
 
 }  // namespace

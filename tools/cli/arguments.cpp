@@ -2,6 +2,7 @@
 
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
+#include "codegen/target_table.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace blockjit::cli {
@@ -19,8 +20,14 @@ std::vector<ManifestLine> Arguments::all_lines() const {
   for (const std::string& path : manifests) {
     std::ranges::move(read_manifest_lines(path), std::back_inserter(all));
   }
+  // A GPU runs a model's experts on its dense GEMMs.
+  const auto is_cpu = [](const std::string& name) { return !is_cuda(Target(name)); };
+  const bool has_cpu =
+      targets.empty() ? !named_device().is_cuda() : std::ranges::any_of(targets, is_cpu);
   for (const std::string& path : models) {
-    for (const Spec& spec : model_specs(path, model)) all.push_back({.spec = spec});
+    for (const Spec& spec : model_specs(path, model)) {
+      if (has_cpu || parts_of(spec).empty()) all.push_back({.spec = spec});
+    }
   }
   if (all.empty()) {
     fail(ErrorCode::invalid_argument,

@@ -49,6 +49,7 @@ std::vector<Spec> every_family(const Runtime& runtime, Device device) {
   std::vector<Spec> specs;
   for (const char* text : families) {
     const Spec spec = Spec::parse(text);
+    if (device.is_cuda() && !parts_of(spec).empty()) continue;
     for (const std::string& name : runtime.variants(spec, device))
       specs.push_back(with_choice(spec, {}, name));
   }

@@ -63,8 +63,10 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
 
 Json describe(const Spec& spec, Target target, const Arguments& arguments) {
   const Plan plan = make_plan(spec, target, host_vendor());
-  Json all{{"spec", to_string(spec)}, {"target", target.name()}};
-  for (const Variant& variant : plan.variants) all["variants"].push_back(variant.name);
+  Json all{{"spec", to_string(spec)},
+           {"target", target.name()},
+           {"variants", variant_names(spec, target, host_vendor())},
+           {"buckets", Json::array()}};
   for (const Bucket& bucket : plan.buckets) {
     Json shown = describe(spec, target, plan.variants[bucket.variant], bucket.m, arguments);
     if (!bucket.reason.empty()) shown["reason"] = bucket.reason;
@@ -74,6 +76,7 @@ Json describe(const Spec& spec, Target target, const Arguments& arguments) {
     all["unaligned"] =
         describe(spec, target, plan.variants[*plan.unaligned], m_of(spec), arguments);
   }
+  for (const Spec& part : plan.parts) all["parts"].push_back(describe(part, target, arguments));
   return all;
 }
 
@@ -109,6 +112,10 @@ void print_text(const Json& plan) {
   for (const Json& bucket : plan["buckets"]) print_bucket(bucket, "");
   if (plan.contains("unaligned")) print_bucket(plan["unaligned"], ", unaligned views");
   fmt::print("\n");
+  for (const Json& part : plan.value("parts", Json::array())) {
+    fmt::print("\nIt runs the kernels of: ");
+    print_text(part);
+  }
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include "codegen/any_spec.hpp"
 #include "runtime/cache/tuning_store.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
@@ -15,12 +16,23 @@ std::string text_of(const TuneResult& result) {
                      100 * result.noise, result.stored ? "  stored" : "");
 }
 
+/// A composite spec is tuned through the GEMMs that it runs, so each gets a table of its own.
+std::vector<Spec> with_gemms_of_composites(const std::vector<Spec>& specs) {
+  std::vector<Spec> all;
+  for (const Spec& spec : specs) {
+    const std::vector<Spec> parts = parts_of(spec);
+    if (parts.empty()) all.push_back(spec);
+    std::ranges::copy_if(parts, std::back_inserter(all), has_weights);
+  }
+  return all;
+}
+
 }  // namespace
 
 int tune(const Arguments& arguments) {
   Runtime runtime(arguments.runtime);
   const Device device = arguments.named_device();
-  const std::vector<Spec> specs = arguments.device_specs(runtime);
+  const std::vector<Spec> specs = with_gemms_of_composites(arguments.device_specs(runtime));
   const Machine machine = Machine::of(device, Settings(arguments.runtime));
   arguments.print_table(device.is_cuda()
                             ? machine.device

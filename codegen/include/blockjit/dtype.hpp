@@ -10,8 +10,8 @@
 
 namespace blockjit {
 
-/// The type of one element or one scale. Later releases append to this.
-enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0, e5m2 };
+/// The type of one element, one scale or one index. Later releases append to this.
+enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0, e5m2, int32, int64 };
 
 inline constexpr DType f32 = DType::f32;
 inline constexpr DType f16 = DType::f16;
@@ -20,6 +20,8 @@ inline constexpr DType e4m3 = DType::e4m3;
 inline constexpr DType e2m1 = DType::e2m1;
 inline constexpr DType e8m0 = DType::e8m0;
 inline constexpr DType e5m2 = DType::e5m2;
+inline constexpr DType int32 = DType::int32;
+inline constexpr DType int64 = DType::int64;
 
 /// What a type is. Specs, kernels, checkpoints and the Python bindings all read this.
 struct DTypeTraits {
@@ -27,6 +29,7 @@ struct DTypeTraits {
     plain,  ///< The elements of a matrix that has no scales. It can also be a scale.
     code,   ///< The elements of a quantized matrix.
     scale,  ///< Only a scale.
+    index,  ///< A signed integer that names a row or an expert. No format holds it.
   };
 
   DType type;
@@ -59,6 +62,8 @@ inline constexpr auto kDTypes = [] {
     {e2m1, "e2m1", code,  4,   2,  1,   6,               false, false, "F4",      "float4_e2m1fn_x2", 17},
     {e8m0, "e8m0", scale, 8,   8,  0,   0x1p127F,        true,  false, "F8_E8M0", "float8_e8m0fnu",   14},
     {e5m2, "e5m2", code,  8,   5,  2,   57344,           true,  true,  "F8_E5M2", "float8_e5m2",      12},
+    {int32, "int32", index, 32, 0, 31,  0x1p31F,         false, false, "I32",     "int32",             0},
+    {int64, "int64", index, 64, 0, 63,  0x1p63F,         false, false, "I64",     "int64",             0},
   });
   // clang-format on
 }();

@@ -24,6 +24,18 @@ struct MRange {
   friend constexpr bool operator==(const MRange&, const MRange&) = default;
 };
 
+/// Joins two halves of a product, the gate g and the up projection u, into one.
+enum class Gate {
+  none,
+  // For these three, the weights have all of gate's rows and then all of up's.
+  silu,       ///< silu(g) * u
+  gelu,       ///< gelu(g) * u, by the error function.
+  gelu_tanh,  ///< The same, by the approximation with tanh.
+  /// g * sigmoid(1.702 g) * (u + 1), with a limit of 7 unless another is given. The rows of gate
+  /// and up alternate.
+  gpt_oss,
+};
+
 /// out[M,n] = cast(alpha * a[M,k] * transpose(b[n,k]) + bias[n]).
 struct GemmSpec {
   MRange m{};
@@ -36,7 +48,39 @@ struct GemmSpec {
   /// Pins one variant for every M. Empty leaves the choice to the planner.
   std::string variant{};
 
+  // The fields from here on are for the CPU.
+
+  /// The weights are a stack of this many matrices, and each multiplies its own range of rows.
+  std::optional<std::int64_t> groups{};
+  /// With a gate, the output has n / 2 columns.
+  Gate gate = Gate::none;
+  /// Before the gate, g becomes min(g, limit) and u becomes clamp(u, -limit, limit).
+  std::optional<float> limit{};
+  /// The f32 results are quantized to this format, whose blocks must be one row high. `out` then
+  /// stays f32. In a spec's text, this is the value of `out=`.
+  std::optional<Format> quantized_out{};
+
   friend bool operator==(const GemmSpec&, const GemmSpec&) = default;
+};
+
+/// A whole layer of a mixture of experts, on the CPU. M counts tokens. For each token x, it sums
+/// weight * down(gate(gate_up(x))) over the token's `top_k` experts.
+struct ExpertsSpec {
+  MRange m{};
+  std::int64_t count = 0;  ///< Of experts.
+  std::int64_t top_k = 0;
+  std::int64_t hidden = 0;  ///< The width of the input and of the output.
+  std::int64_t inner = 0;   ///< The width between the two GEMMs.
+  /// The input, and also what the gate's results are rounded to. Blocks must be one row high.
+  Format a{};
+  Format b{};  ///< Both stacks of weights.
+  DType out = f32;
+  Gate gate = Gate::silu;
+  std::optional<float> limit{};
+  std::optional<DType> bias{};  ///< Of both GEMMs.
+  std::string variant{};        ///< Pins a variant of both GEMMs.
+
+  friend bool operator==(const ExpertsSpec&, const ExpertsSpec&) = default;
 };
 
 /// How an E8M0 scale follows from the largest magnitude in its block.
@@ -82,7 +126,7 @@ struct RelayoutSpec {
 };
 
 /// Later releases append to this.
-enum class Op { gemm, quantize, dequantize, relayout };
+enum class Op { gemm, quantize, dequantize, relayout, experts };
 
 /// A valid spec of any op. Immutable, so threads may share it, and cheap to copy.
 class BLOCKJIT_API Spec {
@@ -92,6 +136,7 @@ class BLOCKJIT_API Spec {
   Spec(const QuantizeSpec& spec);
   Spec(const DequantizeSpec& spec);
   Spec(const RelayoutSpec& spec);
+  Spec(const ExpertsSpec& spec);
 
   /// Reads text such as "gemm n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16".
   static Spec parse(std::string_view text);
@@ -103,6 +148,7 @@ class BLOCKJIT_API Spec {
   [[nodiscard]] QuantizeSpec quantize() const;
   [[nodiscard]] DequantizeSpec dequantize() const;
   [[nodiscard]] RelayoutSpec relayout() const;
+  [[nodiscard]] ExpertsSpec experts() const;
 
   /// Internal, and defined in no public header.
   struct Fields;

@@ -18,6 +18,8 @@
 #include <blockjit/dtype.hpp>
 #include <blockjit/error.hpp>
 #include <blockjit/executor.hpp>
+#include <blockjit/experts.hpp>
+#include <blockjit/experts_layer.hpp>
 #include <blockjit/format.hpp>
 #include <blockjit/gemm.hpp>
 #include <blockjit/kernel.hpp>

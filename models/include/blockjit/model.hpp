@@ -22,8 +22,8 @@ struct ModelOptions {
 };
 
 /// The kernels of a model's quantized layers, each alone and fused as engines fuse them, for any M.
-/// It reads the headers of a folder or a file. A config.json alone is enough for Llama, Qwen2,
-/// Qwen3, DeepSeek-V3 and gpt-oss.
+/// It reads the headers of a folder or a file. A config.json alone is enough for the families
+/// that docs/deployment.md lists. A mixture of experts also has grouped and `experts` specs.
 BLOCKJIT_API std::vector<Spec> model_specs(const std::filesystem::path& model,
                                            const ModelOptions& options = {});
 

@@ -9,6 +9,10 @@
 
 namespace blockjit {
 
+/// With `groups`, the weights, their scales and the bias gain a leading dimension of that size, and
+/// `alpha` is [], [groups] or [groups,n].
+///
+/// With a gate, `out` is [M,n/2], and `alpha` may also be [2] or [groups,2]: gate's and up's.
 struct GemmArgs {
   Operand a{};         ///< [M,k]
   Operand b{};         ///< [n,k]
@@ -22,6 +26,17 @@ struct GemmArgs {
   Executor* executor = nullptr;
   /// For a GPU: a `cudaStream_t` or a `CUstream`. Null is the legacy default stream.
   void* stream = nullptr;
+
+  /// With `groups`: [groups] in int32 or int64. Group g multiplies `group_counts[g]` rows of `a`,
+  /// from `group_starts[g]` on, into the same rows of `out`. A group may be empty, and no two may
+  /// share a row. Rows in no group are not written.
+  TensorView group_starts{};
+  TensorView group_counts{};
+
+  /// For a quantized output, `out` takes the codes and this takes their scales.
+  TensorView out_scales{};
+  /// An NVFP4 output needs its encode scale, in f32: [] or [groups].
+  TensorView out_encode_scale{};
 };
 
 /// From `Runtime::compile`. Calls that overlap need an output and a workspace each.

@@ -32,7 +32,8 @@ class BLOCKJIT_API Kernel {
   [[nodiscard]] std::size_t workspace_bytes(std::int64_t max_m) const;
 
   /// The name of the variant that serves `m`. On a GPU, views that are not aligned get a slower
-  /// one. The name lives as long as the handle.
+  /// one. For a grouped GEMM and for `experts`, `m` here is the rows of one group. The name lives
+  /// as long as the handle.
   [[nodiscard]] const std::string& variant(std::int64_t m) const;
 
   [[nodiscard]] Device device() const;

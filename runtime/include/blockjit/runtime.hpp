@@ -12,6 +12,7 @@
 
 #include <blockjit/benchmark.hpp>
 #include <blockjit/device.hpp>
+#include <blockjit/experts.hpp>
 #include <blockjit/export.hpp>
 #include <blockjit/gemm.hpp>
 #include <blockjit/packed_weights.hpp>
@@ -78,6 +79,7 @@ class BLOCKJIT_API Runtime {
   [[nodiscard]] QuantizeKernel compile(const QuantizeSpec& spec, Device device = Device::cpu());
   [[nodiscard]] DequantizeKernel compile(const DequantizeSpec& spec, Device device = Device::cpu());
   [[nodiscard]] RelayoutKernel compile(const RelayoutSpec& spec, Device device = Device::cpu());
+  [[nodiscard]] ExpertsKernel compile(const ExpertsSpec& spec, Device device = Device::cpu());
 
   /// Stores in the writable cache all that `compile` could ask for on any device of the targets,
   /// and adds the specs to the folder's manifest. Unlike `compile`, it fails if it cannot write.
@@ -93,8 +95,8 @@ class BLOCKJIT_API Runtime {
   /// beat the planner's. Handles made from then on use them, on this device model and thread count.
   std::vector<TuneResult> tune(const Spec& spec, const TuneOptions& options = {});
 
-  /// Copies FP8 or FP4 codes [n,k] into the layout that the CPU reads fastest. It compiles nothing,
-  /// and the result serves every spec with that dtype, n and k.
+  /// Copies FP8 or FP4 codes [n,k], or a stack [groups,n,k], into the layout that the CPU reads
+  /// fastest. It compiles nothing, and the result serves every spec with that dtype and shape.
   [[nodiscard]] PackedWeights pack(const TensorView& codes, Device device = Device::cpu(),
                                    const PackOptions& options = {}) const;
   /// Writes the codes back, to a view of the dtype and shape that they were packed from.

@@ -1,8 +1,8 @@
 #include <blockjit/gemm.hpp>
 
 #include "codegen/fail.hpp"
-#include "runtime/call/call_check.hpp"
-#include "runtime/cpu/packing.hpp"
+#include "runtime/call/cast_check.hpp"
+#include "runtime/ops/gemm/composite.hpp"
 #include "runtime/runtime_state.hpp"
 #include "templates/common/gemm_block.hpp"
 
@@ -10,49 +10,22 @@ namespace blockjit {
 namespace {
 
 constexpr ErrorCode kCode = ErrorCode::invalid_argument;
-constexpr float kOne = 1.0F;
+constexpr WeightNames kNames{"gemm: b", "gemm: b.scales", "gemm: bias", "gemm: alpha"};
 
-RawMatrix scales_of(const CallCheck& call, std::string_view name, const TensorView& view,
-                    const Format& format, std::int64_t rows, std::int64_t k) {
-  if (format.scaled()) {
-    if (rows == 0) return {};
-    return call.input(name, view, format.scale_type()).scales_of(format, rows, k);
-  }
-  if (view) fail(kCode, "{} is given, but {} has no scales", name, to_string(format));
-  return {};
-}
-
-RawMatrix bias_of(const CallCheck& call, const GemmSpec& spec, const TensorView& view) {
-  if (!spec.bias) {
-    if (view) fail(kCode, "gemm: bias is given, but the spec has none; add bias=f32 to it");
+/// It must come before any input.
+RawMatrix out_scales_of(CallCheck& call, const GemmSpec& spec, const GemmArgs& args) {
+  if (!spec.quantized_out) {
+    if (args.out_scales)
+      fail(kCode, "gemm: out_scales is given, but out={} has no scales", to_string(spec.out));
     return {};
   }
-  const ViewCheck bias = call.input("gemm: bias", view, *spec.bias);
-  bias.need_shape({spec.n});
-  return bias.raw();
-}
-
-RawMatrix alpha_of(const CallCheck& call, const GemmSpec& spec, const TensorView& view) {
-  const ViewCheck alpha = call.input("gemm: alpha", view, f32);
-  const Dims& shape = view.shape();
-  if (shape.size() != 0 && shape != Dims{1} && shape != Dims{spec.n}) {
-    fail(kCode, "gemm: alpha has shape {}, but must be [], [1] or [{}]", to_string(shape), spec.n);
-  }
-  return alpha.raw();
-}
-
-RouteName place_weights(const CallCheck& call, const GemmSpec& spec, Target target,
-                        const Operand& weights, common::GemmBlock& block) {
-  if (const auto& packed = weights.packed()) {
-    block.b.data = packed_strips(*packed, target, spec);
-    block.is_packed = 1;
-    call.need_apart("gemm: b", Extent::of(packed->data(), packed->size()));
-    return RouteName::packed;
-  }
-  const ViewCheck b = call.input("gemm: b", weights.values(), spec.b.element());
-  b.need_shape({spec.n, spec.k});
-  block.b = b.raw();
-  return block.b.col_stride == 1 ? RouteName::in_place : RouteName::strided;
+  const std::int64_t m =
+      ViewCheck("gemm: a", args.a.values(), spec.a.element(), Device::cpu()).rows_of(spec.k);
+  if (m == 0) return {};
+  const ViewCheck scales =
+      call.output("gemm: out_scales", args.out_scales, spec.quantized_out->scale_type());
+  scales.need_writable();
+  return scales.scales_of(*spec.quantized_out, m, out_cols(spec));
 }
 
 /// What a GPU's copies need of an operand.
@@ -77,28 +50,36 @@ void GemmKernel::operator()(const GemmArgs& args) const {
   if (args.a.packed()) fail(kCode, "gemm: a is packed, but only b can be");
   const bool on_gpu = device().is_cuda();
   if (on_gpu && args.b.packed()) fail(kCode, "gemm: b is packed, but a GPU reads weights in place");
+  if (!gemm.groups && (args.group_starts || args.group_counts))
+    fail(kCode, "gemm: group_starts or group_counts is given, but the spec has no groups");
   CallCheck call(args.workspace, device());
-  const ViewCheck out = call.output("gemm: out", args.out, gemm.out);
+  const ViewCheck out = call.output("gemm: out", args.out, out_format(gemm).element());
+  const RawMatrix out_scales = out_scales_of(call, gemm, args);
   const ViewCheck a = call.input("gemm: a", args.a.values(), gemm.a.element());
   const std::int64_t m = a.rows_of(gemm.k);
-  out.need_shape({m, gemm.n});
+  out.need_shape({m, out_cols(gemm)});
   out.need_writable();
-
-  common::GemmBlock block;
-  block.a = a.raw();
-  block.out = out.raw();
-  block.a_scales = scales_of(call, "gemm: a.scales", args.a.scales(), gemm.a, m, gemm.k);
-  const RouteName placement = place_weights(call, gemm, target(), args.b, block);
-  block.b_scales = scales_of(call, "gemm: b.scales", args.b.scales(), gemm.b, gemm.n, gemm.k);
-  block.bias = bias_of(call, gemm, args.bias);
-  if (args.alpha) {
-    block.alpha = alpha_of(call, gemm, args.alpha);
-  } else if (!on_gpu) {
-    block.alpha.data = &kOne;
+  const RawMatrix a_scales =
+      activation_scales(call, "gemm: a.scales", args.a.scales(), gemm.a, m, gemm.k);
+  const GemmWeights weights(call, kNames, gemm, target(), args.b, args.bias, args.alpha);
+  if (is_composite(gemm)) {
+    run_composite(state(), {call, m, {a.raw(), a_scales}, weights, {out.raw(), out_scales}}, args);
+    return;
   }
+  need_no_global_scale("gemm: out_encode_scale", args.out_encode_scale, gemm.out);
+
+  common::GemmBlock block{.pass = {},
+                          .a = a.raw(),
+                          .a_scales = a_scales,
+                          .b = weights.codes.first,
+                          .b_scales = weights.scales.first,
+                          .out = out.raw(),
+                          .bias = weights.bias.first,
+                          .alpha = weights.alpha.first,
+                          .is_packed = weights.placement == RouteName::packed ? 1 : 0};
   state().run({.block = block.pass,
                .m = m,
-               .route = on_gpu ? RouteName::always : placement,
+               .route = on_gpu ? RouteName::always : weights.placement,
                .is_aligned = is_aligned(gemm.a, block.a, block.a_scales, m, gemm.k) &&
                              is_aligned(gemm.b, block.b, block.b_scales, gemm.n, gemm.k)},
               args);

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "codegen/fail.hpp"
 #include "runtime/ops/gemm/reference.hpp"
+#include "runtime/ops/gemm/stack_problem.hpp"
 #include "runtime/ops/quantize/reference.hpp"
 
 namespace blockjit::measure {
@@ -54,6 +54,7 @@ class GemmProblem final : public Problem {
 }  // namespace
 
 std::unique_ptr<Problem> make_problem(const GemmSpec& spec, const Setting& setting) {
+  if (is_composite(spec)) return make_composite_problem(spec, setting);
   return std::make_unique<GemmProblem>(spec, setting);
 }
 
@@ -141,10 +142,7 @@ double GemmBatch::check(const GemmKernel& kernel, Weights weights) {
   const bool on_tensor_cores = gpu != nullptr && !kernel.variant(m_).starts_with("general-");
   const double most =
       on_tensor_cores ? tensor_core_tolerance(spec_.out) : reference::tolerance(spec_.out);
-  if (error <= most) return error;
-  fail(ErrorCode::wrong_result,
-       "variant {} of '{}' is wrong at M={}: its relative error is {:.2e}, over {:.2e}",
-       kernel.variant(m_), to_string(spec_), m_, error, most);
+  return checked_error(spec_, kernel.variant(m_), m_, error, most);
 }
 
 double GemmBatch::error_after(const Work& call) {

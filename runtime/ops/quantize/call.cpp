@@ -1,24 +1,14 @@
-#include <cstring>
-
 #include <blockjit/quantize.hpp>
 
 #include "codegen/fail.hpp"
 #include "runtime/call/call_check.hpp"
 #include "runtime/call/cast_check.hpp"
 #include "runtime/runtime_state.hpp"
-#include "templates/common/scale_rule.hpp"
 
 namespace blockjit {
 namespace {
 
 constexpr ErrorCode kCode = ErrorCode::invalid_argument;
-
-void need_usable_scale(std::string_view name, const RawMatrix& scale) {
-  float value = 0;
-  std::memcpy(&value, scale.data, sizeof value);
-  if (common::is_usable_scale(value)) return;
-  fail(kCode, "{} is {}, but must be from 2^-118 to 2^118", name, value);
-}
 
 RawMatrix static_scale_of(const CallCheck& call, const Format& format, const TensorView& view) {
   constexpr std::string_view kName = "quantize: static_scale";

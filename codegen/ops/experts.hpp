@@ -1,0 +1,39 @@
+#pragma once
+
+#include "codegen/ops/gemm.hpp"
+
+namespace blockjit {
+
+// The layer is these two grouped GEMMs. Each has a row for each *slot*: a token with one of its
+// experts. Neither has the pinned variant, so a call can make them with no allocation.
+GemmSpec gate_up_of(const ExpertsSpec& spec);
+GemmSpec down_of(const ExpertsSpec& spec);
+
+template <>
+struct OpDescriptor<ExpertsSpec> : OpDefaults {
+  static constexpr std::string_view kName = "experts";
+  static constexpr std::tuple kKeys{
+      required_key("count", &ExpertsSpec::count),   required_key("top_k", &ExpertsSpec::top_k),
+      required_key("hidden", &ExpertsSpec::hidden), required_key("inner", &ExpertsSpec::inner),
+      required_key("a", &ExpertsSpec::a),           required_key("b", &ExpertsSpec::b),
+      required_key("out", &ExpertsSpec::out),       optional_key("bias", &ExpertsSpec::bias),
+      required_key("gate", &ExpertsSpec::gate),     optional_key("limit", &ExpertsSpec::limit)};
+  static constexpr bool kHasWeights = true;
+
+  static constexpr std::array kSamples{
+      "experts count=5 top_k=2 hidden=160 inner=77 a=bf16 b=e4m3:128x128 out=bf16 gate=silu",
+  };
+
+  static void check(const ExpertsSpec& spec, const SpecRules& rules);
+  /// Those of gate and up's GEMM, and last the dense GEMM for down.
+  static std::vector<Spec> parts(const ExpertsSpec& spec);
+};
+
+namespace ir {
+std::vector<Recipe> recipes(const ExpertsSpec& spec, Target target);
+}
+namespace measure {
+std::unique_ptr<Problem> make_problem(const ExpertsSpec& spec, const Setting& setting);
+}
+
+}  // namespace blockjit

@@ -1,0 +1,125 @@
+#include "runtime/ops/gemm/arguments.hpp"
+
+#include "codegen/fail.hpp"
+#include "codegen/ops/gemm.hpp"
+#include "runtime/call/cast_check.hpp"
+#include "runtime/cpu/packing.hpp"
+
+namespace blockjit {
+namespace {
+
+using Stack = ViewCheck::Stack;
+
+constexpr ErrorCode kCode = ErrorCode::invalid_argument;
+constexpr float kOne = 1.0F;
+
+/// A view whose first dimension counts groups, if `has_groups`. The rest is a vector or a scalar.
+Stack vectors_of(const ViewCheck& check, const Dims& shape, bool has_groups) {
+  if (!has_groups || shape.size() == 0) return {.first = check.raw()};
+  return {.first = {.data = check.raw().data,
+                    .col_stride = shape.size() == 2 ? check.byte_stride(1) : 0},
+          .stride = check.byte_stride(0)};
+}
+
+/// A stack of scales may leave out its last dimensions where they are 1. This puts them back.
+TensorView with_whole_grid(const TensorView& scales, const GemmSpec& spec) {
+  const ScaleGrid grid(spec.b, spec.n, spec.k);
+  const Dims& shape = scales.shape();
+  if (!spec.groups || grid.swizzled() || grid.cols != 1) return scales;
+  if (shape != Dims{*spec.groups, grid.rows} && (shape != Dims{*spec.groups} || grid.rows != 1))
+    return scales;
+  const Dims& strides = scales.strides();
+  return TensorView(scales.data(), scales.dtype(), {*spec.groups, grid.rows, 1},
+                    {strides[0], shape.size() == 2 ? strides[1] : 1, 1})
+      .on(scales.device());
+}
+
+Stack bias_of(const CallCheck& call, std::string_view name, const GemmSpec& spec,
+              const TensorView& view) {
+  if (!spec.bias) {
+    if (view) fail(kCode, "{} is given, but the spec has none; add bias=f32 to it", name);
+    return {};
+  }
+  const ViewCheck bias = call.input(name, view, *spec.bias);
+  bias.need_shape(spec.groups ? Dims{*spec.groups, spec.n} : Dims{spec.n});
+  return vectors_of(bias, view.shape(), spec.groups.has_value());
+}
+
+/// Returns how many values each group has: 1, 2 or n.
+std::int64_t check_alpha_shape(std::string_view name, const GemmSpec& spec, const Dims& shape) {
+  const auto of_width = [&](std::int64_t width) {
+    return spec.groups ? Dims{*spec.groups, width} : Dims{width};
+  };
+  const Dims one_each{spec.groups.value_or(1)};
+  const bool has_gate = spec.gate != Gate::none;
+  if (shape.size() == 0 || shape == Dims{1} || shape == one_each || shape == of_width(1)) return 1;
+  if (shape == of_width(spec.n)) return spec.n;
+  if (has_gate && shape == of_width(2)) return 2;
+  fail(kCode, "{} has shape {}, but must be [], {}{} or {}", name, to_string(shape),
+       to_string(one_each), has_gate ? ", " + to_string(of_width(2)) : "",
+       to_string(of_width(spec.n)));
+}
+
+}  // namespace
+
+GemmWeights::GemmWeights(const CallCheck& call, const WeightNames& names, const GemmSpec& spec,
+                         Target target, const Operand& weights, const TensorView& bias_view,
+                         const TensorView& alpha_view) {
+  if (const auto& packed = weights.packed()) {
+    codes = packed_stack(names.codes, *packed, target, spec);
+    call.need_apart(names.codes, Extent::of(packed->data(), packed->size()));
+  } else {
+    const ViewCheck b = call.input(names.codes, weights.values(), spec.b.element());
+    b.need_shape(spec.groups ? Dims{*spec.groups, spec.n, spec.k} : Dims{spec.n, spec.k});
+    codes = {.first = b.raw(), .stride = spec.groups ? b.byte_stride(0) : 0};
+    placement = codes.first.col_stride == 1 ? RouteName::in_place : RouteName::strided;
+  }
+  const TensorView grid = with_whole_grid(weights.scales(), spec);
+  scales = call.input(names.scales, grid, spec.b.scale_type())
+               .stack_of(spec.b, spec.groups.value_or(1), spec.n, spec.k);
+  bias = bias_of(call, names.bias, spec, bias_view);
+  if (alpha_view) {
+    const ViewCheck check = call.input(names.alpha, alpha_view, f32);
+    const std::int64_t width = check_alpha_shape(names.alpha, spec, alpha_view.shape());
+    alpha = vectors_of(check, alpha_view.shape(), spec.groups.has_value());
+    alpha_is_pair = width != 1 && width != spec.n;
+  } else if (!weights.scales().device().is_cuda()) {
+    alpha.first.data = &kOne;
+  }
+}
+
+RawMatrix activation_scales(const CallCheck& call, std::string_view name, const TensorView& view,
+                            const Format& format, std::int64_t rows, std::int64_t k) {
+  if (format.scaled()) {
+    if (rows == 0) return {};
+    return call.input(name, view, format.scale_type()).scales_of(format, rows, k);
+  }
+  if (view) fail(kCode, "{} is given, but {} has no scales", name, to_string(format));
+  return {};
+}
+
+Stack output_encode_scales(const CallCheck& call, std::string_view name, const TensorView& view,
+                           const GemmSpec& spec) {
+  if (!has_global_scale(out_format(spec))) {
+    need_no_global_scale(name, view, out_format(spec));
+    return {};
+  }
+  const ViewCheck check = call.input(name, view, f32);
+  const std::int64_t groups = spec.groups.value_or(1);
+  if (view.shape().size() != 0 && view.shape() != Dims{1}) check.need_shape({groups});
+  const Stack scales = vectors_of(check, view.shape(), true);
+  for (std::int64_t group = 0; group < groups; ++group) need_usable_scale(name, scales.at(group));
+  return scales;
+}
+
+Indices::Indices(const CallCheck& call, std::string_view name, const TensorView& view,
+                 const Dims& shape)
+    : is_wide_(view.dtype() == int64) {
+  if (view && !is_index(view.dtype()))
+    fail(kCode, "{} has dtype {}, but must be int32 or int64", name, to_string(view.dtype()));
+  const ViewCheck check = call.input(name, view, is_wide_ ? int64 : int32);
+  check.need_shape(shape);
+  matrix_ = check.raw();
+}
+
+}  // namespace blockjit

@@ -1,0 +1,63 @@
+// Random data for composite GEMMs, which the problem of `experts` also uses.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "runtime/measure/problem.hpp"
+#include "runtime/measure/random_matrix.hpp"
+
+namespace blockjit::measure {
+
+/// A random matrix and its memory, on the CPU.
+class OwnedMatrix {
+ public:
+  OwnedMatrix(const RandomMatrix& shape, std::uint64_t seed)
+      : shape_(shape), memory_(shape.bytes()) {
+    shape_.fill(memory_.bytes(), 1, seed);
+  }
+
+  [[nodiscard]] Operand operand() const { return shape_.view(memory_.bytes()); }
+  [[nodiscard]] std::size_t bytes() const { return shape_.bytes(); }
+  /// Makes every value a NaN, so that no earlier result can pass.
+  void erase() const { std::ranges::fill(memory_.bytes(), std::byte{0xFF}); }
+
+ private:
+  RandomMatrix shape_;
+  Mapping memory_;
+};
+
+/// Random weights and biases for each group of a GEMM, in rotating copies. Without groups, their
+/// views have no leading dimension.
+class StackWeights {
+ public:
+  StackWeights(const GemmSpec& spec, const Setting& setting, std::uint64_t seed);
+
+  [[nodiscard]] Operand plain() const { return view(plain_.host()); }
+  [[nodiscard]] TensorView bias() const;
+  Operand next(Weights weights);
+  /// Of one group's codes and scales.
+  [[nodiscard]] double matrix_bytes() const { return static_cast<double>(matrix_.bytes()); }
+
+ private:
+  [[nodiscard]] Operand view(std::span<std::byte> memory) const;
+
+  GemmSpec spec_;
+  std::int64_t groups_;
+  RandomMatrix matrix_;
+  std::int64_t codes_bytes_;
+  std::int64_t scales_bytes_;
+  Rotation plain_;
+  OwnedMatrix bias_;
+  std::optional<Rotation> packed_memory_;
+  std::vector<PackedWeights> packed_;
+  std::size_t packed_turn_ = 0;
+};
+
+/// Returns `error`, or throws `wrong_result` if it is over `most`.
+double checked_error(const Spec& spec, std::string_view variant, std::int64_t m, double error,
+                     double most);
+
+std::unique_ptr<Problem> make_composite_problem(const GemmSpec& spec, const Setting& setting);
+
+}  // namespace blockjit::measure

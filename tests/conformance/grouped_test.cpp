@@ -1,0 +1,196 @@
+// GEMMs with groups, gates and quantized outputs.
+
+#include "runtime/ops/gemm/reference.hpp"
+#include "tests/support/choices.hpp"
+#include "tests/support/stack_case.hpp"
+
+namespace blockjit::test {
+namespace {
+
+using Grouped = OnCpus;
+using Gates = OnCpus;
+
+/// Out of order, with gaps and an empty group. Each size takes another variant.
+const std::vector<Range> kRanges{{50, 1}, {3, 37}, {-9, 0}, {41, 5}, {0, 2}};
+
+TEST_F(Grouped, EachGroupHasTheBitsOfADenseGemmOfItsOwnRows) {
+  for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=e4m3:1x128 b=mxfp4:swizzled"}) {
+    const GemmSpec dense = parse_gemm(std::string("gemm n=45 k=160 out=f32 bias=bf16 ") + formats);
+    GemmSpec spec = dense;
+    spec.groups = std::ssize(kRanges);
+    GroupedCase call(spec, 53, kRanges, {.alphas = spec.n});
+    for (const Place& place : places()) {
+      call.run(place.compile(spec), Weights::in_place);
+      EXPECT_TRUE(call.is_right());
+      for (std::int64_t group = 0; group < std::ssize(kRanges); ++group) {
+        const auto [start, count] = kRanges[group];
+        if (count == 0) continue;
+        const auto rows_of = [&, start = start,
+                              count = count](const TensorView& all) -> TensorView {
+          if (!all) return {};
+          const auto* const bytes = static_cast<const std::byte*>(all.data());
+          return {bytes + bytes_of(all.dtype(), start * all.shape()[1]),
+                  all.dtype(),
+                  {count, all.shape()[1]}};
+        };
+        std::vector<float> alphas;
+        GemmArgs args = reference::group_args(spec, call.args(), group, alphas);
+        const GuardedMatrix out(f32, count, spec.n);
+        args.a = {rows_of(args.a.values()), rows_of(args.a.scales())};
+        args.out = out.view();
+        place.compile(dense)(args);
+        EXPECT_EQ(bits_of(call.out.values, start, count), bits_of(out)) << formats;
+      }
+    }
+  }
+}
+
+TEST_F(Grouped, AGroupMayBeLongerThanAPass) {
+  const GemmSpec spec = parse_gemm("gemm n=6 k=32 a=bf16 b=mxfp4 out=f32 groups=3 gate=silu");
+  GroupedCase call(spec, 1400, {{0, 300}, {1399, 1}, {300, 1025}}, {.indices = int64});
+  for (const Place& place : places()) {
+    call.run(place.compile(spec), Weights::packed);
+    EXPECT_TRUE(call.is_right());
+  }
+}
+
+// The pinned variant pads each group's one row to a whole tile, so they do not all fit at once.
+TEST_F(Grouped, ManyShortGroupsFitTheWorkspaceOfAVariantForLongOnes) {
+  GemmSpec spec = parse_gemm("gemm n=20 k=64 a=bf16 b=mxfp8 out=f32 groups=40 gate=silu");
+  std::vector<Range> ranges;
+  while (ranges.size() < 40) ranges.push_back({std::ssize(ranges), 1});
+  GroupedCase call(spec, 40, ranges, {.alphas = 2});
+  for (const Place& place : places()) {
+    spec.variant = "";
+    spec.variant = place.compile(spec).variant(500);
+    call.run(place.compile(spec), Weights::packed);
+    EXPECT_TRUE(call.is_right());
+  }
+}
+
+TEST_F(Grouped, AQuantizedOutputIsTheQuantizerOnTheF32Output) {
+  for (const char* format : {"e4m3:1x128", "e4m3:row:bf16", "mxfp4:swizzled", "nvfp4:colmajor"}) {
+    const std::string start = "gemm n=320 k=64 a=bf16 b=nvfp4 gate=silu out=";
+    GroupedCase fused(parse_gemm(start + format), 9, {}, {.alphas = 2});
+    GroupedCase plain(parse_gemm(start + "f32"), 9, {}, {.alphas = 2});
+    for (const Place& place : places()) {
+      fused.run(place.compile(fused.spec), Weights::packed);
+      plain.run(place.compile(plain.spec), Weights::packed);
+      const TestOperand expected(Format::parse(format), 9, 160, Spacing::dense, Flush::end);
+      place.compile(QuantizeSpec{.k = 160, .out = Format::parse(format)})(
+          {.in = plain.out.values.view(),
+           .out = expected.operand(),
+           .encode_scale = fused.args().out_encode_scale});
+      EXPECT_EQ(fused.out.values.difference_from(expected.values), "") << format;
+      EXPECT_EQ(fused.out.scales.difference_from(expected.scales), "") << format;
+    }
+  }
+}
+
+/// Gives a gate chosen inputs, as the bias of weights that are all zero.
+std::vector<float> through_gate(const Place& place, Gate gate, std::optional<float> limit,
+                                const std::vector<std::pair<float, float>>& inputs) {
+  const std::int64_t cols = std::ssize(inputs);
+  std::vector<float> bias(2 * cols);
+  for (std::int64_t col = 0; col < cols; ++col) {
+    bias[gate == Gate::gpt_oss ? 2 * col : col] = inputs[col].first;
+    bias[gate == Gate::gpt_oss ? 2 * col + 1 : cols + col] = inputs[col].second;
+  }
+  const float zero = 0;
+  std::vector<float> out(cols);
+  place.compile(GemmSpec{
+      .m = 1, .n = 2 * cols, .k = 1, .b = fp8_tensor, .bias = f32, .gate = gate, .limit = limit})(
+      {.a = TensorView(&zero, f32, {1, 1}),
+       .b = {{&zero, e4m3, {2 * cols, 1}, {0, 1}}, {&zero, f32, {}}},
+       .out = {out.data(), f32, {1, cols}},
+       .bias = {bias.data(), f32, {2 * cols}}});
+  return out;
+}
+
+constexpr std::array kGates{Gate::silu, Gate::gelu, Gate::gelu_tanh, Gate::gpt_oss};
+
+TEST_F(Gates, EachValueIsNearFloat64AndTheSameOnEveryTarget) {
+  std::vector<std::pair<float, float>> inputs{{3e38F, 1e-9F}, {-3e38F, 2}, {-200, 3}, {1e-30F, 5}};
+  for (int i = -400; i <= 400; ++i)
+    inputs.emplace_back(0.0313F * static_cast<float>(i), i % 23 - 0.5F);
+  for (const Gate gate : kGates) {
+    for (const std::optional<float> limit : {std::optional<float>(), std::optional(2.5F)}) {
+      const std::vector<float> out = through_gate(places().front(), gate, limit, inputs);
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const auto [g, u] = inputs[i];
+        const double expected = reference::gate(gate, limit, g, u);
+        ASSERT_NEAR(out[i], expected, 2e-6 * std::abs(expected) + (g < -3 ? 1e-7 : 0))
+            << "gate " << static_cast<int>(gate) << " of " << g << " and " << u;
+      }
+      for (const Place& place : std::span(places()).subspan(1))
+        EXPECT_EQ(through_gate(place, gate, limit, inputs), out);
+    }
+  }
+}
+
+TEST_F(Gates, ANanSurvivesTheLimit) {
+  for (const Gate gate : kGates) {
+    EXPECT_THAT(through_gate(places().back(), gate, 7, {{NAN, 1}, {1, NAN}, {0, INFINITY}}),
+                testing::ElementsAre(testing::IsNan(), testing::IsNan(), 0));
+  }
+}
+
+std::vector<Range> any_ranges(std::int64_t groups, std::int64_t& m) {
+  std::vector<Range> ranges;
+  for (m = between(0, 2); std::ssize(ranges) < groups; m += ranges.back().count + between(0, 1))
+    ranges.push_back({m, one_of<std::int64_t>({0, between(1, 7), between(1, 7), between(1, 80)})});
+  std::swap(ranges.front(), ranges[between(0, groups - 1)]);
+  ++m;
+  return ranges;
+}
+
+void check_any_case() {
+  const Place place = one_of(places());
+  const Format nested = any_fp8({32, 128, Format::kWhole});
+  GemmSpec spec{.n = 2 * extent(100),
+                .k = extent(300),
+                .a = one_of<Format>({any_float(), any_float(), nested, any_quantized()}),
+                .b = one_of<Format>({nested, any_quantized()}),
+                .gate = static_cast<Gate>(between(0, 4))};
+  spec.k = fitted(fitted(spec.k, spec.a), spec.b);
+  if (spec.gate == Gate::none || between(0, 3) != 0) spec.groups = between(1, 6);
+  if (between(0, 1) == 1) spec.bias = any_float();
+  if (spec.gate != Gate::none && between(0, 2) == 0) spec.limit = 1.5F;
+  const Format quantized = one_of<Format>({fp8_block(1, 24), fp8_row, mxfp8, mxfp4, nvfp4});
+  if (between(0, 2) == 0) spec.quantized_out = quantized.with_layout(any_layout());
+  if (spec.quantized_out) spec.n = 2 * fitted(spec.n / 2, quantized);
+  if (!spec.quantized_out) spec.out = one_of<DType>({f32, bf16});
+  if (between(0, 3) == 0) spec.variant = one_of(place.variants(spec));
+
+  std::int64_t m = 0;
+  const std::vector<Range> ranges = any_ranges(spec.groups.value_or(1), m);
+  StackOptions options{
+      .views = {.a = any_spacing(),
+                .b = any_spacing(),
+                .out = any_spacing(),
+                .seed = static_cast<std::uint64_t>(between(0, 1 << 30))},
+      .alphas = one_of<std::int64_t>({0, 1, spec.gate == Gate::none ? 1 : 2, spec.n}),
+      .indices = one_of<DType>({int32, int64})};
+  name_case(spec, m);
+  const GemmKernel kernel = place.compile(spec);
+  const Weights weights = kBothWeights.at(between(0, 1));
+  GroupedCase first(spec, m, ranges, options);
+  first.run(kernel, weights);
+  options.views.flush = Flush::start;
+  GroupedCase second(spec, m, ranges, options);
+  ThreadExecutor threads(static_cast<int>(one_of<std::int64_t>({between(2, 7), between(8, 64)})));
+  second.run(kernel, weights, &threads);
+
+  need(first.is_right());
+  const bool same_bits = bits_of(first.out.values) == bits_of(second.out.values) &&
+                         bits_of(first.out.scales) == bits_of(second.out.scales);
+  RC_ASSERT(same_bits);
+  first.out.values.erase();
+  first.out.scales.erase();
+  RC_ASSERT(first.out.values.is_untouched() && first.out.scales.is_untouched());
+}
+
+TEST_F(Grouped, AnyCallHasThePropertiesOfADenseOne) { EXPECT_TRUE(holds(check_any_case, 150)); }
+
+}  // namespace
+}  // namespace blockjit::test
