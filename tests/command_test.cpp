@@ -150,7 +150,7 @@ TEST_F(Command, CheckRunsEveryOpAndWritesNoCache) {
     ops.insert(spec.substr(0, spec.find(' ')));
     EXPECT_EQ(row.at("passed"), true);
   }
-  EXPECT_THAT(ops, testing::ElementsAre("dequantize", "gemm", "quantize", "relayout"));
+  EXPECT_THAT(ops, testing::ElementsAre("dequantize", "experts", "gemm", "quantize", "relayout"));
   EXPECT_FALSE(std::filesystem::exists(folder.path() / "cache"));
 }
 

@@ -95,6 +95,9 @@ Config::Config(const fs::path& folder, const fs::path& name) : path_((folder / n
 
 std::vector<Format> Config::weight_formats() const {
   std::vector<Format> formats = scheme_.weights;
+  // DeepSeek-V4's FP8 has E8M0 scales, and that of its base models f32 ones.
+  if (model_type_ == "deepseek_v4" && formats == std::vector{fp8_block(128, 128)})
+    formats.push_back(formats.front().with_scale_type(e8m0));
   // Qwen's own FP8 has scales in the model's dtype, and other tools give the same models f32 ones.
   if (!scheme_.has_model_scales && !model_type_.starts_with("qwen")) return formats;
   for (const Format& format : scheme_.weights) {
@@ -128,6 +131,11 @@ std::int64_t Config::size_or_zero(const char* key) const {
 std::int64_t Config::head_size_in_params() const {
   const auto size = [&](const char* key) { return extent_of(Stored::value(params_.get(), key)); };
   return size("head_dim").value_or(size("dim").value_or(0) / size("n_heads").value_or(1));
+}
+
+std::optional<double> Config::number(const char* key) const {
+  const Json& value = Stored::value(stored_.get(), key);
+  return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
 }
 
 bool Config::flag(const char* key) const {

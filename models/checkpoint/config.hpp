@@ -46,6 +46,8 @@ class Config {
   [[nodiscard]] std::optional<std::int64_t> size(const char* key) const;
   /// For a hint, which may be absent or something else, such as a list.
   [[nodiscard]] std::int64_t size_or_zero(const char* key) const;
+  /// Nothing unless it is a number.
+  [[nodiscard]] std::optional<double> number(const char* key) const;
   /// Whether it is true, or a list that is not empty.
   [[nodiscard]] bool flag(const char* key) const;
   /// Empty unless it is a string.

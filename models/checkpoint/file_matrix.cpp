@@ -1,5 +1,9 @@
 #include "models/checkpoint/file_matrix.hpp"
 
+#include <algorithm>
+#include <array>
+#include <cstring>
+
 #include "codegen/sizes.hpp"
 
 namespace blockjit::checkpoint {
@@ -16,7 +20,32 @@ void each_run(const FileMatrix& matrix, const Tile& tile, const Move& move) {
   }
 }
 
+/// `to` becomes [rows,cols], from [cols,rows]. It goes by squares that stay in the cache.
+template <int kBytes>
+void transpose_items(const std::byte* from, std::byte* to, std::int64_t rows, std::int64_t cols) {
+  constexpr std::int64_t kSide = 16;
+  for (std::int64_t top = 0; top < rows; top += kSide) {
+    for (std::int64_t left = 0; left < cols; left += kSide) {
+      for (std::int64_t row = top; row < std::min(top + kSide, rows); ++row) {
+        for (std::int64_t col = left; col < std::min(left + kSide, cols); ++col)
+          std::memcpy(to + (row * cols + col) * kBytes, from + (col * rows + row) * kBytes, kBytes);
+      }
+    }
+  }
+}
+
 }  // namespace
+
+TensorView transpose(const TensorView& dense, Buffer& out) {
+  const DType type = is_fp4(dense.dtype()) ? e4m3 : dense.dtype();
+  const int size = byte_size(type);
+  const std::int64_t rows = bytes_of(dense.dtype(), dense.shape()[1]) / size;
+  const std::int64_t cols = dense.shape()[0];
+  std::byte* const to = out.take(rows * cols * size).data();
+  constexpr std::array kBySize{transpose_items<1>, transpose_items<2>, transpose_items<4>};
+  kBySize.at(size / 2)(static_cast<const std::byte*>(dense.data()), to, rows, cols);
+  return {to, type, {rows, cols}};
+}
 
 Tile Tile::scales(const Format& format) const {
   const auto blocks = [](const Slice& slice, std::int64_t block) {

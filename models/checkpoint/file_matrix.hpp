@@ -36,6 +36,9 @@ struct Tile {
   [[nodiscard]] Tile scales(const Format& format) const;
 };
 
+/// The transpose of a dense view, in `out`. FP4's pairs move whole, and so become bytes.
+TensorView transpose(const TensorView& dense, Buffer& out);
+
 /// A dense matrix in a file.
 struct FileMatrix {
   NamedFile file;

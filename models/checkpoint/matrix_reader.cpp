@@ -1,26 +1,11 @@
 #include "models/checkpoint/matrix_reader.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "codegen/sizes.hpp"
 
 namespace blockjit::checkpoint {
 namespace {
-
-/// `to` becomes [rows,cols] bytes, from [cols,rows]. It goes by squares that stay in the cache.
-void transpose_bytes(const std::byte* from, std::byte* to, std::int64_t rows, std::int64_t cols) {
-  constexpr std::int64_t kSide = 16;
-  for (std::int64_t top = 0; top < rows; top += kSide) {
-    for (std::int64_t left = 0; left < cols; left += kSide) {
-      for (std::int64_t row = top; row < std::min(top + kSide, rows); ++row) {
-        for (std::int64_t col = left; col < std::min(left + kSide, cols); ++col) {
-          to[row * cols + col] = from[col * rows + row];
-        }
-      }
-    }
-  }
-}
 
 const std::byte* bytes_in(const TensorView& view) {
   return static_cast<const std::byte*>(view.data());
@@ -67,7 +52,7 @@ TensorView MatrixReader::codes(const Tile& tile, Buffer& out, Buffer& spare) con
   const std::span<std::byte> dense = out.take(tile.height() * row_bytes);
   if (arrangement_.transposed) {
     const Tile stored{{bytes_of(type, tile.cols.begin), bytes_of(type, tile.cols.end)}, tile.rows};
-    transpose_bytes(bytes_in(codes_.read(stored, spare)), dense.data(), tile.height(), row_bytes);
+    static_cast<void>(transpose(codes_.read(stored, spare), out));
   } else {
     static_cast<void>(codes_.read(tile, out));
   }

@@ -41,10 +41,7 @@ void check_fits_f16(const checkpoint::StoredTensor& tensor, std::span<const std:
 class FileWriter {
  public:
   FileWriter(Runtime& runtime, Plan& plan, const ConvertOptions& options)
-      : plan_(plan),
-        to_(options.to),
-        jobs_(options, progress_at_start(plan.report)),
-        shop_(runtime, jobs_) {}
+      : plan_(plan), jobs_(options, progress_at_start(plan.report)), shop_(runtime, jobs_) {}
 
   void write(const PlannedFile& file, const NamedFile& out) {
     jobs_.add(std::ssize(file.text),
@@ -54,11 +51,11 @@ class FileWriter {
       if (item.layer == nullptr) {
         copy(shop_.file_of(*item.source), item.source->header.offset, out, item.outputs[0].offset,
              item.outputs[0].bytes, plan_.loads_as_f16(*item.source) ? item.source : nullptr);
-      } else if (to_.scaled()) {
+      } else if (item.to.scaled()) {
         ConvertReport::Layer& entry = plan_.report.layers[item.report_index];
-        entry.error = quantize_layer(shop_, item, to_, encode_scale_of(item), out);
+        entry.error = quantize_layer(shop_, item, encode_scales_of(item), out);
       } else {
-        dequantize_layer(shop_, item, to_.element(), out);
+        dequantize_layer(shop_, item, out);
       }
     }
     jobs_.finish();
@@ -80,18 +77,18 @@ class FileWriter {
     }
   }
 
-  float encode_scale_of(const Item& item) {
-    if (to_ != nvfp4) return 1;
+  std::span<const float> encode_scales_of(const Item& item) {
+    if (item.to != nvfp4) return {};
     const auto [entry, is_new] = encode_scales_.try_emplace(item.group);
-    if (is_new) entry->second = shared_encode_scale(shop_, plan_.groups.at(entry->first));
+    if (is_new)
+      entry->second = shared_encode_scales(shop_, plan_.groups.at(item.group), item.experts);
     return entry->second;
   }
 
   Plan& plan_;
-  Format to_;
   Jobs jobs_;
   Workshop shop_;
-  std::map<std::string, float> encode_scales_;
+  std::map<std::string, std::vector<float>> encode_scales_;
 };
 
 }  // namespace

@@ -84,8 +84,8 @@ void reject_f16_overflow(const checkpoint::StoredTensor& tensor) {
        tensor.where());
 }
 
-void dequantize_layer(Workshop& shop, const Item& item, DType to,
-                      const checkpoint::NamedFile& out) {
+void dequantize_layer(Workshop& shop, const Item& item, const checkpoint::NamedFile& out) {
+  const DType to = item.to.element();
   const StoredLayer layer = simplified(*item.layer);
   const bool transposes = layer.is_plain_transposed();
   for (std::int64_t matrix = 0; matrix < layer.matrices(); ++matrix) {

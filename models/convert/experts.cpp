@@ -31,34 +31,41 @@ bool is_stack(const checkpoint::StoredTensor& tensor, const Config& config) {
              counts_it);
 }
 
-/// Qwen publishes these models with stacks in bf16 and with numbered experts in FP8, so loaders
-/// take both forms.
-bool takes_numbered_experts(const std::string& name, const Config& config) {
-  const std::string& type = config.model_type();
-  return type.starts_with("qwen") && !type.starts_with("qwen3_vl") &&
-         (name.ends_with(".mlp.experts.gate_up_proj") || name.ends_with(".mlp.experts.down_proj"));
+/// As the unquantized tensor has them.
+checkpoint::StackOrders::Stack sides_of(const std::string& name, const StoredLayer& stack) {
+  const bool swaps = stack.is_plain_transposed();
+  return {name, stack.shape[0], swaps ? stack.k() : stack.n(), swaps ? stack.n() : stack.k(),
+          stack.bias};
+}
+
+checkpoint::StackOrders orders_of(const checkpoint::Contents& source,
+                                  const checkpoint::StoredLayers& plain) {
+  std::vector<checkpoint::StackOrders::Stack> shapes;
+  for (const checkpoint::StoredLayers* kind : {&source.layers, &plain}) {
+    for (const auto& [name, layer] : *kind) {
+      if (layer.shape.size() == 3) shapes.push_back(sides_of(name, layer));
+    }
+  }
+  return {shapes, source.config};
 }
 
 }  // namespace
 
 checkpoint::StoredLayers plain_stacks(const checkpoint::Contents& source) {
   checkpoint::StoredLayers stacks;
-  std::vector<checkpoint::StackOrders::Stack> shapes;
   for (const auto& [whole, tensor] : source.shards.tensors) {
     if (!is_stack(tensor, source.config)) continue;
     const checkpoint::Family& family = whole.ends_with(checkpoint::kDeepSeekV3.plain)
                                            ? checkpoint::kDeepSeekV3
                                            : checkpoint::kStackedExperts;
     const std::string name(whole.substr(0, whole.size() - family.plain.size()));
-    const checkpoint::Shape& shape = tensor.header.shape;
     stacks[name] = {.family = &family,
                     .format = dtype_named(tensor.header.dtype).value_or(f32),
-                    .shape = shape,
-                    .codes = &tensor};
-    shapes.push_back(
-        {name, shape[0], shape[1], shape[2], source.shards.find(name + std::string(family.bias))});
+                    .shape = tensor.header.shape,
+                    .codes = &tensor,
+                    .bias = source.shards.find(name + std::string(family.bias))};
   }
-  const checkpoint::StackOrders orders(shapes, source.config);
+  const checkpoint::StackOrders orders = orders_of(source, stacks);
   for (auto& [name, stack] : stacks) {
     if (orders.is_transposed(name) != true) continue;
     std::swap(stack.shape[1], stack.shape[2]);
@@ -67,21 +74,31 @@ checkpoint::StoredLayers plain_stacks(const checkpoint::Contents& source) {
   return stacks;
 }
 
-std::string reason_to_leave_stack(const std::string& name, const StoredLayer& stack,
-                                  const Config& config, const Format& to) {
-  if (stack.arrangement.transposed) return "stacked and transposed";
-  if (is_fp4(to.element())) return "stacked experts, which compressed-tensors' layout lacks";
-  if (takes_numbered_experts(name, config)) return {};
-  // With no GPU, transformers loads an FP8 stack's codes and passes over its scales. It loads no
-  // model that lacks a type.
-  if (config.model_type().empty() && name.ends_with("_proj")) return {};
-  return "stacked experts, whose scales a loader would drop";
+std::set<std::string> stacks_of_unknown_order(const checkpoint::Contents& source,
+                                              const checkpoint::StoredLayers& plain) {
+  const checkpoint::StackOrders orders = orders_of(source, plain);
+  std::set<std::string> names;
+  for (const checkpoint::StoredLayers* kind : {&source.layers, &plain}) {
+    for (const auto& [name, layer] : *kind) {
+      if (layer.is_stack() && !orders.is_transposed(name)) names.insert(name);
+    }
+  }
+  return names;
+}
+
+// Qwen publishes these models with stacks in bf16 and with numbered experts in FP8, so loaders take
+// both forms.
+bool is_unstacked(const std::string& name, const Checkpoint::Layer& layer, const Config& config) {
+  const std::string& type = config.model_type();
+  return layer.experts && !layer.transposed && !layer.format.scaled() && type.starts_with("qwen") &&
+         !type.starts_with("qwen3_vl") &&
+         (name.ends_with(".mlp.experts.gate_up_proj") || name.ends_with(".mlp.experts.down_proj"));
 }
 
 std::vector<std::string> unstacked_names(const std::string& name, const StoredLayer& stack,
                                          const Config& config) {
   std::vector<std::string> names;
-  if (!stack.is_stack() || !takes_numbered_experts(name, config)) return names;
+  if (!is_unstacked(name, stack.summary(name), config)) return names;
   const bool is_pair = name.ends_with("gate_up_proj");
   if (is_pair && stack.n() % 2 != 0) {
     fail(ErrorCode::bad_file, "{} has {} rows, which gate and up cannot share",

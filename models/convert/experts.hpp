@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,9 +14,13 @@ namespace blockjit::conversion {
 /// The source's stacks that are not quantized, under any name and in either order.
 checkpoint::StoredLayers plain_stacks(const checkpoint::Contents& source);
 
-/// Why a stack is not quantized to `to`, or an empty string.
-std::string reason_to_leave_stack(const std::string& name, const checkpoint::StoredLayer& stack,
-                                  const checkpoint::Config& config, const Format& to);
+/// The names of those stacks, and of the quantized ones, for which no shape shows the order.
+std::set<std::string> stacks_of_unknown_order(const checkpoint::Contents& source,
+                                              const checkpoint::StoredLayers& plain);
+
+/// Whether a stack is written as a numbered layer for each expert.
+bool is_unstacked(const std::string& name, const Checkpoint::Layer& layer,
+                  const checkpoint::Config& config);
 
 /// The names of the numbered layers that a stack is written as, in the order of its rows. There are
 /// none if it is written whole.

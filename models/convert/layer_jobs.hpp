@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 
 #include <blockjit/runtime.hpp>
@@ -27,12 +28,6 @@ class Workshop {
   /// Few shards are kept open, as a checkpoint may have more than a process can open.
   checkpoint::NamedFile file_of(const checkpoint::StoredTensor& tensor);
 
-  /// One matrix of a weight that is not quantized.
-  FileMatrix weight_of(const checkpoint::StoredLayer& layer, std::int64_t matrix) {
-    return {file_of(*layer.codes), layer.codes->header.offset + layer.codes_offset(matrix),
-            layer.format.element(), layer.k()};
-  }
-
   Jobs& jobs;
 
  private:
@@ -44,14 +39,16 @@ class Workshop {
 [[noreturn]] void reject_f16_overflow(const checkpoint::StoredTensor& tensor);
 
 /// Queues the jobs that write the item. They throw if a weight overflows f16.
-void dequantize_layer(Workshop& shop, const Item& item, DType to, const checkpoint::NamedFile& out);
+void dequantize_layer(Workshop& shop, const Item& item, const checkpoint::NamedFile& out);
 
-/// NVFP4's encode scale for layers that share one. It reads them whole.
-float shared_encode_scale(Workshop& shop,
-                          const std::vector<const checkpoint::StoredLayer*>& layers);
+/// NVFP4's encode scale for each expert of layers that share theirs, or just one if they are no
+/// stacks. It reads them whole.
+std::vector<float> shared_encode_scales(Workshop& shop,
+                                        const std::vector<const checkpoint::StoredLayer*>& layers,
+                                        std::int64_t experts);
 
 /// Writes the item, and returns its relative error. Throws if a weight is not finite.
-double quantize_layer(Workshop& shop, const Item& item, const Format& to, float encode_scale,
+double quantize_layer(Workshop& shop, const Item& item, std::span<const float> encode_scales,
                       const checkpoint::NamedFile& out);
 
 }  // namespace blockjit::conversion

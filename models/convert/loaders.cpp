@@ -47,7 +47,8 @@ Names plain_expert_modules(const checkpoint::Contents& source, const ConvertRepo
   Names modules;
   for (const auto& [name, tensor] : source.shards.tensors) modules.emplace(experts_module_of(name));
   for (const Layer& layer : report.layers) {
-    if (layer.source.experts && experts_module_of(layer.name).empty()) {
+    if (layer.source.experts && !layer.left_alone.empty() &&
+        experts_module_of(layer.name).empty()) {
       modules.insert(fmt::format("{}experts", checkpoint::parent_of(layer.name)));
     }
   }
@@ -197,9 +198,12 @@ Json config_entry(const checkpoint::Contents& source, const ConvertReport& repor
             {"weight_block_size", {to.block_rows(), to.block_cols()}},
             {"modules_to_not_convert", left_alone}};
   }
+  if (layout.kind == OutputLayout::Kind::gpt_oss)
+    return {{"quant_method", "mxfp4"}, {"modules_to_not_convert", left_alone}};
   if (layout.kind == OutputLayout::Kind::modelopt) {
+    const char* const fp4 = to == nvfp4 ? "W4A16_NVFP4" : "W4A16_MXFP4";
     return {{"quant_method", "modelopt"},
-            {"quant_algo", to == nvfp4 ? "W4A16_NVFP4" : "W4A16_MXFP4"},
+            {"quant_algo", to.element() == e4m3 ? "FP8_PB_WO" : fp4},
             {"group_size", to.block_cols()},
             {"ignore", left_alone}};
   }

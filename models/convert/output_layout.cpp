@@ -3,11 +3,12 @@
 
 #include "models/convert/output_layout.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <unordered_set>
 
-#include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "models/convert/experts.hpp"
@@ -78,41 +79,70 @@ std::string fault_as_compressed(const checkpoint::Config& config, const ConvertR
     if (layer.source.experts && config.model_type().starts_with("llama4")) {
       return fmt::format("the stacked experts {}", quote(layer.name));
     }
-    if (!is_fp4(to.element()) || !is_numbered_expert(layer.name)) continue;
+    const bool becomes_numbered = layer.source.experts && layer.left_alone.empty();
+    if (!is_fp4(to.element()) || !(becomes_numbered || is_numbered_expert(layer.name))) continue;
     if (!layer.left_alone.empty()) return fmt::format("the plain expert {}", quote(layer.name));
     if (has_global_scale(to)) return fmt::format("the global scale of {}", quote(layer.name));
   }
   return {};
 }
 
+/// The first that is quantized and stays a stack, or null.
+const Layer* quantized_stack(const checkpoint::Config& config, const ConvertReport& report) {
+  const auto found = std::ranges::find_if(report.layers, [&](const Layer& layer) {
+    return layer.source.experts && layer.left_alone.empty() &&
+           !is_unstacked(layer.name, layer.source, config);
+  });
+  return found == report.layers.end() ? nullptr : &*found;
+}
+
 }  // namespace
+
+bool suits_gpt_oss_layout(const checkpoint::Config& config, const ConvertReport& report,
+                          const Format& to) {
+  const auto fits = [](const Layer& layer) {
+    return !layer.source.experts || (layer.left_alone.empty() && layer.source.transposed &&
+                                     layer.source.weight == layer.name);
+  };
+  return to == mxfp4 && config.model_type() == "gpt_oss" &&
+         quantized_stack(config, report) != nullptr && std::ranges::all_of(report.layers, fits);
+}
 
 OutputLayout::OutputLayout(const checkpoint::Contents& source, const ConvertReport& report,
                            const Format& to)
     : kind(to.element() == e4m3 ? Kind::deepseek : Kind::compressed_tensors),
       family(to.element() == e4m3 ? &checkpoint::kDeepSeekV3 : &checkpoint::kCompressedFp4) {
   const checkpoint::Config& config = source.config;
-  if (config.model_type().empty()) return;  // transformers does not load it at all.
-  const std::string fault = fault_as_compressed(config, report, to);
-  if (to.element() == e4m3) {
-    const std::string_view misread = misread_as_deepseek(source, report, to);
-    if (misread.empty()) return;
-    if (!fault.empty()) {
-      fail(ErrorCode::unsupported,
-           "convert: transformers would misread {} in one layout of FP8, and drop {} in the "
-           "other. Leave that layer alone with --skip, or choose FP4",
-           quote(misread), fault);
-    }
-    kind = Kind::compressed_tensors;
-    family = &checkpoint::kModelOpt;  // The two have the same names for FP8.
-  } else if (!fault.empty()) {
-    kind = Kind::modelopt;
-    family = &checkpoint::kModelOpt;
-    warning = fmt::format(
-        "transformers refuses this output unless it is converted back to bf16. It has ModelOpt's "
-        "layout, because from compressed-tensors' transformers would drop {}",
-        fault);
+  if (suits_gpt_oss_layout(config, report, to)) {
+    kind = Kind::gpt_oss;
+    family = &checkpoint::kGptOss;
+    return;
   }
+  // compressed-tensors' layout has no stacks. With no GPU, transformers loads the codes of a stack
+  // in DeepSeek's and passes over its scales. It loads no model at all that lacks a type.
+  const bool has_type = !config.model_type().empty();
+  const Layer* const stack = quantized_stack(config, report);
+  std::string dropped;
+  if (stack != nullptr && (has_type || kind != Kind::deepseek)) {
+    dropped = fmt::format("the scales of the stack {}", quote(stack->name));
+  } else {
+    if (!has_type || (kind == Kind::deepseek && misread_as_deepseek(source, report, to).empty()))
+      return;
+    dropped = fault_as_compressed(config, report, to);
+  }
+  kind = dropped.empty() ? Kind::compressed_tensors : Kind::modelopt;
+  // The two have the same names for FP8.
+  if (kind == Kind::modelopt || to.element() == e4m3) family = &checkpoint::kModelOpt;
+  if (dropped.empty() || !has_type) return;
+  warning = fmt::format(
+      "transformers refuses this output, but blockjit.nn.load_model reads it. It has "
+      "ModelOpt's layout, because from the others transformers would drop {}",
+      dropped);
+}
+
+const checkpoint::Family& OutputLayout::family_of(const checkpoint::StoredLayer& layer) const {
+  if (!layer.family->plain.empty() || kind == Kind::gpt_oss) return *family;
+  return kind == Kind::deepseek ? checkpoint::kStackedExperts : checkpoint::kModelOptStack;
 }
 
 }  // namespace blockjit::conversion

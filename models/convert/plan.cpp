@@ -19,6 +19,7 @@
 #include "models/convert/metadata.hpp"
 #include "models/convert/selection.hpp"
 #include "models/convert/side_files.hpp"
+#include "models/convert/tiles.hpp"
 
 namespace blockjit::conversion {
 namespace {
@@ -38,10 +39,6 @@ Format checked_target(const ConvertOptions& options) {
     fail(kCode, "convert: skip is for quantizing. A {} checkpoint can have no quantized layer",
          to_string(options.to));
   }
-  if (options.to.scaled() && options.source.block_size) {
-    fail(kCode, "convert: the block size is for reading FP8. Quantizing writes {}",
-         to_string(options.to));
-  }
   return options.to;
 }
 
@@ -56,14 +53,45 @@ PlannedTensor planned(std::string name, DType type, Shape shape) {
           .bytes = bytes_of(type, elements)};
 }
 
-void add_quantized(std::vector<PlannedTensor>& tensors, const std::string& name,
-                   const StoredLayer& layer, const Format& to, const checkpoint::Family& family) {
+/// The shapes of the codes, in elements, and of the scales.
+std::array<Shape, 2> quantized_shapes(const StoredLayer& layer, const Format& to,
+                                      OutputLayout::Kind kind, bool transposes) {
+  ScaleGrid grid(to, layer.n(), layer.k());
+  if (kind == OutputLayout::Kind::gpt_oss)
+    return {layer.stacked({layer.n(), grid.cols, to.block_cols()}), checkpoint::grid_of(layer, to)};
+  Shape codes = layer.shape;
+  if (transposes) {
+    // FP4's pairs still lie along k, so that is the side with half as many bytes.
+    const std::int64_t per_byte = is_fp4(to.element()) ? 2 : 1;
+    codes = layer.stacked({layer.k() / per_byte, layer.n() * per_byte});
+    std::swap(grid.rows, grid.cols);
+  }
+  if (kind == OutputLayout::Kind::modelopt && to.element() == e4m3)
+    return {codes, layer.stacked({grid.rows, 1, grid.cols, 1})};
+  return {codes, layer.stacked({grid.rows, grid.cols})};
+}
+
+void add_quantized(Item& item, const std::string& name, const StoredLayer& layer,
+                   const checkpoint::Family& family, OutputLayout::Kind kind) {
   const auto add = [&](std::string_view suffix, DType type, const Shape& shape) {
-    tensors.push_back(planned(name + std::string(suffix), type, shape));
+    item.outputs.push_back(planned(name + std::string(suffix), type, shape));
   };
-  add(family.codes, to.element(), layer.shape);
-  add(family.scales, to.scale_type(), checkpoint::grid_of(layer, to));
-  if (has_global_scale(to)) add(family.global_scale, f32, family.encodes ? Shape{1} : Shape{});
+  const auto [codes, scales] = quantized_shapes(layer, item.to, kind, item.transposes);
+  add(family.codes, item.to.element(), codes);
+  add(family.scales, item.to.scale_type(), scales);
+  if (has_global_scale(item.to))
+    add(family.global_scale, f32, family.encodes ? Shape{1} : layer.stacked({}));
+}
+
+/// Tiles are cut so that they suit the source's blocks and FP4's, which needs those to nest.
+void check_requantizable(const StoredLayer& layer, const Format& to) {
+  const std::int64_t width = layer.format.block_cols();
+  if (is_fp8(layer.format.element()) && is_fp4(to.element()) &&
+      (width >= layer.k() || kWidestBlock % width == 0)) {
+    return;
+  }
+  fail(kCode, "convert: {} is already {}. Convert it to bf16 first", layer.codes->where(),
+       to_string(layer.format));
 }
 
 PlannedFile text_file(std::string name, std::string text) {
@@ -75,7 +103,7 @@ PlannedFile text_file(std::string name, std::string text) {
 Plan::Plan(const std::filesystem::path& source, const ConvertOptions& options)
     : source_(source, options.source), to_(checked_target(options)) {
   to_.scaled() ? choose_quantized(options) : choose_dequantized();
-  if (changes_.empty()) {
+  if (to_.scaled() ? groups.empty() : changes_.empty()) {
     std::set<std::string> reasons;
     for (const ConvertReport::Layer& layer : report.layers) reasons.insert(layer.left_alone);
     fail(kCode, "convert: {} has no layer to {}{}", source.string(),
@@ -91,32 +119,40 @@ Plan::Plan(const std::filesystem::path& source, const ConvertOptions& options)
 void Plan::choose_dequantized() {
   for (const auto& [name, layer] : source_.layers) {
     if (!layer.format.scaled()) continue;
-    for (const checkpoint::StoredTensor* part : layer.parts) changes_[part] = {};
-    Shape shape = layer.shape;
-    if (layer.is_plain_transposed()) std::swap(shape.back(), shape[shape.size() - 2]);
-    changes_[layer.codes] = {
-        .source = layer.codes,
-        .layer = &layer,
-        .report_index = report.layers.size(),
-        .outputs = {planned(name + std::string(layer.family->plain), to_.element(), shape)}};
     report.layers.push_back({name, layer.summary(name)});
+    plan_dequantized(layer, report.layers.size() - 1, to_.element());
   }
+}
+
+void Plan::plan_dequantized(const StoredLayer& layer, std::size_t index, DType to) {
+  for (const checkpoint::StoredTensor* part : layer.parts) changes_[part] = {};
+  ConvertReport::Layer& entry = report.layers[index];
+  entry.to = to;
+  Shape shape = layer.shape;
+  if (layer.is_plain_transposed()) std::swap(shape.back(), shape[shape.size() - 2]);
+  changes_[layer.codes] = {.source = layer.codes,
+                           .layer = &layer,
+                           .report_index = index,
+                           .outputs = {planned(entry.source.weight, to, shape)},
+                           .to = to};
 }
 
 std::vector<const StoredLayer*> Plan::sort_layers(const ConvertOptions& options) {
   std::vector<const StoredLayer*> layers;
   std::set<std::string> unused_globs(options.skip.begin(), options.skip.end());
+  // FP8's square blocks suit a stack in either order, but FP4's must lie along its inputs.
+  const std::set<std::string> unordered =
+      is_fp4(to_.element()) ? stacks_of_unknown_order(source_, stacks_) : std::set<std::string>();
   for (const checkpoint::StoredLayers* kind : {&source_.layers, &stacks_}) {
     for (const auto& [name, layer] : *kind) {
-      if (layer.format.scaled()) {
-        fail(kCode, "convert: {} is already {}. Convert it to bf16 first", layer.codes->where(),
-             to_string(layer.format));
-      }
+      if (layer.format.scaled()) check_requantizable(layer, to_);
       for (const std::string& glob : options.skip) {
         if (matches(glob, name, layer)) unused_globs.erase(glob);
       }
+      std::string reason = reason_to_leave(name, layer, source_, options);
+      if (reason.empty() && unordered.contains(name)) reason = "no shape shows its inputs' side";
       report.layers.push_back(
-          {name, layer.summary(name), reason_to_leave(name, layer, source_, options)});
+          {.name = name, .source = layer.summary(name), .left_alone = reason, .to = layer.format});
       layers.push_back(&layer);
     }
   }
@@ -130,33 +166,54 @@ std::vector<const StoredLayer*> Plan::sort_layers(const ConvertOptions& options)
 void Plan::choose_quantized(const ConvertOptions& options) {
   stacks_ = plain_stacks(source_);
   const std::vector<const StoredLayer*> layers = sort_layers(options);
+  const auto is_fp8 = [](const StoredLayer* layer) { return layer->format.scaled(); };
+  if (options.source.block_size && std::ranges::none_of(layers, is_fp8)) {
+    fail(kCode, "convert: the block size is for reading FP8. Quantizing writes {}", to_string(to_));
+  }
+  if (suits_gpt_oss_layout(source_.config, report, to_)) {
+    for (ConvertReport::Layer& layer : report.layers) {
+      if (!layer.source.experts && layer.left_alone.empty())
+        layer.left_alone = "gpt-oss's MXFP4 holds only experts";
+    }
+  }
   const OutputLayout& layout = layout_.emplace(source_, report, to_);
   if (!layout.warning.empty()) report.warnings.push_back(layout.warning);
   for (std::size_t index = 0; index < layers.size(); ++index) {
-    if (!report.layers[index].left_alone.empty()) continue;
-    const std::string& name = report.layers[index].name;
-    const StoredLayer& layer = *layers[index];
-    Item& item = changes_[layer.codes] = {.source = layer.codes,
-                                          .layer = &layer,
-                                          .report_index = index,
-                                          .group = fusion_group(name, layer),
-                                          .encodes = layout.family->encodes};
-    groups[item.group].push_back(&layer);
-    if (layout.family == &checkpoint::kDeepSeekV3 && plan_slices(name, item)) continue;
-    const std::vector<std::string> experts = unstacked_names(name, layer, source_.config);
-    if (experts.empty()) {
-      add_quantized(item.outputs, name, layer, to_,
-                    layer.is_stack() ? *layer.family : *layout.family);
-      continue;
-    }
-    // The same bytes, as one matrix for each name.
-    Shape& shape = stacks_.at(name).shape;
-    shape = {std::ssize(experts), shape[0] * shape[1] / std::ssize(experts), shape[2]};
-    const StoredLayer one{.shape = {shape[1], shape[2]}};
-    for (const std::string& expert : experts) {
-      add_quantized(item.outputs, expert, one, to_, *layout.family);
+    if (report.layers[index].left_alone.empty()) {
+      plan_quantized(*layers[index], index, layout);
+    } else if (is_fp8(layers[index])) {
+      plan_dequantized(*layers[index], index, source_.config.dtype());
     }
   }
+}
+
+void Plan::plan_quantized(const StoredLayer& layer, std::size_t index, const OutputLayout& layout) {
+  for (const checkpoint::StoredTensor* part : layer.parts) changes_[part] = {};
+  const std::string& name = report.layers[index].name;
+  report.layers[index].to = to_;
+  const std::vector<std::string> numbered = unstacked_names(name, layer, source_.config);
+  Item& item = changes_[layer.codes] = {
+      .source = layer.codes,
+      .layer = &layer,
+      .report_index = index,
+      .to = to_,
+      .group = fusion_group(name, layer),
+      .experts = layer.matrices(),
+      .is_unstacked = !numbered.empty(),
+      .transposes = layer.is_plain_transposed() && !layout.family->is_gpt_oss,
+      .encodes = layout.family->encodes};
+  groups[item.group].push_back(&layer);
+  if (layout.family == &checkpoint::kDeepSeekV3 && plan_slices(name, item)) return;
+  if (numbered.empty()) {
+    add_quantized(item, name, layer, layout.family_of(layer), layout.kind);
+    return;
+  }
+  // The same bytes, as one matrix for each name.
+  Shape& shape = stacks_.at(name).shape;
+  shape = {std::ssize(numbered), shape[0] * shape[1] / std::ssize(numbered), shape[2]};
+  const StoredLayer one{.shape = {shape[1], shape[2]}};
+  for (const std::string& expert : numbered)
+    add_quantized(item, expert, one, *layout.family, layout.kind);
 }
 
 bool Plan::plan_slices(const std::string& name, Item& item) {

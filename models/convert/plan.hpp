@@ -20,9 +20,16 @@ struct Item {
   const checkpoint::StoredLayer* layer = nullptr;  ///< Null if the tensor is copied.
   std::size_t report_index = 0;                    ///< In `ConvertReport::layers`.
   /// One, or when quantizing the codes, the scales and any global scale. A stack that is written as
-  /// numbered experts has the codes and the scales of each matrix in turn.
+  /// numbered experts has those of each matrix in turn.
   std::vector<PlannedTensor> outputs{};
-  std::string group{};  ///< When quantizing, its key in `Plan::groups`.
+  Format to{};
+
+  // For quantizing.
+  std::string group{};  ///< Its key in `Plan::groups`.
+  /// Each has a global scale of its own. One may have two of the layer's matrices: gate and up.
+  std::int64_t experts = 1;
+  bool is_unstacked = false;
+  bool transposes = false;  ///< Whether the codes and the scales are written as [k,n].
   /// Whether the global scale to write is the encode scale, rather than its reciprocal.
   bool encodes = false;
 };
@@ -56,6 +63,9 @@ class Plan {
 
  private:
   void choose_dequantized();
+  void plan_dequantized(const checkpoint::StoredLayer& layer, std::size_t index, DType to);
+  void plan_quantized(const checkpoint::StoredLayer& layer, std::size_t index,
+                      const OutputLayout& layout);
   void choose_quantized(const ConvertOptions& options);
   /// Fills the report, and returns the layer of each of its entries.
   std::vector<const checkpoint::StoredLayer*> sort_layers(const ConvertOptions& options);

@@ -5,7 +5,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
 #include "models/checkpoint/widen.hpp"
-#include "models/convert/layer_jobs.hpp"
+#include "models/convert/source_matrix.hpp"
 
 namespace blockjit::conversion {
 namespace {
@@ -37,24 +37,41 @@ struct Kernels {
   DequantizeKernel restore;
 };
 
+/// Where the codes or the scales of one matrix are written.
+struct Place {
+  FileMatrix matrix;  ///< As [n,k].
+  std::int64_t rows;
+  bool transposes;
+
+  void write(const Tile& tile, const TensorView& dense, Scratch& scratch) const {
+    if (!transposes) {
+      matrix.write(tile, dense);
+      return;
+    }
+    const TensorView moved = transpose(dense, scratch.as_stored);
+    const std::int64_t first = bytes_of(matrix.type, tile.cols.begin) / byte_size(matrix.type);
+    FileMatrix{matrix.file, matrix.offset, moved.dtype(), rows}.write(
+        {{first, first + moved.shape()[0]}, tile.rows}, moved);
+  }
+};
+
 /// One matrix's way from its values to the output.
 struct Route {
-  FileMatrix plain;
-  FileMatrix codes;
-  FileMatrix scales;
+  Place codes;
+  Place scales;
   float encode_scale = 1;
 
-  Squares run(const Kernels& kernels, const Tile& tile, Scratch& scratch) const {
+  Squares run(const Kernels& kernels, const Tile& tile, const TensorView& in,
+              Scratch& scratch) const {
     const Format& format = kernels.quantize.spec().out;
     const TensorView global =
         has_global_scale(format) ? TensorView(&encode_scale, f32, {}) : TensorView();
-    const TensorView in = plain.read(tile, scratch.plain);
-    const Operand out{codes.room(tile, scratch.codes),
-                      scales.room(tile.scales(format), scratch.scales)};
+    const Operand out{codes.matrix.room(tile, scratch.codes),
+                      scales.matrix.room(tile.scales(format), scratch.scales)};
     Executor* const here = &Executor::this_thread();
     kernels.quantize({.in = in, .out = out, .encode_scale = global, .executor = here});
-    codes.write(tile, out.values());
-    scales.write(tile.scales(format), out.scales());
+    codes.write(tile, out.values(), scratch);
+    scales.write(tile.scales(format), out.scales(), scratch);
 
     auto* const restored = reinterpret_cast<float*>(
         scratch.restored.take(bytes_of(f32, tile.height() * tile.width())).data());
@@ -78,66 +95,85 @@ struct Route {
   }
 };
 
-}  // namespace
-
-float shared_encode_scale(Workshop& shop, const std::vector<const StoredLayer*>& layers) {
-  std::mutex mutex;
-  std::int32_t largest = 0;  // The bits of a magnitude order as it does.
-  for (const StoredLayer* layer : layers) {
-    const FileMatrix plain = shop.weight_of(*layer, 0);
-    each_tile(layer->n(), layer->k(), nvfp4, Cut::rows, [&](const Tile& tile) {
-      shop.jobs.add(0, [&, plain, tile](Scratch& scratch) {
-        std::int32_t own = 0;
-        each_row(plain.read(tile, scratch.plain), scratch,
-                 [&](std::int64_t /*row*/, const std::vector<float>& values) {
-                   for (const float value : values)
-                     own = std::max(own, std::bit_cast<std::int32_t>(value) & 0x7FFFFFFF);
-                 });
-        const std::scoped_lock lock(mutex);
-        largest = std::max(largest, own);
-      });
-    });
-  }
-  shop.jobs.finish();
-  // A layer that is not finite is rejected when it is quantized.
-  const auto amax = std::bit_cast<float>(largest);
-  return amax == 0 || !std::isfinite(amax) ? 1 : std::min(2688 / amax, 0x1p118F);
+/// The offset in the file of one matrix's codes (part 0), scales (1) or global scale (2).
+std::int64_t offset_of(const Item& item, std::int64_t matrix, std::int64_t part) {
+  const std::int64_t matrices = item.layer->matrices();
+  if (item.is_unstacked)
+    return item.outputs[std::ssize(item.outputs) / matrices * matrix + part].offset;
+  const PlannedTensor& tensor = item.outputs[part];
+  return tensor.offset + tensor.bytes / matrices * matrix;
 }
 
-double quantize_layer(Workshop& shop, const Item& item, const Format& to, float encode_scale,
+}  // namespace
+
+std::vector<float> shared_encode_scales(Workshop& shop,
+                                        const std::vector<const StoredLayer*>& layers,
+                                        std::int64_t experts) {
+  std::mutex mutex;
+  std::vector<std::int32_t> largest(experts);  // The bits of a magnitude order as it does.
+  for (const StoredLayer* layer : layers) {
+    for (std::int64_t matrix = 0; matrix < layer->matrices(); ++matrix) {
+      std::int32_t* const of_expert = &largest[matrix * experts / layer->matrices()];
+      const auto survey = [&](const Tile& /*tile*/, const SourceMatrix::Reader& read) {
+        shop.jobs.add(0, [&mutex, read, of_expert](Scratch& scratch) {
+          std::int32_t own = 0;
+          each_row(read(scratch), scratch,
+                   [&](std::int64_t /*row*/, const std::vector<float>& values) {
+                     for (const float value : values)
+                       own = std::max(own, std::bit_cast<std::int32_t>(value) & 0x7FFFFFFF);
+                   });
+          const std::scoped_lock lock(mutex);
+          *of_expert = std::max(*of_expert, own);
+        });
+      };
+      SourceMatrix(shop, *layer, matrix).each_tile(nvfp4, survey);
+    }
+  }
+  shop.jobs.finish();
+  std::vector<float> scales(experts);
+  std::ranges::transform(largest, scales.begin(), [](std::int32_t bits) {
+    // A layer that is not finite is rejected when it is quantized.
+    const auto amax = std::bit_cast<float>(bits);
+    return amax == 0 || !std::isfinite(amax) ? 1 : std::min(2688 / amax, 0x1p118F);
+  });
+  return scales;
+}
+
+double quantize_layer(Workshop& shop, const Item& item, std::span<const float> encode_scales,
                       const checkpoint::NamedFile& out) {
   const StoredLayer& layer = *item.layer;
+  const Format& to = item.to;
   const ScaleGrid grid(to, layer.n(), layer.k());
-  const bool is_unstacked = std::ssize(item.outputs) == 2 * layer.matrices();
   std::mutex mutex;
   Squares total;
   for (std::int64_t matrix = 0; matrix < layer.matrices(); ++matrix) {
-    const auto place = [&](std::size_t part, DType type, std::int64_t cols) {
-      if (is_unstacked) return FileMatrix{out, item.outputs[2 * matrix + part].offset, type, cols};
-      const PlannedTensor& tensor = item.outputs[part];
-      return FileMatrix{out, tensor.offset + tensor.bytes / layer.matrices() * matrix, type, cols};
-    };
-    const Route route{.plain = shop.weight_of(layer, matrix),
-                      .codes = place(0, to.element(), layer.k()),
-                      .scales = place(1, to.scale_type(), grid.cols),
-                      .encode_scale = encode_scale};
-    each_tile(layer.n(), layer.k(), to, Cut::whole_blocks, [&](const Tile& tile) {
+    const Route route{
+        .codes = {{out, offset_of(item, matrix, 0), to.element(), layer.k()},
+                  layer.n(),
+                  item.transposes},
+        .scales = {{out, offset_of(item, matrix, 1), to.scale_type(), grid.cols},
+                   grid.rows,
+                   item.transposes},
+        .encode_scale =
+            encode_scales.empty() ? 1 : encode_scales[matrix * item.experts / layer.matrices()]};
+    const SourceMatrix source(shop, layer, matrix);
+    source.each_tile(to, [&](const Tile& tile, const SourceMatrix::Reader& read) {
       const Kernels kernels{
-          shop.kernel(QuantizeSpec{.k = tile.width(), .in = layer.format.element(), .out = to}),
+          shop.kernel(QuantizeSpec{.k = tile.width(), .in = source.type(), .out = to}),
           shop.kernel(DequantizeSpec{.k = tile.width(), .in = to, .out = f32})};
-      const std::int64_t bytes = route.codes.bytes(tile) + route.scales.bytes(tile.scales(to));
-      shop.jobs.add(bytes, [&, route, kernels, tile](Scratch& scratch) {
-        const Squares own = route.run(kernels, tile, scratch);
+      const std::int64_t bytes =
+          route.codes.matrix.bytes(tile) + route.scales.matrix.bytes(tile.scales(to));
+      shop.jobs.add(bytes, [&, route, kernels, tile, read](Scratch& scratch) {
+        const Squares own = route.run(kernels, tile, read(scratch), scratch);
         const std::scoped_lock lock(mutex);
         total.difference += own.difference;
         total.source += own.source;
       });
     });
-  }
-  if (has_global_scale(to)) {
-    shop.jobs.add(sizeof encode_scale, [&](Scratch& /*scratch*/) {
-      const float stored = item.encodes ? encode_scale : 1 / encode_scale;
-      out.write(item.outputs[2].offset, std::as_bytes(std::span(&stored, 1)));
+    if (!has_global_scale(to)) continue;
+    const float stored = item.encodes ? route.encode_scale : 1 / route.encode_scale;
+    shop.jobs.add(sizeof stored, [&, stored, matrix](Scratch& /*scratch*/) {
+      out.write(offset_of(item, matrix, 2), std::as_bytes(std::span(&stored, 1)));
     });
   }
   shop.jobs.finish();

@@ -8,7 +8,6 @@
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "models/checkpoint/stack_order.hpp"
-#include "models/convert/experts.hpp"
 #include "models/convert/model_types.hpp"
 
 namespace blockjit::conversion {
@@ -99,7 +98,9 @@ std::string reason_to_leave(const std::string& name, const StoredLayer& layer,
       is_rearranged_unscaled(source.config.model_type(), last_part(name))) {
     return "rearranged without its scales by a loader";
   }
-  if (layer.is_stack()) return reason_to_leave_stack(name, layer, source.config, options.to);
+  if (layer.shape.size() < 2 || layer.shape.size() > 3 || layer.codes->elements() == 0)
+    return "no matrix";
+  if (layer.has_crosswise_blocks) return "blocks along its outputs";
   if (is_fp4(options.to.element()) && layer.k() % options.to.block_cols() != 0) {
     return fmt::format("k is not a multiple of {}", options.to.block_cols());
   }
@@ -115,7 +116,8 @@ bool matches(const std::string& glob, const std::string& name, const StoredLayer
 std::string fusion_group(const std::string& name, const StoredLayer& layer) {
   // These take the result of their siblings, so they cannot run in one GEMM with them.
   if (is_among(last_part(name), {"o_proj", "out_proj", "wo", "down_proj"})) return name;
-  return fmt::format("{}* with k={}", parent_of(name), layer.k());
+  const std::string group = fmt::format("{}* with k={}", parent_of(name), layer.k());
+  return layer.is_stack() ? fmt::format("{} for {} experts", group, layer.matrices()) : group;
 }
 
 }  // namespace blockjit::conversion

@@ -25,10 +25,13 @@ struct Layer {
   bool is_interleaved = false;
   /// For MiMo-V2's fused q, k and v: the ranks whose parts its rows are, one after another.
   std::int64_t slices = 1;
+  /// How many experts have such a matrix, or 0 if it is no expert's.
+  std::int64_t experts = 0;
 };
 
-/// Those of one block of each kind, with no format. Throws `unsupported` for an architecture that
-/// has no row in architectures.cpp, and `bad_file` if the config lacks a size.
+/// Those of one block of each kind, with no format unless theirs is not the model's usual one.
+/// Throws `unsupported` for an architecture that has no row in architectures.cpp, and `bad_file` if
+/// the config lacks a size.
 std::vector<Layer> layers_by_config(const checkpoint::Config& config);
 
 }  // namespace blockjit::model

@@ -10,6 +10,7 @@
 #include "models/checkpoint/layer_format.hpp"
 #include "models/checkpoint/layers.hpp"
 #include "models/checkpoint/safetensors_header.hpp"
+#include "models/specs/experts.hpp"
 #include "models/specs/sharding.hpp"
 
 namespace blockjit {
@@ -20,11 +21,11 @@ using checkpoint::Config;
 using linear::Slices;
 using model::Layer;
 
-/// Finds the kernels that a `Linear` asks for, on any rank, packed or not.
+/// Finds the kernels that a `Linear` or an `Experts` asks for, on any rank, packed or not.
 class Collector {
  public:
   Collector(const Config& config, const ModelOptions& options)
-      : options_(options), sharding_(config, options.tp), dtype_(config.dtype()) {}
+      : config_(config), options_(options), sharding_(config, options.tp), dtype_(config.dtype()) {}
 
   void add(const std::vector<Layer>& layers) {
     std::map<std::string_view, const Layer*> by_name;
@@ -35,6 +36,10 @@ class Collector {
       for (const std::string& name : model::fused_after(layer.name)) {
         if (const auto next = by_name.find(name); next != by_name.end())
           group.push_back(next->second);
+      }
+      for (const std::string& name : model::down_projections_after(layer.name)) {
+        const auto down = by_name.find(name);
+        if (layer.experts != 0 && down != by_name.end()) add_experts(group, *down->second);
       }
       // Each run of layers that one GEMM can serve.
       for (auto first = group.begin(); first != group.end();) {
@@ -66,6 +71,52 @@ class Collector {
     }
   }
 
+  /// `gate_up` is one layer, or gate and then up.
+  void add_experts(const std::vector<const Layer*>& gate_up, const Layer& down) try {
+    const Layer& first = *gate_up.front();
+    std::optional<ExpertsSpec> spec = model::routing_and_gate(config_, first);
+    if (!spec || first.n * std::ssize(gate_up) != 2 * down.k || first.k != down.n) return;
+    if (first.format != down.format || gate_up.back()->format != down.format) return;
+    spec->count = first.experts;
+    spec->hidden = down.n;
+    spec->out = options_.out.value_or(dtype_);
+    spec->bias = first.bias;
+    for (int rank = 0; rank < options_.tp; ++rank) {
+      const std::vector<Slices> of_down = sharding_.pieces(down, rank);
+      spec->inner = linear::length(of_down.front().k);
+      if (spec->inner == 0) continue;
+      std::vector<Slices> pieces;
+      for (const Layer* layer : gate_up)
+        std::ranges::copy(sharding_.pieces(*layer, rank), std::back_inserter(pieces));
+      spec->b = linear::finer_format(linear::common_format(first.format, pieces),
+                                     linear::common_format(down.format, of_down));
+      for (const Format& input : inputs_of(first)) {
+        spec->a = input;
+        add_experts_and_gemms(*spec);
+      }
+    }
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", quote(down.name), error.what());
+  }
+
+  /// An engine may run the layer as two grouped GEMMs, and a GPU runs it as dense ones.
+  void add_experts_and_gemms(const ExpertsSpec& spec) {
+    for (const auto& [n, k] : {std::pair(2 * spec.inner, spec.hidden), {spec.hidden, spec.inner}}) {
+      GemmSpec gemm{.n = n, .k = k, .a = spec.a, .b = spec.b, .out = spec.out, .bias = spec.bias};
+      add_once(gemm);
+      gemm.groups = spec.count;
+      add_once(gemm);
+    }
+    if (!spec.a.scaled() || spec.a.block_rows() == 1) add_once(spec);
+  }
+
+  [[nodiscard]] std::vector<Format> inputs_of(const Layer& layer) const {
+    std::vector<Format> inputs{options_.a.value_or(dtype_)};
+    if (!options_.a && layer.can_quantize_input)
+      inputs.push_back(linear::input_format(layer.format));
+    return inputs;
+  }
+
   void add_gemm(const Layer& layer, const std::vector<Slices>& pieces) try {
     const Slice& k = pieces.front().k;
     GemmSpec gemm{.k = linear::length(k),
@@ -73,10 +124,7 @@ class Collector {
                   .out = options_.out.value_or(dtype_),
                   .bias = k.begin == 0 ? layer.bias : std::nullopt};
     for (const Slices& piece : pieces) gemm.n += linear::length(piece.n);
-    std::vector<Format> inputs{options_.a.value_or(dtype_)};
-    if (!options_.a && layer.can_quantize_input)
-      inputs.push_back(linear::input_format(layer.format));
-    for (const Format& input : inputs) {
+    for (const Format& input : inputs_of(layer)) {
       gemm.a = input;
       add_once(gemm);
       // A layer that reads its scales in place keeps their layout.
@@ -97,10 +145,11 @@ class Collector {
     seen.push_back(fields);
   }
 
+  const Config& config_;
   const ModelOptions& options_;
   model::Sharding sharding_;
   DType dtype_;
-  std::tuple<std::vector<GemmSpec>, std::vector<QuantizeSpec>> seen_;
+  std::tuple<std::vector<GemmSpec>, std::vector<QuantizeSpec>, std::vector<ExpertsSpec>> seen_;
 };
 
 [[noreturn]] void reject_unquantized(const fs::path& model) {
@@ -127,9 +176,11 @@ std::vector<Spec> from_headers(const fs::path& model, const ModelOptions& option
          .can_quantize_input =
              options.b || !has_global_scale(stored.format) || stored.input_scale != nullptr,
          .is_interleaved = stored.family->is_gpt_oss || contents.config.model_type() == "gpt_oss",
-         .slices = checkpoint::slices_of(name, contents.shards, contents.config)});
+         .slices = checkpoint::slices_of(name, contents.shards, contents.config),
+         .experts = stored.is_stack() ? stored.matrices() : 0});
   }
   if (layers.empty()) reject_unquantized(model);
+  model::count_numbered_experts(layers);
   Collector collector(contents.config, options);
   collector.add(layers);
   return collector.specs;
@@ -139,13 +190,16 @@ std::vector<Spec> from_config(const fs::path& file, const ModelOptions& options)
   const Config config(file.parent_path(), file.filename());
   if (!config.exists())
     fail(ErrorCode::bad_file, "cannot read {}: there is no such file", file.string());
-  std::vector<Layer> layers = model::layers_by_config(config);
+  const std::vector<Layer> layers = model::layers_by_config(config);
   const std::vector<Format> formats = options.b ? std::vector{*options.b} : config.weight_formats();
   if (formats.empty()) reject_unquantized(file);
   Collector collector(config, options);
   for (const Format& format : formats) {
-    for (Layer& layer : layers) layer.format = format;
-    collector.add(layers);
+    std::vector<Layer> typed = layers;
+    for (Layer& layer : typed) {
+      if (options.b || !layer.format.scaled()) layer.format = format;
+    }
+    collector.add(typed);
   }
   return collector.specs;
 }

@@ -21,7 +21,7 @@ struct Role {
   std::string_view fused_with{};
 };
 
-constexpr std::array<Role, 27> kRoles{{
+constexpr auto kRoles = std::to_array<Role>({
     {"q_proj", Cut::query, "k_proj v_proj"},
     {"k_proj", Cut::key_or_value},
     {"v_proj", Cut::key_or_value},
@@ -48,11 +48,12 @@ constexpr std::array<Role, 27> kRoles{{
     {"w1", Cut::inner, "w3"},
     {"w3", Cut::inner},
     {"w2", Cut::mlp_out},
-    {"wq_a", Cut::none, "wkv_a"},
+    {"wq_a", Cut::none, "wkv_a wkv"},
     {"wkv_a", Cut::none},
     {"wq_b", Cut::query},
     {"wkv_b", Cut::query},
-}};
+    {"wo_b", Cut::attention_out},
+});
 
 /// Null if it has none. Every rank holds the whole of DeepSeek's indexer, whatever its names.
 const Role* role_of(std::string_view name) {
@@ -77,6 +78,17 @@ std::vector<std::string> fused_after(std::string_view name) {
   std::vector<std::string> names;
   for (const std::string_view next : words(role == nullptr ? "" : role->fused_with)) {
     names.push_back(fmt::format("{}{}", name.substr(0, name.rfind('.') + 1), next));
+  }
+  return names;
+}
+
+std::vector<std::string> down_projections_after(std::string_view name) {
+  const Role* role = role_of(name);
+  std::vector<std::string> names;
+  if (role == nullptr || (role->cut != Cut::inner && role->cut != Cut::gate_up)) return names;
+  for (const Role& next : kRoles) {
+    if (next.cut == Cut::mlp_out)
+      names.push_back(fmt::format("{}{}", name.substr(0, name.rfind('.') + 1), next.name));
   }
   return names;
 }

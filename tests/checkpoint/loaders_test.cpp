@@ -91,12 +91,14 @@ TEST_F(Loaders, StacksOfAnyNameAreListedWithTheModuleThatLoadersMakeOfThem) {
                {"m.0.conv.weight", stack},
                {"m.0.q_proj.weight", matrix(4, 32)}});
   write_type("granitemoe", {{"num_local_experts", 2}});
-  EXPECT_EQ(converted({.to = kFp8}).at("m.0.ffn.input_linear.weight"), stack);
+  EXPECT_EQ(converted({.to = kFp8, .skip = {"*_linear"}}).at("m.0.ffn.input_linear.weight"), stack);
   EXPECT_EQ(entry()["modules_to_not_convert"],
             json({"lm_head", "m.0.ffn.experts", "m.0.ffn.input_linear"}));
+  EXPECT_EQ(method({.to = kFp8}), "modelopt");
+  EXPECT_EQ(entry()["ignore"], json({"lm_head"}));
 }
 
-TEST_F(Loaders, QwensStacksBecomeNumberedExpertsInFp8) {
+TEST_F(Loaders, QwensStacksBecomeNumberedExperts) {
   RawTensors numbered;
   std::vector<RawTensor> pairs;
   std::vector<RawTensor> downs;
@@ -108,13 +110,16 @@ TEST_F(Loaders, QwensStacksBecomeNumberedExpertsInFp8) {
     downs.push_back(numbered[name + "down_proj.weight"] = matrix(256, 128, 30 + expert));
   }
   write_type("qwen3_5_moe");
-  write_model(numbered);
-  const RawTensors expected = converted({.to = kFp8});
-  write_model({{"m.mlp.experts.gate_up_proj", stacked(pairs)},
-               {"m.mlp.experts.down_proj", stacked(downs)}});
-  EXPECT_EQ(converted({.to = kFp8}), expected);
+  for (const Format& to : {kFp8, nvfp4, mxfp4}) {
+    write_model(numbered);
+    const RawTensors expected = converted({.to = to});
+    write_model({{"m.mlp.experts.gate_up_proj", stacked(pairs)},
+                 {"m.mlp.experts.down_proj", stacked(downs)}});
+    EXPECT_EQ(converted({.to = to}), expected) << to_string(to);
+  }
   write_type("gemma4");
-  EXPECT_TRUE(rejected(ErrorCode::invalid_argument, "left alone: stacked experts", {.to = kFp8}));
+  EXPECT_EQ(converted({.to = kFp8}).at("m.mlp.experts.down_proj_weight_scale").shape,
+            (Shape{2, 2, 1, 1, 1}));
 }
 
 TEST_F(Loaders, Llama4NeverHasCompressedTensorsLayout) {
@@ -122,10 +127,11 @@ TEST_F(Loaders, Llama4NeverHasCompressedTensorsLayout) {
   write_model({{"m.experts.gate_up_proj", stacked(std::vector(2, matrix(32, 16)))},
                {"m.experts.down_proj", stacked(std::vector(2, matrix(8, 32)))},
                {"m.q_proj.weight", matrix(192, 32)}});
-  EXPECT_EQ(method({.to = mxfp4}), "modelopt");
+  EXPECT_EQ(method({.to = mxfp4, .skip = {"*.experts"}}), "modelopt");
   EXPECT_EQ(entry()["ignore"], json({"lm_head", "m.experts"}));
   EXPECT_EQ(Checkpoint(dst).layers().at("m.q_proj").format, mxfp4);
-  EXPECT_TRUE(rejected(kUnsupported, "would misread 'm.q_proj'", {.to = kFp8}));
+  EXPECT_EQ(method({.to = kFp8, .skip = {"*.experts"}}), "modelopt");
+  EXPECT_EQ(Checkpoint(dst).layers().at("m.q_proj").format, kFp8);
 }
 
 TEST_F(Loaders, AHeadOfAnyNameAndWeightsThatAreUsedUnscaledAreLeftAlone) {

@@ -136,7 +136,26 @@ TEST_F(Quantizing, WhatCannotBeMeantIsAnError) {
       rejected(kInvalid, "is for reading FP8", {.to = kTargets[0], .source = {.block_size = 64}}));
   EXPECT_TRUE(rejected(kInvalid, "to is mxfp8", {.to = mxfp8}));
   write_model(Weight(fp8_block(128, 128), 4, 32).tensors("x"));
-  EXPECT_TRUE(rejected(kInvalid, "is already e4m3:128x128", {.to = mxfp4}));
+  EXPECT_TRUE(rejected(kInvalid, "is already e4m3:128x128", {.to = kTargets[0]}));
+}
+
+// The first shape takes several tiles, down and across.
+TEST_F(Quantizing, Fp8BecomesFp4AsItWouldThroughF32) {
+  for (const auto& [format, n, k] : {std::tuple{kTargets[0], 130, 33056}, {fp8_row, 5, 64}}) {
+    const Weight weight(format, n, k);
+    const Weight odd(format, 4, 40);
+    for (const Format& to : {nvfp4, mxfp4}) {
+      write_model({{"x.weight", raw(weight.plain(f32))}, {"odd.weight", raw(odd.plain(bf16))}});
+      const RawTensors expected = converted({.to = to});
+      RawTensors tensors = weight.tensors("x");
+      tensors.merge(odd.tensors("odd"));
+      tensors["x.input_scale"] = raw_scalar(2);
+      write_model(tensors);
+      EXPECT_EQ(converted({.to = to}), expected);
+    }
+  }
+  fs::remove_all(dst);
+  EXPECT_EQ(run_convert({.to = mxfp4, .dry_run = true}).layers.front().to, bf16);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Experts that are stacked in one tensor, under any name and in either order.
 
 #include "tests/checkpoint/layer_checks.hpp"
+#include "tests/support/cast_case.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -106,6 +107,74 @@ TEST_F(Stacks, BlocksAlongTheOutputsDequantizeButMakeNoLinear) {
             stacked({raw(stack.experts[0].plain()), raw(stack.experts[1].plain())}));
   EXPECT_TRUE(fails_with(kUnsupported, "has its blocks along its outputs",
                          [&] { return Checkpoint(src).weights("experts.up_proj", 0); }));
+}
+
+/// Each expert's matrices, and the same stacked.
+struct PlainExperts {
+  explicit PlainExperts(bool is_transposed) {
+    for (const auto& [name, n, k] : {std::tuple{"gate_up_proj", 320, 96}, {"down_proj", 96, 160}}) {
+      std::vector<RawTensor> matrices;
+      for (const int expert : {0, 1}) {
+        const RawTensor own = raw(bell_rows(bf16, n, k, 1 + 4 * expert));
+        separate[std::to_string(expert) + "." + name + ".weight"] = own;
+        matrices.push_back(is_transposed ? transposed(own) : own);
+      }
+      stacks[std::string("m.experts.") + name] = stacked(matrices);
+    }
+  }
+
+  RawTensors separate;
+  RawTensors stacks;
+};
+
+TEST_F(Stacks, EachExpertIsQuantizedAsItWouldBeAloneInEitherOrder) {
+  for (const auto& [type, is_transposed] :
+       {std::pair{"gemma4", false}, {"llama4", true}, {"gpt_oss", true}}) {
+    const PlainExperts experts(is_transposed);
+    write_file(src / "config.json", json{{"model_type", type}}.dump());
+    for (const Format& to : {fp8_block(128, 128), nvfp4, mxfp4}) {
+      const auto there_and_back = [&](const RawTensors& tensors) {
+        const fs::path back = folder.path() / "back";
+        write_model(tensors);
+        static_cast<void>(converted({.to = to}));
+        fs::remove_all(back);
+        convert(shared_runtime(), dst, back, {.to = bf16});
+        return read_shard(back / kModel);
+      };
+      const RawTensors alone = there_and_back(experts.separate);
+      const RawTensors together = there_and_back(experts.stacks);
+      for (const std::string name : {"gate_up_proj", "down_proj"}) {
+        std::vector matrices{alone.at("0." + name + ".weight"), alone.at("1." + name + ".weight")};
+        for (RawTensor& matrix : matrices) matrix = is_transposed ? transposed(matrix) : matrix;
+        EXPECT_EQ(together.at("m.experts." + name), stacked(matrices)) << type << to_string(to);
+        EXPECT_NO_THROW(static_cast<void>(Checkpoint(dst).weights("m.experts." + name, 1)));
+      }
+    }
+  }
+}
+
+TEST_F(Stacks, GptOssInMxfp4HasItsOwnLayoutWhichHoldsOnlyExperts) {
+  const RawTensor attention = raw(bell_rows(bf16, 32, 96));
+  write_model(with(PlainExperts(true).stacks, {{"m.q_proj.weight", attention}}));
+  write_file(src / "config.json", R"({"model_type": "gpt_oss"})");
+  const RawTensors tensors = converted({.to = mxfp4});
+  EXPECT_EQ(tensors.at("m.experts.down_proj_blocks").shape, (Shape{2, 96, 5, 16}));
+  EXPECT_EQ(tensors.at("m.experts.down_proj_scales").shape, (Shape{2, 96, 5}));
+  EXPECT_EQ(tensors.at("m.q_proj.weight"), attention);
+}
+
+TEST_F(Stacks, Fp8StacksBecomeFp4AsTheyWouldThroughF32) {
+  for (const bool is_transposed : {false, true}) {
+    const Stack gate_up(fp8_block(128, 128), 320, 96, is_transposed);
+    const Stack down(fp8_block(128, 128), 96, 160, is_transposed);
+    write_model({{"experts.gate_up_proj", gate_up.codes()},
+                 {"experts.gate_up_proj_scale_inv", gate_up.scales()},
+                 {"experts.down_proj", down.codes()},
+                 {"experts.down_proj_scale_inv", down.scales()}});
+    const RawTensors direct = converted({.to = nvfp4});
+    write_model(converted({.to = f32}));
+    EXPECT_EQ(direct, converted({.to = nvfp4}));
+  }
 }
 
 TEST_F(Stacks, AConvolutionWithOneScaleKeepsItsShape) {

@@ -136,12 +136,133 @@ TEST_F(Model, GptOssIsCutBetweenBlocksAndOneRankAddsTheBias) {
                     {"intermediate_size", 2880},
                     {"num_attention_heads", 64},
                     {"quantization_config", {{"quant_method", "mxfp4"}}}};
-  EXPECT_THAT(texts(specs(config, same, {.tp = 4, .a = bf16})),
+  std::vector<Spec> dense = specs(config, same, {.tp = 4, .a = bf16});
+  std::erase_if(dense,
+                [](const Spec& spec) { return spec.op() != Op::gemm || spec.gemm().groups; });
+  EXPECT_THAT(texts(dense),
               UnorderedElementsAreArray({"gemm n=1472 k=2880 a=bf16 b=mxfp4 out=bf16 bias=bf16",
                                          "gemm n=1344 k=2880 a=bf16 b=mxfp4 out=bf16 bias=bf16",
                                          "gemm n=2880 k=736 a=bf16 b=mxfp4 out=bf16 bias=bf16",
                                          "gemm n=2880 k=736 a=bf16 b=mxfp4 out=bf16",
+                                         "gemm n=2880 k=672 a=bf16 b=mxfp4 out=bf16 bias=bf16",
                                          "gemm n=2880 k=672 a=bf16 b=mxfp4 out=bf16"}));
+}
+
+struct Family {
+  const char* config;
+  std::set<Sizes> shapes;
+  std::string experts{};  ///< Its spec, less the keys that all of these share.
+};
+
+TEST_F(Model, EachFamilysConfigGivesItsShapesAndItsExperts) {
+  const std::vector<Family> families{
+      {R"({"model_type": "llama4", "text_config": {"hidden_size": 5120, "head_dim": 128,
+           "num_attention_heads": 40, "num_key_value_heads": 8, "intermediate_size": 8192,
+           "intermediate_size_mlp": 16384, "interleave_moe_layer_step": 2, "hidden_act": "silu",
+           "num_local_experts": 128, "num_experts_per_tok": 1}})",
+       {{5120, 5120},
+        {1024, 5120},
+        {7168, 5120},
+        {8192, 5120},
+        {16384, 5120},
+        {5120, 8192},
+        {32768, 5120},
+        {5120, 16384}},
+       "count=128 top_k=1 hidden=5120 inner=8192"},
+      {R"({"model_type": "glm4_moe", "hidden_size": 4096, "head_dim": 128, "attention_bias": true,
+           "num_attention_heads": 96, "num_key_value_heads": 8, "intermediate_size": 10944,
+           "moe_intermediate_size": 1408, "first_k_dense_replace": 1, "n_shared_experts": 1,
+           "n_routed_experts": 128, "num_experts_per_tok": 8})",
+       {{12288, 4096},
+        {1024, 4096},
+        {14336, 4096},
+        {4096, 12288},
+        {10944, 4096},
+        {21888, 4096},
+        {4096, 10944},
+        {1408, 4096},
+        {2816, 4096},
+        {4096, 1408}},
+       "count=128 top_k=8 hidden=4096 inner=1408"},
+      {R"({"model_type": "kimi_k2", "hidden_size": 7168, "num_attention_heads": 64,
+           "q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 128, "v_head_dim": 128,
+           "qk_rope_head_dim": 64, "intermediate_size": 18432, "moe_intermediate_size": 2048,
+           "first_k_dense_replace": 1, "n_routed_experts": 384, "num_experts_per_tok": 8})",
+       {{1536, 7168},
+        {576, 7168},
+        {2112, 7168},
+        {12288, 1536},
+        {16384, 512},
+        {7168, 8192},
+        {18432, 7168},
+        {36864, 7168},
+        {7168, 18432},
+        {2048, 7168},
+        {4096, 7168},
+        {7168, 2048}},
+       "count=384 top_k=8 hidden=7168 inner=2048"},
+      {R"({"model_type": "mixtral", "hidden_size": 4096, "intermediate_size": 14336,
+           "num_attention_heads": 32, "num_key_value_heads": 8, "num_local_experts": 8,
+           "num_experts_per_tok": 2})",
+       {{4096, 4096}, {1024, 4096}, {6144, 4096}, {14336, 4096}, {28672, 4096}, {4096, 14336}},
+       "count=8 top_k=2 hidden=4096 inner=14336"},
+      {R"({"model_type": "granitemoe", "hidden_size": 1024, "intermediate_size": 512,
+           "num_attention_heads": 16, "num_key_value_heads": 8, "num_local_experts": 32,
+           "num_experts_per_tok": 8})",
+       {{1024, 1024}, {512, 1024}, {2048, 1024}, {1024, 512}},
+       "count=32 top_k=8 hidden=1024 inner=512"},
+      {R"({"model_type": "granite", "hidden_size": 2048, "intermediate_size": 8192,
+           "num_attention_heads": 32, "num_key_value_heads": 8})",
+       {{2048, 2048}, {512, 2048}, {3072, 2048}, {8192, 2048}, {16384, 2048}, {2048, 8192}}},
+      {R"({"model_type": "mistral", "hidden_size": 5120, "intermediate_size": 14336,
+           "head_dim": 128, "num_attention_heads": 32, "num_key_value_heads": 8})",
+       {{4096, 5120},
+        {1024, 5120},
+        {6144, 5120},
+        {5120, 4096},
+        {14336, 5120},
+        {28672, 5120},
+        {5120, 14336}}},
+      {R"({"model_type": "gemma3", "text_config": {"hidden_size": 2560, "intermediate_size": 10240}})",
+       {{2048, 2560},
+        {1024, 2560},
+        {4096, 2560},
+        {2560, 2048},
+        {10240, 2560},
+        {20480, 2560},
+        {2560, 10240}}}};
+  for (const Family& family : families) {
+    const std::vector<Spec> all =
+        specs(json::parse(family.config), {{"quantization_config", kFp8}}, {.a = bf16});
+    EXPECT_EQ(shapes(all), family.shapes) << family.config;
+    std::string experts;
+    for (const Spec& spec : all) experts += spec.op() == Op::experts ? to_string(spec) : "";
+    const std::string rest = " a=bf16 b=e4m3:128x128 out=bf16 gate=silu";
+    EXPECT_EQ(experts, family.experts.empty() ? "" : "experts " + family.experts + rest);
+  }
+}
+
+TEST_F(Model, DeepSeekV4HasFp4ExpertsWithALimitBesideItsFp8) {
+  const json config = json::parse(R"({"model_type": "deepseek_v4", "hidden_size": 4096,
+      "num_attention_heads": 64, "num_key_value_heads": 1, "head_dim": 512, "q_lora_rank": 1024,
+      "o_lora_rank": 1024, "o_groups": 8, "index_n_heads": 64, "index_head_dim": 128,
+      "moe_intermediate_size": 2048, "n_routed_experts": 256, "n_shared_experts": 1,
+      "num_experts_per_tok": 6, "swiglu_limit": 10.0, "expert_dtype": "fp4"})");
+  EXPECT_THAT(texts(specs(config, {{"quantization_config", kFp8}}, {.tp = 4})),
+              IsSupersetOf({"gemm n=1536 k=4096 a=bf16 b=e4m3:128x128:e8m0 out=bf16",
+                            "gemm n=8192 k=1024 a=bf16 b=e4m3:128x128:e8m0 out=bf16",
+                            "gemm n=4096 k=2048 a=bf16 b=e4m3:128x128:e8m0 out=bf16",
+                            "gemm n=1024 k=4096 a=bf16 b=mxfp4 out=bf16 groups=256",
+                            "gemm n=4096 k=512 a=bf16 b=mxfp4 out=bf16 groups=256",
+                            "experts count=256 top_k=6 hidden=4096 inner=512 a=bf16 b=mxfp4 "
+                            "out=bf16 gate=silu limit=10"}));
+}
+
+TEST_F(Model, AGpuTargetPassesOverTheExpertsThatOnlyACpuRuns) {
+  specs(kDeepSeekV3, same);
+  const std::string command = "blockjit prewarm --model src --print-manifest --target sm_90a";
+  EXPECT_EQ(occurrences(run_json(command).dump(), "experts "), 0);
+  EXPECT_EQ(occurrences(run_json(command + ",avx2").dump(), "experts "), 2);
 }
 
 TEST_F(Model, EachToolsConfigGivesItsFormat) {

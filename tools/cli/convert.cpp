@@ -41,14 +41,14 @@ std::int64_t bytes_of(const ConvertReport& report) {
   return bytes;
 }
 
-Json json_of(const ConvertReport& report, const Format& to) {
+Json json_of(const ConvertReport& report) {
   Json layers = Json::array();
   for (const Layer& layer : report.layers) {
     const bool stays = !layer.left_alone.empty();
     layers.push_back({{"name", layer.name},
                       {"shape", shape_of(layer)},
                       {"from", to_string(layer.source.format)},
-                      {"to", to_string(stays ? layer.source.format : to)},
+                      {"to", to_string(layer.to)},
                       {"left_alone", stays ? Json(layer.left_alone) : Json()},
                       {"error", layer.error ? Json(*layer.error) : Json()}});
   }
@@ -116,7 +116,7 @@ int convert(const Arguments& arguments) {
   for (const std::string& warning : report.warnings)
     fmt::print(stderr, "blockjit: warning: {}\n", warning);
   if (arguments.json) {
-    print_json(json_of(report, options.to));
+    print_json(json_of(report));
     return 0;
   }
   if (options.dry_run) print_plan(report, options.to);

@@ -22,7 +22,8 @@ struct ConvertProgress {
 };
 
 struct ConvertOptions {
-  /// `bf16`, `f16` or `f32` dequantizes. `fp8_block(128, 128)`, `nvfp4` or `mxfp4` quantizes.
+  /// `bf16`, `f16` or `f32` dequantizes. `fp8_block(128, 128)`, `nvfp4` or `mxfp4` quantizes,
+  /// and the last two also take a source that is in FP8.
   Format to = bf16;
   /// How to read a quantized source.
   CheckpointOptions source{};
@@ -44,6 +45,8 @@ struct ConvertReport {
     std::string left_alone{};
     /// |quantized - source| / |source| in 2-norms, once it has been quantized.
     std::optional<double> error{};
+    /// What the output holds it as. An FP8 layer that FP4 leaves alone is dequantized.
+    Format to{};
   };
   struct File {
     std::string name;
