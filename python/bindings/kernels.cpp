@@ -6,6 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <sys/mman.h>
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -34,20 +35,57 @@ void run(const Handle& kernel, Args args, Borrowed& borrowed, const Queue& queue
   kernel(args);
 }
 
+/// `codes` is a tensor, or what `pack` returned.
+Operand weights(Borrowed& in, const std::array<std::string_view, 2>& names, handle codes,
+                handle scales, const Format& format) {
+  const TensorView grid = in.view(names[1], scales, format.scale_type());
+  if (nb::isinstance<PackedWeights>(codes)) return {nb::cast<const PackedWeights&>(codes), grid};
+  return {in.view(names[0], codes, format.element()), grid};
+}
+
 void gemm(const GemmKernel& kernel, handle a, handle a_scales, handle b, handle b_scales,
-          handle out, handle bias, handle alpha, handle workspace, std::uintptr_t stream) {
+          handle out, handle out_scales, handle bias, handle alpha, handle group_starts,
+          handle group_counts, handle out_encode_scale, handle workspace, std::uintptr_t stream) {
   const GemmSpec& spec = kernel.spec();
+  const Format result = spec.quantized_out.value_or(spec.out);
   Borrowed in(stream);
-  const TensorView scales = in.view("gemm: b.scales", b_scales, spec.b.scale_type());
   run(kernel,
       GemmArgs{.a = {in.view("gemm: a", a, spec.a.element()),
                      in.view("gemm: a.scales", a_scales, spec.a.scale_type())},
-               .b = nb::isinstance<PackedWeights>(b)
-                        ? Operand(nb::cast<const PackedWeights&>(b), scales)
-                        : Operand(in.view("gemm: b", b, spec.b.element()), scales),
-               .out = in.view("gemm: out", out, spec.out),
+               .b = weights(in, {"gemm: b", "gemm: b.scales"}, b, b_scales, spec.b),
+               .out = in.view("gemm: out", out, result.element()),
                .bias = in.view("gemm: bias", bias, spec.bias.value_or(f32)),
-               .alpha = in.view("gemm: alpha", alpha, f32)},
+               .alpha = in.view("gemm: alpha", alpha, f32),
+               .group_starts = in.view("gemm: group_starts", group_starts, int32),
+               .group_counts = in.view("gemm: group_counts", group_counts, int32),
+               .out_scales = in.view("gemm: out_scales", out_scales, result.scale_type()),
+               .out_encode_scale = in.view("gemm: out_encode_scale", out_encode_scale, f32)},
+      in, {workspace, stream});
+}
+
+void experts(const ExpertsKernel& kernel, handle input, handle input_scales, handle ids,
+             handle router_weights, handle gate_up, handle gate_up_scales, handle down,
+             handle down_scales, handle out, handle gate_up_bias, handle down_bias,
+             handle gate_up_alpha, handle down_alpha, handle inner_encode_scale, handle workspace,
+             std::uintptr_t stream) {
+  const ExpertsSpec& spec = kernel.spec();
+  const DType bias = spec.bias.value_or(f32);
+  Borrowed in(stream);
+  run(kernel,
+      ExpertsArgs{
+          .in = {in.view("experts: in", input, spec.a.element()),
+                 in.view("experts: in.scales", input_scales, spec.a.scale_type())},
+          .ids = in.view("experts: ids", ids, int32),
+          .weights = in.view("experts: weights", router_weights, f32),
+          .gate_up = weights(in, {"experts: gate_up", "experts: gate_up.scales"}, gate_up,
+                             gate_up_scales, spec.b),
+          .down = weights(in, {"experts: down", "experts: down.scales"}, down, down_scales, spec.b),
+          .out = in.view("experts: out", out, spec.out),
+          .gate_up_bias = in.view("experts: gate_up_bias", gate_up_bias, bias),
+          .down_bias = in.view("experts: down_bias", down_bias, bias),
+          .gate_up_alpha = in.view("experts: gate_up_alpha", gate_up_alpha, f32),
+          .down_alpha = in.view("experts: down_alpha", down_alpha, f32),
+          .inner_encode_scale = in.view("experts: inner_encode_scale", inner_encode_scale, f32)},
       in, {workspace, stream});
 }
 
@@ -146,9 +184,10 @@ void unpack(handle memory, std::string_view format, handle codes) {
 }
 
 /// FP4 and FP8 pack alike, as bytes.
-std::size_t packed_bytes(std::int64_t n, std::int64_t row_bytes) {
+std::size_t packed_bytes(std::int64_t matrices, std::int64_t n, std::int64_t row_bytes) {
   static const std::byte kNeverRead{};
-  return shared_runtime().packed_bytes({&kNeverRead, e4m3, {n, row_bytes}});
+  return shared_runtime().packed_bytes(
+      {&kNeverRead, e4m3, matrices == 1 ? Dims{n, row_bytes} : Dims{matrices, n, row_bytes}});
 }
 
 auto describe_format(std::string_view text) {
@@ -184,7 +223,13 @@ void bind_kernels(nb::module_& module) {
       .def_prop_ro("target", [](const Kernel& kernel) { return kernel.target().name(); });
   bind_handle(module, "Gemm", Op::gemm, &Spec::gemm)
       .def("run", gemm, any("a"), any("a_scales"), any("b"), any("b_scales"), any("out"),
-           any("bias"), any("alpha"), any("workspace"), "stream"_a);
+           any("out_scales"), any("bias"), any("alpha"), any("group_starts"), any("group_counts"),
+           any("out_encode_scale"), any("workspace"), "stream"_a);
+  bind_handle(module, "Experts", Op::experts, &Spec::experts)
+      .def("run", experts, any("input"), any("input_scales"), any("ids"), any("weights"),
+           any("gate_up"), any("gate_up_scales"), any("down"), any("down_scales"), any("out"),
+           any("gate_up_bias"), any("down_bias"), any("gate_up_alpha"), any("down_alpha"),
+           any("inner_encode_scale"), any("workspace"), "stream"_a);
   bind_handle(module, "Quantize", Op::quantize, &Spec::quantize)
       .def("run", quantize, any("input"), any("codes"), any("scales"), any("encode_scale"),
            any("computed"), any("static_scale"), any("workspace"), "stream"_a);
@@ -206,7 +251,7 @@ void bind_kernels(nb::module_& module) {
       },
       "memory"_a);
   module.def("unpack", unpack, "memory"_a, "format"_a, "codes"_a);
-  module.def("packed_bytes", packed_bytes, "n"_a, "row_bytes"_a);
+  module.def("packed_bytes", packed_bytes, "matrices"_a, "n"_a, "row_bytes"_a);
   module.def("describe_format", describe_format, "text"_a);
 }
 

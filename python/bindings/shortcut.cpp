@@ -1,8 +1,8 @@
-// The usual eager GEMM on the CPU, in one call from Python.
+// The usual eager GEMM or layer of experts on the CPU, in one call from Python.
 //
 // A large GEMM leaves the caches cold, and PyTorch's dispatcher and the op's Python then take ten
 // times as long as when warm: more than a tenth of the GEMM at M = 1. Whatever this declines,
-// errors included, goes to `torch.ops.blockjit.gemm`, which defines the result.
+// errors included, goes to the op in `torch.ops.blockjit`, which defines the result.
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
@@ -108,6 +108,54 @@ class Shortcut {
     return nb::none();
   }
 
+  /// For an input that is not quantized.
+  nb::object experts(handle input, handle ids, handle weights, handle gate_up,
+                     handle gate_up_scales, handle down, handle down_scales,
+                     std::string_view format, bool is_packed, int gate, std::optional<float> limit,
+                     handle gate_up_bias, handle down_bias, handle gate_up_alpha, handle down_alpha,
+                     handle dtype) try {
+    if (torch_.exchange == nullptr || torch_.is_observed()) return nb::none();
+    const Format b = format_of(format);
+    if (b.scale_type() == e4m3 && (gate_up_alpha.is_none() || down_alpha.is_none()))
+      return nb::none();
+    const TensorView in = view(input, f32);
+    const TensorView chosen = view(ids, int32);
+    const TensorView first = view(gate_up, is_packed ? e8m0 : b.element());
+    if (in.shape().size() != 2 || chosen.shape().size() != 2 || first.shape().size() != 3)
+      return nb::none();
+    const auto stack = [&](const TensorView& codes, handle scales) {
+      const TensorView grid = view(scales, b.scale_type());
+      return is_packed ? Operand(packed_in(codes), grid) : Operand(codes, grid);
+    };
+    const nb::object out = empty(in.shape(), in.shape()[1], dtype);
+    const ExpertsArgs args{.in = in,
+                           .ids = chosen,
+                           .weights = view(weights, f32),
+                           .gate_up = stack(first, gate_up_scales),
+                           .down = stack(view(down, is_packed ? e8m0 : b.element()), down_scales),
+                           .out = view(out, f32),
+                           .gate_up_bias = view(gate_up_bias, f32),
+                           .down_bias = view(down_bias, f32),
+                           .gate_up_alpha = view(gate_up_alpha, f32),
+                           .down_alpha = view(down_alpha, f32)};
+    ExpertsSpec spec{.count = first.shape()[0],
+                     .top_k = chosen.shape()[1],
+                     .hidden = in.shape()[1],
+                     .inner = first.shape()[1] / 2,
+                     .a = in.dtype(),
+                     .b = b,
+                     .out = args.out.dtype(),
+                     .gate = static_cast<Gate>(gate),
+                     .limit = limit};
+    if (args.gate_up_bias) spec.bias = args.gate_up_bias.dtype();
+    run(spec, args);
+    return out;
+  } catch (const Declined&) {
+    return nb::none();
+  } catch (const Error&) {
+    return nb::none();
+  }
+
  private:
   static constexpr std::size_t kMostKept = 4096;
 
@@ -145,10 +193,13 @@ class Shortcut {
   }
 
   static PackedWeights packed_in(const TensorView& bytes) {
-    const Dims& shape = bytes.shape();
-    if (bytes.strides() != Dims{shape[1], 1} || bytes.dtype() != e8m0) throw Declined();
-    return PackedWeights({static_cast<const std::byte*>(bytes.data()),
-                          static_cast<std::size_t>(shape[0] * shape[1])});
+    std::int64_t size = 1;
+    for (std::size_t dim = bytes.shape().size(); dim-- > 0; size *= bytes.shape()[dim]) {
+      if (bytes.strides()[dim] != size) throw Declined();
+    }
+    if (!bytes || bytes.dtype() != e8m0) throw Declined();
+    return PackedWeights(
+        {static_cast<const std::byte*>(bytes.data()), static_cast<std::size_t>(size)});
   }
 
   [[nodiscard]] nb::object empty(const Dims& input, std::int64_t n, handle dtype) const {
@@ -157,12 +208,13 @@ class Shortcut {
     return torch_.empty(shape, nb::arg("dtype") = dtype);
   }
 
-  void run(const GemmSpec& spec, const GemmArgs& args) {
+  template <typename Fields, typename Args>
+  void run(const Fields& spec, const Args& args) {
     // On a new thread, this is what passes PyTorch's thread count on to OpenMP.
     thread_local const bool has_threads = torch_.get_num_threads().is_valid();
     static_cast<void>(has_threads);
     Runtime& runtime = shared_runtime();
-    GemmKernel kernel;
+    decltype(runtime.compile(spec)) kernel;
     {
       const nb::gil_scoped_release unlocked;
       kernel = runtime.compile(spec);
@@ -175,7 +227,7 @@ class Shortcut {
   Torch torch_;
   std::map<std::string, Format, std::less<>> formats_;
   /// So that the runtime finds them loaded.
-  std::map<const GemmSpec*, GemmKernel> kernels_;
+  std::map<const void*, Kernel> kernels_;
 };
 
 }  // namespace
@@ -186,7 +238,11 @@ void bind_shortcut(nb::module_& module) {
       .def(nb::init())
       .def("gemm", &Shortcut::gemm, any("a"), any("a_scales"), any("a_format"), any("b"),
            any("b_scales"), nb::arg("b_format"), nb::arg("is_packed"), any("bias"), any("alpha"),
-           any("dtype"));
+           any("dtype"))
+      .def("experts", &Shortcut::experts, any("input"), any("ids"), any("weights"), any("gate_up"),
+           any("gate_up_scales"), any("down"), any("down_scales"), nb::arg("format"),
+           nb::arg("is_packed"), nb::arg("gate"), any("limit"), any("gate_up_bias"),
+           any("down_bias"), any("gate_up_alpha"), any("down_alpha"), any("dtype"));
 }
 
 }  // namespace blockjit::python

@@ -27,8 +27,35 @@ class Gemm(Kernel):
         b: object,
         b_scales: object,
         out: object,
+        out_scales: object,
         bias: object,
         alpha: object,
+        group_starts: object,
+        group_counts: object,
+        out_encode_scale: object,
+        workspace: object,
+        stream: int,
+    ) -> None: ...
+
+class Experts(Kernel):
+    @property
+    def spec(self) -> str: ...
+    def run(
+        self,
+        input: object,
+        input_scales: object,
+        ids: object,
+        weights: object,
+        gate_up: object,
+        gate_up_scales: object,
+        down: object,
+        down_scales: object,
+        out: object,
+        gate_up_bias: object,
+        down_bias: object,
+        gate_up_alpha: object,
+        down_alpha: object,
+        inner_encode_scale: object,
         workspace: object,
         stream: int,
     ) -> None: ...
@@ -88,6 +115,25 @@ class Shortcut:
         alpha: object,
         dtype: object,
     ) -> _T | None: ...
+    def experts(
+        self,
+        input: _T,
+        ids: object,
+        weights: object,
+        gate_up: object,
+        gate_up_scales: object,
+        down: object,
+        down_scales: object,
+        format: str,
+        is_packed: bool,
+        gate: int,
+        limit: float | None,
+        gate_up_bias: object,
+        down_bias: object,
+        gate_up_alpha: object,
+        down_alpha: object,
+        dtype: object,
+    ) -> _T | None: ...
 
 class Checkpoint:
     def __init__(self, path: _Path) -> None: ...
@@ -98,11 +144,11 @@ class Checkpoint:
         self, name: str, expert: int | None, allocate: Callable[[str, str, list[int]], _T]
     ) -> dict[str, _T]: ...
 
-def compile(spec: str, device: str) -> Gemm | Quantize | Dequantize | Relayout: ...
+def compile(spec: str, device: str) -> Gemm | Experts | Quantize | Dequantize | Relayout: ...
 def pack(codes: object, format: str, memory: object) -> PackedWeights: ...
 def unpack(memory: object, format: str, codes: object) -> None: ...
 def packed_in(memory: object) -> PackedWeights: ...
-def packed_bytes(n: int, row_bytes: int) -> int: ...
+def packed_bytes(matrices: int, n: int, row_bytes: int) -> int: ...
 def describe_format(text: str) -> tuple[str, str, int, bool, int, int, str]: ...
 def counts() -> tuple[int, int]: ...
 def read_manifest(path: _Path) -> list[str]: ...

@@ -1,6 +1,7 @@
 """The PyTorch tensors that hold each format."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import torch
@@ -82,9 +83,24 @@ class Format:
         """The format of the transposes of FP8 codes [n, k] and of their row-major scales."""
         if self.block_rows == self.block_cols:
             return self.text
-        block = f"{min(self.block_cols, k)}x{min(self.block_rows, n)}"
+        return self.with_block(min(self.block_cols, k), min(self.block_rows, n))
+
+    def joined(self, rows: int) -> str:
+        """The format of two matrices of these rows, one above the other, with row-major scales.
+
+        Its blocks are the tallest that do not cross from one matrix into the other.
+        """
+        if rows % self.block_rows == 0:
+            return self.text
+        tallest = rows if self.block_rows == _WHOLE else math.gcd(rows, self.block_rows)
+        return parse(self.with_block(tallest, self.block_cols)).text
+
+    def with_block(self, rows: int, cols: int) -> str:
+        """For FP8, with row-major scales."""
         element = "e4m3" if self.text.startswith("mxfp8") else self.text.partition(":")[0]
-        return f"{element}:{block}" + ("" if self.scale_type == "f32" else f":{self.scale_type}")
+        return f"{element}:{rows}x{cols}" + (
+            "" if self.scale_type == "f32" else f":{self.scale_type}"
+        )
 
     def scales_shape(self, m: int, k: int) -> tuple[int, int]:
         """With any padding."""

@@ -14,7 +14,7 @@ Tensor: TypeAlias = Any
 # A tensor, or (codes, scales).
 Operand: TypeAlias = Any
 
-_Handle: TypeAlias = _core.Gemm | _core.Quantize | _core.Dequantize | _core.Relayout
+_Handle: TypeAlias = _core.Gemm | _core.Experts | _core.Quantize | _core.Dequantize | _core.Relayout
 
 
 def _split(name: str, operand: Operand) -> tuple[Tensor, Tensor]:
@@ -72,9 +72,31 @@ class Kernel:
         *,
         a: Operand,
         b: Operand,
-        out: Tensor,
+        out: Operand,
         bias: Tensor = None,
         alpha: Tensor = None,
+        group_starts: Tensor = None,
+        group_counts: Tensor = None,
+        out_encode_scale: Tensor = None,
+        workspace: Tensor = None,
+        stream: int | None = None,
+    ) -> None: ...
+
+    @overload
+    def __call__(
+        self,
+        *,
+        input: Operand,
+        ids: Tensor,
+        weights: Tensor,
+        gate_up: Operand,
+        down: Operand,
+        out: Tensor,
+        gate_up_bias: Tensor = None,
+        down_bias: Tensor = None,
+        gate_up_alpha: Tensor = None,
+        down_alpha: Tensor = None,
+        inner_encode_scale: Tensor = None,
         workspace: Tensor = None,
         stream: int | None = None,
     ) -> None: ...
@@ -128,13 +150,60 @@ def gemm(
     *,
     a: Operand,
     b: Operand,
-    out: Tensor,
+    out: Operand,
     bias: Tensor = None,
     alpha: Tensor = None,
+    group_starts: Tensor = None,
+    group_counts: Tensor = None,
+    out_encode_scale: Tensor = None,
     workspace: Tensor = None,
     stream: int | None = None,
 ) -> None:
-    tensors = (*_split("gemm: a", a), *_split("gemm: b", b), out, bias, alpha)
+    result, scales = _split("gemm: out", out)
+    tensors = (
+        *_split("gemm: a", a),
+        *_split("gemm: b", b),
+        result,
+        scales,
+        bias,
+        alpha,
+        group_starts,
+        group_counts,
+        out_encode_scale,
+    )
+    handle.run(*tensors, *_queue(handle, result, tensors, workspace, stream))
+
+
+def experts(
+    handle: _core.Experts,
+    *,
+    input: Operand,
+    ids: Tensor,
+    weights: Tensor,
+    gate_up: Operand,
+    down: Operand,
+    out: Tensor,
+    gate_up_bias: Tensor = None,
+    down_bias: Tensor = None,
+    gate_up_alpha: Tensor = None,
+    down_alpha: Tensor = None,
+    inner_encode_scale: Tensor = None,
+    workspace: Tensor = None,
+    stream: int | None = None,
+) -> None:
+    tensors = (
+        *_split("experts: in", input),
+        ids,
+        weights,
+        *_split("experts: gate_up", gate_up),
+        *_split("experts: down", down),
+        out,
+        gate_up_bias,
+        down_bias,
+        gate_up_alpha,
+        down_alpha,
+        inner_encode_scale,
+    )
     handle.run(*tensors, *_queue(handle, out, tensors, workspace, stream))
 
 
@@ -182,6 +251,7 @@ def relayout(
 
 _CALLS: dict[type, Any] = {
     _core.Gemm: gemm,
+    _core.Experts: experts,
     _core.Quantize: quantize,
     _core.Dequantize: dequantize,
     _core.Relayout: relayout,
@@ -198,5 +268,8 @@ def compile(spec: str, device: "str | torch.device" = "cpu") -> Kernel:
 
 
 def pack(codes: Tensor, format: str) -> _core.PackedWeights:
-    """Copies codes into the layout that the CPU reads fastest. Pass it as `b=(packed, scales)`."""
+    """Copies codes, or a stack of them, into the layout that the CPU reads fastest.
+
+    Pass it as `b=(packed, scales)`.
+    """
     return _core.pack(codes, format, None)

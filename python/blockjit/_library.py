@@ -1,79 +1,48 @@
-"""Registers `torch.ops.blockjit`. Each op is a function that makes its outputs, which tracing also
-uses, and one that fills them."""
+"""Registers the dense ops."""
 
-import functools
-import inspect
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import _core, _kernel
-from ._autograd import without_gradient
 from ._errors import ArgumentError
-from ._formats import Format, float_name, parse
-
-_library = torch.library.Library("blockjit", "DEF")  # type: ignore[no-untyped-call]
-
-
-def _need_one_device(op: str, arguments: dict[str, object]) -> None:
-    (first, device), *others = (
-        (name, each.device) for name, each in arguments.items() if isinstance(each, Tensor)
-    )
-    for name, other in others:
-        if other != device:
-            raise ArgumentError(f"{op}: {name} is on {other}, but {first} is on {device}")
+from ._formats import float_name, parse
+from ._registry import (
+    as_activations,
+    as_matrix,
+    as_operand,
+    as_weights,
+    handle,
+    need_rank,
+    register,
+)
 
 
-def _register(schema: str, allocate: Callable[..., object], fill: Callable[..., None]) -> None:
-    def run(*arguments: object) -> object:
-        # On a new thread, this is what passes PyTorch's thread count on to OpenMP.
-        torch.get_num_threads()
-        out = allocate(*arguments)
-        fill(out, *arguments)
-        return out
-
-    def fake(*arguments: object) -> object:
-        # One meta tensor among real ones also leads here, where nothing fills the outputs.
-        _need_one_device(name, dict(zip(parameters, arguments, strict=False)))
-        return allocate(*arguments)
-
-    parameters = list(inspect.signature(allocate).parameters)
-    # `torch.library.custom_op` would add some 20 microseconds to each call.
-    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
-    _library.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-    op = getattr(torch.ops.blockjit, name).default
-    _library.impl(name, without_gradient(op), "Autograd")  # type: ignore[no-untyped-call]
-    torch.library.register_fake(f"blockjit::{name}", fake, lib=_library)
+OUT_DTYPE = "gemm: the output's dtype"
 
 
-@functools.lru_cache(maxsize=4096)
-def _handle(spec: str, device: torch.device) -> Any:  # noqa: ANN401
-    return _core.compile(spec, str(device))
-
-
-def _need_rank(name: str, tensor: Tensor, least: int, most: float, shape: str) -> None:
-    if not least <= tensor.ndim <= most:
-        raise ArgumentError(f"{name} has shape {list(tensor.shape)}, but must be {shape}")
-
-
-def _matrix(tensor: Tensor) -> Tensor:
-    return (
-        tensor if tensor.ndim == 2 else tensor.flatten(0, -2) if tensor.ndim > 2 else tensor[None]
-    )
-
-
-def _operand(codes: Tensor, scales: Tensor, format: Format) -> tuple[Tensor, Tensor]:
-    """It copies only what a kernel cannot read in place."""
-    if format.per_byte == 2 and codes.stride(-1) != 1:
-        codes = codes.contiguous()
-    if format.is_swizzled:
-        scales = scales.contiguous()
-    elif format.block_rows == 1 and codes.ndim > 2 and scales.shape[:-1] == codes.shape[:-1]:
-        scales = _matrix(scales)
-    return _matrix(codes), scales
+def gemm_operands(
+    a: Tensor,
+    a_scales: Tensor | None,
+    a_format: str | None,
+    n: int,
+    b_format: str,
+    bias: Tensor | None,
+    alpha: Tensor | None,
+) -> tuple[str, tuple[Tensor, Tensor | None]]:
+    """A GEMM's spec as far as its inputs give it, and `a` as a handle takes it."""
+    if alpha is None and any(
+        each and parse(each).has_global_scale for each in (a_format, b_format)
+    ):
+        raise ArgumentError(
+            "gemm: nvfp4 needs an alpha, the product of the operands' decode scales"
+        )
+    a_text, k, left = as_activations("gemm: the dtype of a", a, a_scales, a_format)
+    spec = f"gemm n={n} k={k} a={a_text} b={parse(b_format).text}"
+    if bias is not None:
+        spec += f" bias={float_name('gemm: the dtype of bias', bias.dtype)}"
+    return spec, left
 
 
 def _gemm_out(
@@ -88,8 +57,8 @@ def _gemm_out(
     alpha: Tensor | None,
     dtype: torch.dtype,
 ) -> Tensor:
-    _need_rank("gemm: a", a, 1, math.inf, "[..., K]")
-    _need_rank("gemm: b", b, 2, 2, "[N, K]")
+    need_rank("gemm: a", a, 1, math.inf, "[..., K]")
+    need_rank("gemm: b", b, 2, 2, "[N, K]")
     return a.new_empty((*a.shape[:-1], b.shape[0]), dtype=dtype)
 
 
@@ -106,26 +75,12 @@ def _gemm(
     alpha: Tensor | None,
     dtype: torch.dtype,
 ) -> None:
-    if alpha is None and any(
-        each and parse(each).has_global_scale for each in (a_format, b_format)
-    ):
-        raise ArgumentError(
-            "gemm: nvfp4 needs an alpha, the product of the operands' decode scales"
-        )
-    k = a.shape[-1]
-    if a_format is None or a_scales is None:
-        a_text, left = float_name("gemm: the dtype of a", a.dtype), (_matrix(a), a_scales)
-    else:
-        format = parse(a_format)
-        a_text, left, k = format.text, _operand(a, a_scales, format), k * format.per_byte
-    format = parse(b_format)
-    codes, scales = _operand(b, b_scales, format)
-    out_text = float_name("gemm: the output's dtype", dtype)
-    spec = f"gemm n={b.shape[0]} k={k} a={a_text} b={format.text} out={out_text}"
-    if bias is not None:
-        spec += f" bias={float_name('gemm: the dtype of bias', bias.dtype)}"
-    right = (_core.packed_in(codes) if is_packed else codes, scales)
-    _kernel.gemm(_handle(spec, a.device), a=left, b=right, out=_matrix(out), bias=bias, alpha=alpha)
+    spec, left = gemm_operands(a, a_scales, a_format, b.shape[0], b_format, bias, alpha)
+    spec += f" out={float_name(OUT_DTYPE, dtype)}"
+    right = as_weights(b, b_scales, parse(b_format), is_packed)
+    _kernel.gemm(
+        handle(spec, a.device), a=left, b=right, out=as_matrix(out), bias=bias, alpha=alpha
+    )
 
 
 def _quantize_out(
@@ -135,7 +90,7 @@ def _quantize_out(
     rounding: str,
     static_scale: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    _need_rank("quantize: input", input, 1, math.inf, "[..., K]")
+    need_rank("quantize: input", input, 1, math.inf, "[..., K]")
     m, k = math.prod(input.shape[:-1]), input.shape[-1]
     return parse(format).empty_codes(input, input.shape), parse(format).empty_scales(input, m, k)
 
@@ -155,9 +110,9 @@ def _quantize(
     source = float_name("quantize: the dtype of input", input.dtype)
     spec = f"quantize k={input.shape[-1]} in={source} out={parse(format).text} rounding={rounding}"
     _kernel.quantize(
-        _handle(spec, input.device),
-        input=_matrix(input),
-        out=(_matrix(out[0]), out[1]),
+        handle(spec, input.device),
+        input=as_matrix(input),
+        out=(as_matrix(out[0]), out[1]),
         encode_scale=encode_scale,
         static_scale=static_scale,
     )
@@ -171,7 +126,7 @@ def _dequantize_out(
     decode_scale: Tensor | None,
     encode_scale: Tensor | None,
 ) -> Tensor:
-    _need_rank("dequantize: codes", codes, 1, math.inf, "[..., K]")
+    need_rank("dequantize: codes", codes, 1, math.inf, "[..., K]")
     k = codes.shape[-1] * parse(format).per_byte
     return codes.new_empty((*codes.shape[:-1], k), dtype=dtype)
 
@@ -188,16 +143,16 @@ def _dequantize(
     result = float_name("dequantize: dtype", dtype)
     spec = f"dequantize k={out.shape[-1]} in={parse(format).text} out={result}"
     _kernel.dequantize(
-        _handle(spec, codes.device),
-        input=_operand(codes, scales, parse(format)),
-        out=_matrix(out),
+        handle(spec, codes.device),
+        input=as_operand(codes, scales, parse(format)),
+        out=as_matrix(out),
         decode_scale=decode_scale,
         encode_scale=encode_scale,
     )
 
 
 def _relayout_out(scales: Tensor, in_format: str, out_format: str, m: int, k: int) -> Tensor:
-    _need_rank("relayout: scales", scales, 1, 3, "one matrix's, or a stack of them")
+    need_rank("relayout: scales", scales, 1, 3, "one matrix's, or a stack of them")
     return parse(out_format).empty_scales(scales, m, k, *scales.shape[:-2])
 
 
@@ -205,14 +160,16 @@ def _relayout(out: Tensor, scales: Tensor, in_format: str, out_format: str, m: i
     spec = f"relayout k={k} in={parse(in_format).text} out={parse(out_format).text}"
     if parse(in_format).is_swizzled:
         scales = scales.contiguous()
-    _kernel.relayout(_handle(spec, scales.device), input=scales, out=out, m=m)
+    _kernel.relayout(handle(spec, scales.device), input=scales, out=out, m=m)
 
 
 def _pack_out(codes: Tensor, format: str) -> Tensor:
-    _need_rank("pack: codes", codes, 2, 2, "[N, K]")
-    n, row_bytes = map(int, codes.shape)
-    # It keeps N rows, since the shape of a GEMM's output must follow from its inputs'.
-    return codes.new_empty((n, -(-_core.packed_bytes(n, row_bytes) // n)), dtype=torch.uint8)
+    need_rank("pack: codes", codes, 2, 3, "[N, K], or a stack of those")
+    *stack, n, row_bytes = map(int, codes.shape)
+    matrices = math.prod(stack)
+    size = _core.packed_bytes(matrices, n, row_bytes)
+    # It keeps its rows, since the shape of a GEMM's output must follow from its inputs'.
+    return codes.new_empty((*stack, n, -(-size // (matrices * n))), dtype=torch.uint8)
 
 
 def _pack(out: Tensor, codes: Tensor, format: str) -> None:
@@ -221,36 +178,36 @@ def _pack(out: Tensor, codes: Tensor, format: str) -> None:
 
 
 def _unpack_out(packed: Tensor, format: str, k: int) -> Tensor:
-    _need_rank("unpack: packed", packed, 2, 2, "what pack gives")
-    return parse(format).empty_codes(packed, (packed.shape[0], k))
+    need_rank("unpack: packed", packed, 2, 3, "what pack gives")
+    return parse(format).empty_codes(packed, (*packed.shape[:-1], k))
 
 
 def _unpack(out: Tensor, packed: Tensor, format: str, k: int) -> None:
     _core.unpack(packed, format, out)
 
 
-_register(
+register(
     "gemm(Tensor a, Tensor? a_scales, str? a_format, Tensor b, Tensor b_scales, str b_format,"
     " bool is_packed, Tensor? bias, Tensor? alpha, ScalarType dtype) -> Tensor",
     _gemm_out,
     _gemm,
 )
-_register(
+register(
     "quantize(Tensor input, str format, Tensor? encode_scale, str rounding,"
     " Tensor? static_scale=None) -> (Tensor, Tensor)",
     _quantize_out,
     _quantize,
 )
-_register(
+register(
     "dequantize(Tensor codes, Tensor scales, str format, ScalarType dtype, Tensor? decode_scale,"
     " Tensor? encode_scale) -> Tensor",
     _dequantize_out,
     _dequantize,
 )
-_register(
+register(
     "relayout(Tensor scales, str in_format, str out_format, SymInt m, SymInt k) -> Tensor",
     _relayout_out,
     _relayout,
 )
-_register("pack(Tensor codes, str format) -> Tensor", _pack_out, _pack)
-_register("unpack(Tensor packed, str format, SymInt k) -> Tensor", _unpack_out, _unpack)
+register("pack(Tensor codes, str format) -> Tensor", _pack_out, _pack)
+register("unpack(Tensor packed, str format, SymInt k) -> Tensor", _unpack_out, _unpack)

@@ -12,9 +12,19 @@ from torch.compiler import is_dynamo_compiling
 
 from . import _core, _library  # noqa: F401
 from ._autograd import stand_ins_of
+from ._composite_ops import GATES
 from ._errors import ArgumentError
 
-__all__ = ["dequantize", "gemm", "pack", "quantize", "relayout", "unpack"]
+__all__ = [
+    "dequantize",
+    "experts",
+    "gemm",
+    "gemm_quantized",
+    "pack",
+    "quantize",
+    "relayout",
+    "unpack",
+]
 
 _ops = torch.ops.blockjit
 _shortcut = _core.Shortcut()
@@ -24,6 +34,26 @@ def _scalar(value: Tensor | float | None, like: Tensor) -> Tensor | None:
     if value is None or isinstance(value, Tensor):
         return value
     return like.new_full((), value, dtype=torch.float32)
+
+
+def _split(
+    op: str, name: str, operand: Tensor | tuple[Tensor, Tensor], format: str | None
+) -> tuple[Tensor, Tensor | None]:
+    if isinstance(operand, Tensor) != (format is None):
+        raise ArgumentError(
+            f"{op}: {name} must be (codes, scales) if and only if {name}_format is given"
+        )
+    return (operand, None) if isinstance(operand, Tensor) else operand
+
+
+def _need_pair(name: str, pair: object, parts: str = "(codes, scales)") -> None:
+    if isinstance(pair, Tensor):
+        raise ArgumentError(f"{name} is one tensor, but must be {parts}")
+
+
+def _starts_and_counts(groups: tuple[Tensor, Tensor] | None) -> tuple[Tensor | None, Tensor | None]:
+    _need_pair("gemm: groups", groups, "(starts, counts)")
+    return (None, None) if groups is None else groups
 
 
 def gemm(
@@ -36,27 +66,101 @@ def gemm(
     alpha: Tensor | float | None = None,
     dtype: torch.dtype | None = None,
     is_packed: bool = False,
+    groups: tuple[Tensor, Tensor] | None = None,
+    gate: str = "none",
+    limit: float | None = None,
 ) -> Tensor:
     """alpha * a @ b.T + bias. `b` is (codes, scales), and so is `a` if it has an `a_format`.
 
     `dtype` is by default that of `a`, or bfloat16 if `a` is quantized. `is_packed` says that the
     codes of `b` are from this module's `pack`. NVFP4 needs `alpha`: the product of the operands'
     decode scales.
+
+    On the CPU, `groups` is each group's first row and its number of rows, and `b` and `bias` are
+    then stacks. Rows in no group are zeros. A `gate`, such as "silu", halves the columns.
     """
-    if isinstance(a, Tensor) != (a_format is None):
-        raise ArgumentError("gemm: a must be (codes, scales) if and only if a_format is given")
-    if isinstance(b, Tensor):
-        raise ArgumentError("gemm: b is one tensor, but must be (codes, scales)")
-    values, scales = (a, None) if isinstance(a, Tensor) else a
+    values, scales = _split("gemm", "a", a, a_format)
+    _need_pair("gemm: b", b)
     if dtype is None:
         dtype = values.dtype if scales is None else torch.bfloat16
     if alpha is not None:
         alpha = _scalar(alpha, values)
     arguments = (values, scales, a_format, *b, b_format, is_packed, bias, alpha, dtype)
+    if groups is not None or gate != "none" or limit is not None:
+        more = (*_starts_and_counts(groups), gate, limit, None, None)
+        return cast(Tensor, _ops.fused_gemm.default(*arguments, *more)[0])
     may_skip_dispatcher = not is_dynamo_compiling() and not stand_ins_of(values, scales, *b)
     if may_skip_dispatcher and (out := _shortcut.gemm(*arguments)) is not None:
         return out
     return cast(Tensor, _ops.gemm.default(*arguments))
+
+
+def gemm_quantized(
+    a: Tensor | tuple[Tensor, Tensor],
+    b: tuple[Tensor, Tensor],
+    b_format: str,
+    out_format: str,
+    *,
+    a_format: str | None = None,
+    bias: Tensor | None = None,
+    alpha: Tensor | float | None = None,
+    is_packed: bool = False,
+    groups: tuple[Tensor, Tensor] | None = None,
+    gate: str = "none",
+    limit: float | None = None,
+    encode_scale: Tensor | float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`gemm` on the CPU, with its float32 results quantized to codes and scales.
+
+    The blocks of `out_format` must be one row high. NVFP4 needs `encode_scale`.
+    """
+    values, scales = _split("gemm", "a", a, a_format)
+    _need_pair("gemm: b", b)
+    dense = (values, scales, a_format, *b, b_format, is_packed, bias, _scalar(alpha, values))
+    more = (*_starts_and_counts(groups), gate, limit, out_format, _scalar(encode_scale, values))
+    codes, out_scales = _ops.fused_gemm.default(*dense, torch.float32, *more)
+    return codes, out_scales
+
+
+def experts(
+    input: Tensor | tuple[Tensor, Tensor],
+    ids: Tensor,
+    weights: Tensor,
+    gate_up: tuple[Tensor, Tensor],
+    down: tuple[Tensor, Tensor],
+    format: str,
+    *,
+    gate: str = "silu",
+    limit: float | None = None,
+    input_format: str | None = None,
+    gate_up_bias: Tensor | None = None,
+    down_bias: Tensor | None = None,
+    gate_up_alpha: Tensor | None = None,
+    down_alpha: Tensor | None = None,
+    inner_encode_scale: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+    is_packed: bool = False,
+) -> Tensor:
+    """A layer of experts on the CPU: each token's weighted sum over the experts in its `ids`.
+
+    `input` is [..., hidden], and `ids` and `weights` are [..., top_k]. An id of -1 adds nothing.
+    `gate_up` [count, 2 * inner, hidden] and `down` [count, hidden, inner] are (codes, scales).
+    NVFP4 needs `gate_up_alpha`, [count] or [count, 2], and `down_alpha`, [count].
+    """
+    values, scales = _split("experts", "input", input, input_format)
+    _need_pair("experts: gate_up", gate_up)
+    _need_pair("experts: down", down)
+    if dtype is None:
+        dtype = values.dtype if scales is None else torch.bfloat16
+    layer = (ids, weights.float(), *gate_up, *down, format, is_packed)
+    terms = (limit, gate_up_bias, down_bias, gate_up_alpha, down_alpha)
+    is_plain = scales is None and inner_encode_scale is None and gate in GATES
+    if is_plain and not is_dynamo_compiling() and not stand_ins_of(*gate_up, *down):
+        out = _shortcut.experts(values, *layer, GATES.index(gate), *terms, dtype)
+        if out is not None:
+            return out
+    arguments = (values, scales, input_format, *layer, gate, *terms, inner_encode_scale, dtype)
+    return cast(Tensor, _ops.experts.default(*arguments))
 
 
 def quantize(
@@ -97,10 +201,10 @@ def relayout(scales: Tensor, in_format: str, out_format: str, m: int, k: int) ->
 
 
 def pack(codes: Tensor, format: str) -> Tensor:
-    """Codes [N, K] in the layout that the CPU reads fastest. It is for `gemm`, not to store."""
+    """Codes [N, K], or a stack, in the layout that the CPU reads fastest. Do not store it."""
     return cast(Tensor, _ops.pack.default(codes, format))
 
 
 def unpack(packed: Tensor, format: str, k: int) -> Tensor:
-    """The codes [N, K] that `pack` was given."""
+    """The codes that `pack` was given."""
     return cast(Tensor, _ops.unpack.default(packed, format, k))

@@ -85,7 +85,8 @@ class StoredModel:
         )
 
     def check(self, reference=None):
-        """Loads it, compares the logits, and returns the names of its quantized layers."""
+        """Loads it, compares the logits, and returns the names of its quantized modules."""
         model = self.load()
         plain.assert_near(logits(model), logits(reference or self.reference()))
-        return [name for name, each in model.named_modules() if isinstance(each, nn.Linear)]
+        quantized = nn.Linear | nn.Experts
+        return [name for name, each in model.named_modules() if isinstance(each, quantized)]

@@ -64,7 +64,7 @@ def test_errors_name_the_argument_and_nothing_is_written():
     gemm = blockjit.compile(SPEC)
     for words, change in {
         "a has dtype bf16, but must be f32": {"a": x.bfloat16()},
-        "a has dtype torch.int64": {"a": x.long()},
+        "a has dtype torch.int16": {"a": x.short()},
         "a has dtype float64": {"a": x.double().numpy()},
         "b has dtype e5m2, but must be e4m3": {"b": (codes.view(torch.float8_e5m2), scales)},
         "a has 4 dimensions": {"a": x[None, None]},

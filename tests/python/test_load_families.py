@@ -112,7 +112,7 @@ def test_blocks_that_start_anew_in_each_slice_of_qkv(tmp_path):
 def test_granites_stacks(tmp_path):
     stored = StoredModel(tmp_path, "granitemoe").quantize(by_row, "_linear.weight")
     stored.scheme = COMPRESSED_ROWS
-    assert len(stored.check()) == 2 * 4 * 2
+    assert stored.check() == [f"model.layers.{i}.block_sparse_moe.experts" for i in (0, 1)]
 
 
 @pytest.mark.parametrize("is_transposed", [False, True])
@@ -125,7 +125,7 @@ def test_qwen3_vls_stacks_in_either_order_though_one_is_square(tmp_path, is_tran
             stack.copy_(values.mT if is_transposed else values)
             stored.tensors |= {name: codes, f"{name}_scale_inv": scales}
     stored.scheme = {"quant_method": "fp8", "weight_block_size": [32, 32]}
-    assert len(stored.check(reference)) == 2 * 4 * 2
+    assert len(stored.check(reference)) == 2
 
 
 def llama4_fp8(name, stack):
@@ -155,17 +155,52 @@ def llama4_unstacked(name, stack):
 
 
 @pytest.mark.parametrize(
-    ("encode", "scheme", "layers"),
+    ("encode", "scheme"),
     [
-        (llama4_fp8, MODELOPT_FP8, 2),
-        (llama4_nvfp4, MODELOPT_NVFP4, 2),
-        (llama4_unstacked, COMPRESSED_ROWS, 3),
+        (llama4_fp8, MODELOPT_FP8),
+        (llama4_nvfp4, MODELOPT_NVFP4),
+        (llama4_unstacked, COMPRESSED_ROWS),
     ],
 )
-def test_llama4s_experts(tmp_path, encode, scheme, layers):
+def test_llama4s_experts(tmp_path, encode, scheme):
     stored = StoredModel(tmp_path, "llama4_text").quantize(encode, STACKS)
     stored.scheme = scheme
-    assert len(stored.check()) == 2 * 4 * layers
+    assert stored.check() == [f"model.layers.{i}.feed_forward.experts" for i in (0, 1)]
+
+
+@pytest.mark.parametrize("encode", [in_blocks, one_scale("weight_scale_inv"), modelopt_nvfp4])
+def test_separate_experts_whose_gate_and_up_meet_inside_a_block(tmp_path, encode):
+    stored = StoredModel(tmp_path, "qwen3_moe", moe_intermediate_size=160)
+    stored.quantize(encode, tuple(f"{name}_proj.weight" for name in ("gate", "up", "down")))
+    stored.scheme = MODELOPT_NVFP4 if encode is modelopt_nvfp4 else stored.scheme
+    assert len(stored.check()) == 2
+
+
+@pytest.mark.parametrize("encode", [in_blocks, modelopt_nvfp4])
+def test_a_state_dict_with_a_list_of_experts_still_loads(tmp_path, monkeypatch, encode):
+    """The first release saved each expert's own layers, as the one-at-a-time list does today."""
+    stored = StoredModel(tmp_path, "qwen3_moe", moe_intermediate_size=160)
+    stored.quantize(encode, tuple(f"{name}_proj.weight" for name in ("gate", "up", "down")))
+    stored.scheme = MODELOPT_NVFP4 if encode is modelopt_nvfp4 else stored.scheme
+    model = stored.load()
+    expected = {name: each.clone() for name, each in model.state_dict().items()}
+    model.load_state_dict({name: torch.zeros_like(each) for name, each in expected.items()})
+
+    monkeypatch.setattr("blockjit.nn._replacements._as_one_kernel", lambda *_: None)
+    released = stored.load().state_dict()
+    for key in ("gate_up.0.weight", "gate_up.1.scales", "down.weight"):
+        assert f"model.layers.0.mlp.experts.3.{key}" in released
+    model.load_state_dict(released)
+    torch.testing.assert_close(model.state_dict(), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("activation", "gate"), [("gelu", "gelu"), ("gelu_pytorch_tanh", "gelu_tanh"), ("relu", None)]
+)
+def test_experts_have_the_models_own_gate_or_else_run_one_at_a_time(tmp_path, activation, gate):
+    stored = StoredModel(tmp_path, "qwen3_moe", hidden_act=activation).quantize()
+    stored.check()
+    assert getattr(stored.load().model.layers[0].mlp.experts, "gate", None) == gate
 
 
 def test_experts_of_which_some_layers_are_left_alone(tmp_path):

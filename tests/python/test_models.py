@@ -37,6 +37,11 @@ def assert_matches_dequantized(folder, kind="llama"):
         ("qwen3_moe", "fp8"),
         ("qwen3_moe", "nvfp4"),
         ("mixtral", "mxfp4"),
+        ("granitemoe", "fp8"),
+        ("granitemoe", "nvfp4"),
+        ("gpt_oss", "fp8"),
+        ("gpt_oss", "mxfp4"),
+        ("llama4_text", "nvfp4"),
         ("llava", "nvfp4"),
         ("bert", "fp8"),
     ],
@@ -45,13 +50,18 @@ def assert_matches_dequantized(folder, kind="llama"):
 def test_a_model_matches_its_dequantized_self(tmp_path, kind, to):
     model = assert_matches_dequantized(quantized(tmp_path, kind, to), kind)
     layers = [each for each in model.modules() if isinstance(each, nn.Linear)]
+    experts = [each for each in model.modules() if isinstance(each, nn.Experts)]
     stored = blockjit.convert(tmp_path / "plain", tmp_path / "again", to).converted
-    assert len(layers) == len(stored)
-    assert all(each.weight.dtype == torch.uint8 and each.is_packed for each in layers)
+    dense = [name for name in stored if ".experts." not in name and "_linear" not in name]
+    assert (len(layers), len(experts)) == (len(dense), 2 if len(dense) < len(stored) else 0)
+    assert all(each.weight.dtype == torch.uint8 for each in layers)
+    assert all(each.is_packed for each in layers + experts)
     assert not any(each.is_meta for each in [*model.parameters(), *model.buffers()])
 
 
-@pytest.mark.parametrize(("kind", "to"), [("qwen2", "fp8"), ("deepseek_v32", "nvfp4")])
+@pytest.mark.parametrize(
+    ("kind", "to"), [("qwen2", "fp8"), ("deepseek_v32", "nvfp4"), ("gpt_oss", "mxfp4")]
+)
 @pytest.mark.filterwarnings("ignore:.*transformers")
 def test_prewarming_a_model_covers_loading_and_running_it(tmp_path, run_python, kind, to):
     folder = quantized(tmp_path, kind, to)
@@ -78,7 +88,16 @@ def test_the_stacked_experts_of_gpt_oss(tmp_path):
     config["quantization_config"] = {"quant_method": "mxfp4"}
     (tmp_path / "model/config.json").write_text(json.dumps(config))
     model = assert_matches_dequantized(tmp_path / "model")
-    assert model.model.layers[0].mlp.experts[3].down.format == "mxfp4"
+    experts = model.model.layers[0].mlp.experts
+    assert (experts.format, experts.gate, experts.limit) == ("mxfp4", "gpt_oss", None)
+
+
+@pytest.mark.parametrize("kind", ["granitemoe", "llama4_text"])
+@pytest.mark.filterwarnings("ignore:.*transformers")
+def test_a_mixture_of_experts_compiles_into_one_graph(tmp_path, kind):
+    model = nn.load_model(quantized(tmp_path, kind, "fp8"))
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    plain.assert_same(compiled(TOKENS).logits, model(TOKENS).logits)
 
 
 def test_a_whole_model_compiles_and_generates(tmp_path):

@@ -3,10 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["deepseek", "flashinfer", "sgl_kernel", "trtllm", "vllm"]
+__all__ = ["deep_gemm", "deepseek", "flashinfer", "sgl_kernel", "trtllm", "vllm"]
 
 if TYPE_CHECKING:
-    from . import deepseek, flashinfer, sgl_kernel, trtllm, vllm
+    from . import deep_gemm, deepseek, flashinfer, sgl_kernel, trtllm, vllm
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,63 +1,203 @@
-from collections.abc import Callable
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from .. import ops
+from .._composite_ops import gate_keys
+from .._deployment import weights_format
+from .._errors import ArgumentError
+from .._formats import parse
+from .._module import QuantizedModule
+from ._expert_loops import ExpertsWithGradients, one_at_a_time
+from ._linear import quantize_weight
+from ._stacking import stack_released_state
 
-class Expert(torch.nn.Module):
-    """`gate_up` is one layer, or two whose outputs go side by side."""
+_STACKS = ("gate_up", "down")
+
+
+class Experts(QuantizedModule):
+    """A layer's experts with frozen weights, called as transformers calls its own.
+
+    `gate_up` [count, 2 * inner, hidden] and `down` [count, hidden, inner] are (codes, scales), which
+    it does not copy. The keywords are those of `ops.experts`. `quantize_input` first quantizes the
+    input of both GEMMs, and for that NVFP4 needs `input_encode_scale` and `inner_encode_scale`.
+
+    On the CPU it is one call of the `experts` kernel. A GPU runs the experts one at a time.
+    `backward` gives the gradients of the input, the router's weights and the biases.
+    """
+
+    __module__ = "blockjit.nn"
+    _castable = ("gate_up_bias", "down_bias")
+
+    gate_up: Tensor
+    gate_up_scales: Tensor
+    gate_up_bias: Tensor | None
+    gate_up_alpha: Tensor | None
+    down: Tensor
+    down_scales: Tensor
+    down_bias: Tensor | None
+    down_alpha: Tensor | None
+    input_encode_scale: Tensor | None
+    inner_encode_scale: Tensor | None
 
     def __init__(
         self,
-        gate_up: list[torch.nn.Module],
-        apply_gate: Callable[[Tensor], Tensor],
-        down: torch.nn.Module,
+        gate_up: tuple[Tensor, Tensor],
+        down: tuple[Tensor, Tensor],
+        format: str,
+        *,
+        gate: str = "silu",
+        limit: float | None = None,
+        gate_up_bias: Tensor | None = None,
+        down_bias: Tensor | None = None,
+        gate_up_alpha: Tensor | None = None,
+        down_alpha: Tensor | None = None,
+        quantize_input: bool = False,
+        input_encode_scale: Tensor | None = None,
+        inner_encode_scale: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.gate_up = torch.nn.ModuleList(gate_up)
-        self.apply_gate = apply_gate
-        self.down = down
+        parsed = parse(format)
+        gate_keys("Experts", gate, limit)
+        for name, (codes, scales) in zip(_STACKS, (gate_up, down), strict=True):
+            if codes.ndim != 3 or codes.dtype not in (parsed.code_dtype, torch.uint8, torch.int8):
+                raise ArgumentError(
+                    f"Experts: {name} is {codes.dtype} {list(codes.shape)}, but must be a stack of "
+                    f"{parsed.code_dtype} or bytes. To quantize experts, call Experts.from_float"
+                )
+            self.register_buffer(name, codes.detach().view(torch.uint8))
+            self.register_buffer(f"{name}_scales", scales.detach())
+        self.num_experts, self.hidden_size, inner_bytes = self.down.shape
+        self.inner_size = inner_bytes * parsed.per_byte
+        needed = [self.num_experts, 2 * self.inner_size, self.hidden_size // parsed.per_byte]
+        if list(self.gate_up.shape) != needed:
+            raise ArgumentError(
+                f"Experts: gate_up has shape {list(self.gate_up.shape)}, but beside down "
+                f"{list(self.down.shape)} it must be {needed}"
+            )
+        self.format, self.gate, self.limit, self.is_packed = parsed.text, gate, limit, False
+        self.input_format = parsed.for_inputs if quantize_input else None
+        self.stored_format = parsed.text
+        """That of each expert's own layers, whose blocks may be taller than the stacks'."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        gate_up = torch.cat([part(input) for part in self.gate_up], dim=-1)
-        out: Tensor = self.down(self.apply_gate(gate_up))
-        return out
+        optional = {
+            "gate_up_bias": gate_up_bias,
+            "down_bias": down_bias,
+            "gate_up_alpha": gate_up_alpha,
+            "down_alpha": down_alpha,
+            "input_encode_scale": input_encode_scale,
+            "inner_encode_scale": inner_encode_scale,
+        }
+        for name, tensor in optional.items():
+            is_needed = name.endswith("alpha") or (quantize_input and name.endswith("scale"))
+            if tensor is None and is_needed and parsed.has_global_scale:
+                raise ArgumentError(f"Experts: {name} is missing, but nvfp4 needs it")
+            self.register_buffer(name, None if tensor is None else tensor.detach())
 
+    @classmethod
+    def from_float(
+        cls,
+        gate_up: Tensor,
+        down: Tensor,
+        format: str,
+        **options: Any,  # noqa: ANN401
+    ) -> "Experts":
+        """Quantizes two stacks of weights, an expert at a time. `options` are the constructor's."""
+        format, stacks = weights_format(format), []
+        for name, stack in zip(_STACKS, (gate_up, down), strict=True):
+            if stack.ndim != 3 or len(stack) == 0:
+                raise ArgumentError(
+                    f"Experts.from_float: {name} has shape {list(stack.shape)}, but must be a stack"
+                )
+            each = [quantize_weight("Experts.from_float", matrix, format) for matrix in stack]
+            codes, scales, encode_scales = zip(*each, strict=True)
+            stacks.append((torch.stack(codes), torch.stack(scales)))
+            if parse(format).has_global_scale:
+                options[f"{name}_alpha"] = 1 / torch.stack(encode_scales)
+        return cls(stacks[0], stacks[1], format, **options)
 
-class Experts(torch.nn.ModuleList):
-    """Stands in for the module that holds a layer's experts in transformers."""
-
-    @property
-    def num_experts(self) -> int:
-        return len(self)
+    def pack(self) -> "Experts":
+        """As for `Linear`."""
+        if self.down.is_cpu and not self.is_packed:
+            self.gate_up = ops.pack(self.gate_up, self.format)
+            self.down = ops.pack(self.down, self.format)
+            self.is_packed = True
+        return self
 
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
-        total = torch.zeros_like(hidden_states, dtype=torch.float32)
-        for expert in sorted(set(top_k_index.flatten().tolist())):
-            tokens, places = torch.where(top_k_index == expert)
-            weights = top_k_weights[tokens, places, None].float()
-            total.index_add_(0, tokens, self[expert](hidden_states[tokens]) * weights)
-        return total.to(hidden_states.dtype)
+        """[..., hidden], and then the ids and the router's weights, which are [..., top_k]."""
+        if torch.is_grad_enabled():
+            tensors = (hidden_states, top_k_weights, self.gate_up_bias, self.down_bias)
+            if any(each is not None and each.requires_grad for each in tensors):
+                return cast(Tensor, ExpertsWithGradients.apply(self, top_k_index, *tensors))  # type: ignore[no-untyped-call]
+        return self.run(hidden_states, top_k_index, top_k_weights)
+
+    def run(self, input: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
+        """`forward` with no gradient."""
+        if not input.is_cpu:
+            return one_at_a_time(self, input, ids, weights)
+        a: Tensor | tuple[Tensor, Tensor] = input
+        if self.input_format is not None:
+            a = ops.quantize(input, self.input_format, encode_scale=self.input_encode_scale)
+        return ops.experts(
+            a,
+            ids,
+            weights,
+            (self.gate_up, self.gate_up_scales),
+            (self.down, self.down_scales),
+            self.format,
+            gate=self.gate,
+            limit=self.limit,
+            input_format=self.input_format,
+            gate_up_bias=self.gate_up_bias,
+            down_bias=self.down_bias,
+            gate_up_alpha=self.gate_up_alpha,
+            down_alpha=self.down_alpha,
+            inner_encode_scale=self.inner_encode_scale,
+            dtype=input.dtype,
+            is_packed=self.is_packed,
+        )
+
+    def codes(self, stack: str) -> Tensor:
+        """Those of "gate_up" or "down". If they are packed, this is an unpacked copy."""
+        codes: Tensor = getattr(self, stack)
+        k = self.inner_size if stack == "down" else self.hidden_size
+        return ops.unpack(codes, self.format, k).view(torch.uint8) if self.is_packed else codes
+
+    def extra_repr(self) -> str:
+        return (
+            f"num_experts={self.num_experts}, hidden_size={self.hidden_size}, "
+            f"inner_size={self.inner_size}, gate={self.gate}, format={self.format}, "
+            f"is_packed={self.is_packed}"
+        )
+
+    def _stored_dtypes(self) -> dict[str, torch.dtype]:
+        format = parse(self.format)
+        codes = dict.fromkeys(_STACKS, format.code_dtype)
+        return codes | {f"{name}_scales": format.scale_dtype for name in _STACKS}
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:  # noqa: ANN401
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        destination.update({prefix + name: self.codes(name) for name in _STACKS})
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:  # noqa: ANN401
+        stack_released_state(state_dict, prefix, self.num_experts, self.stored_format, self.format)
+        repacks = self.is_packed and any(prefix + name in state_dict for name in _STACKS)
+        if repacks:
+            self.gate_up, self.down = map(self.codes, _STACKS)
+            self.is_packed = False
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+        if repacks:
+            self.pack()
 
 
-class Llama4Gate(torch.nn.Module):
-    def __init__(self, activation: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self.activation = activation
-
-    def forward(self, gate_up: Tensor) -> Tensor:
-        gate, up = gate_up.chunk(2, dim=-1)
-        return self.activation(gate) * up
-
-
-class Llama4Experts(torch.nn.ModuleList):
+class Llama4Experts(Experts):
     """Llama 4 gives each expert every token, times a weight that is 0 where it is not routed."""
 
-    def forward(self, hidden_states: Tensor) -> Tensor:
-        rows = hidden_states.reshape(len(self), -1, hidden_states.shape[-1])
-        out = torch.zeros_like(rows)
+    def forward(self, hidden_states: Tensor) -> Tensor:  # type: ignore[override]
+        rows = hidden_states.reshape(self.num_experts, -1, self.hidden_size)
+        own = torch.arange(self.num_experts, device=rows.device)[:, None, None]
         # With no biases, a row of zeros gives zeros.
-        is_routed = rows.ne(0).any(-1)
-        for expert in is_routed.any(-1).nonzero().flatten().tolist():
-            out[expert, is_routed[expert]] = self[expert](rows[expert, is_routed[expert]])
-        return out.flatten(0, 1)
+        ids = torch.where(rows.ne(0).any(-1, keepdim=True), own, -1).flatten(0, 1)
+        return super().forward(rows.flatten(0, 1), ids, torch.ones_like(ids, dtype=torch.float32))

@@ -1,15 +1,19 @@
 """Makes layers from the stored pieces of weights."""
 
+import math
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from .._errors import ArgumentError
-from .._formats import parse
+from ._experts import Experts
 from ._linear import Linear
 from ._places import Piece
 from ._stored import PlainTensor, QuantizedTensor
+
+_Module = TypeVar("_Module", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True)
@@ -22,17 +26,38 @@ class LayerMaker:
     """Holds each layer's codes until they are packed. A new tensor for each would leave holes in
     the heap, of up to a quarter of the model's size."""
 
-    def __call__(self, piece: Piece, biases: list[Tensor | None]) -> list[torch.nn.Module]:
-        """A layer for each of the piece's matrices."""
+    @property
+    def packs(self) -> bool:
+        return self.pack and self.device.type == "cpu"
+
+    def rooms(self, shapes: list[tuple[int, ...]]) -> list[Tensor]:
+        """Memory for codes. If layers are packed, it is valid only until the next call."""
+        if not self.packs:
+            return [torch.empty(shape, dtype=torch.uint8, device="cpu") for shape in shapes]
+        sizes = [math.prod(shape) for shape in shapes]
+        parts = self.scratch.resize_(sum(sizes)).split_with_sizes(sizes)
+        return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def read(
+        self, piece: Piece, biases: list[Tensor | None], rooms: list[Tensor | None]
+    ) -> list[torch.nn.Module]:
+        """A layer for each of the piece's matrices, still to be `finish`ed. Each has its codes in
+        its room, if it has one."""
         stored = piece.stored
         if isinstance(stored, PlainTensor):
             stack = stored.read().view(-1, *stored.shape[-2:])
             matrices = stack.mT if piece.is_transposed else stack
             return [self._plain(*pair) for pair in zip(matrices, biases, strict=True)]
         return [
-            self._quantized(stored, expert if stored.experts else None, piece, bias)
-            for expert, bias in enumerate(biases)
+            self._quantized(stored, expert if stored.experts else None, piece, bias, room)
+            for expert, (bias, room) in enumerate(zip(biases, rooms, strict=True))
         ]
+
+    def finish(self, layer: _Module) -> _Module:
+        layer.to(self.device)
+        if self.packs and isinstance(layer, Linear | Experts):
+            layer.pack()
+        return layer
 
     def _plain(self, weight: Tensor, bias: Tensor | None) -> torch.nn.Module:
         """For an expert that was left alone, among quantized ones."""
@@ -40,19 +65,23 @@ class LayerMaker:
         layer.weight = torch.nn.Parameter(weight.contiguous())
         if bias is not None:
             layer.bias = torch.nn.Parameter(bias)
-        return layer.to(self.device, self.dtype)
+        return layer.to(self.dtype)
 
     def _quantized(
-        self, stored: QuantizedTensor, expert: int | None, piece: Piece, bias: Tensor | None
+        self,
+        stored: QuantizedTensor,
+        expert: int | None,
+        piece: Piece,
+        bias: Tensor | None,
+        room: Tensor | None,
     ) -> torch.nn.Module:
-        packs = self.pack and self.device.type == "cpu"
-        parts, format = stored.read_codes(expert, self.scratch if packs else None), stored.format
+        parts = stored.read_codes(expert, None if piece.codes_are_transposed else room)
         if piece.codes_are_transposed:
-            format = parse(format).transposed(stored.n, stored.k)
-            parts |= {name: parts[name].mT.contiguous() for name in ("codes", "scales")}
+            codes = parts["codes"].mT
+            parts["codes"] = codes.contiguous() if room is None else room.copy_(codes)
+            parts["scales"] = parts["scales"].mT.contiguous()
+        format = piece.format or stored.format
         try:
-            layer = Linear(format=format, bias=bias, quantize_input=self.quantize_input, **parts)
+            return Linear(format=format, bias=bias, quantize_input=self.quantize_input, **parts)
         except ArgumentError as error:
             raise ArgumentError(f"load_model: {stored.layer}: {error}") from None
-        layer.to(self.device)
-        return layer.pack() if packs else layer

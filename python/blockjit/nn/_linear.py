@@ -37,6 +37,21 @@ def _any_requires_grad(*tensors: Tensor | None) -> bool:
     return any(each is not None and each.requires_grad for each in tensors)
 
 
+def quantize_weight(
+    caller: str, weight: Tensor, format: str
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Its codes, its scales, and for NVFP4 its encode scale."""
+    weight = weight.detach()
+    lowest, highest = weight.aminmax()
+    amax = torch.maximum(-lowest, highest).float()
+    if not amax.isfinite():
+        raise ArgumentError(f"{caller}: the weights hold a NaN or an infinity")
+    scale = None
+    if parse(format).has_global_scale:
+        scale = torch.where(amax == 0, 1, amax.new_tensor(2688) / amax).clamp(max=2.0**118)
+    return *ops.quantize(weight, format, encode_scale=scale), scale
+
+
 class Linear(QuantizedModule):
     """`torch.nn.Linear` with frozen weights: codes [N, K] and their scales, which it does not copy.
 
@@ -112,15 +127,7 @@ class Linear(QuantizedModule):
     def from_float(cls, layer: torch.nn.Linear, format: str) -> "Linear":
         """Quantizes the weights of a PyTorch layer, which is left as it was."""
         format = weights_format(format)
-        weight = layer.weight.detach()
-        lowest, highest = weight.aminmax()
-        amax = torch.maximum(-lowest, highest).float()
-        if not amax.isfinite():
-            raise ArgumentError("Linear.from_float: the weights hold a NaN or an infinity")
-        scale = None
-        if parse(format).has_global_scale:
-            scale = torch.where(amax == 0, 1, amax.new_tensor(2688) / amax).clamp(max=2.0**118)
-        codes, scales = ops.quantize(weight, format, encode_scale=scale)
+        codes, scales, scale = quantize_weight("Linear.from_float", layer.weight, format)
         bias = None if layer.bias is None else layer.bias.detach().clone()
         return cls(codes, scales, format, bias, encode_scale=scale)
 

@@ -18,10 +18,11 @@ def load_model(
 ) -> "PreTrainedModel":
     """Loads a quantized checkpoint's folder into a transformers model, ready for inference.
 
-    Each quantized layer becomes a `Linear`, with its `quantize_input`, and is packed on the CPU
-    if `pack`. `dtype` is that of the activations and of the other weights, and by default the
-    config's. `model_class` is by default `transformers.AutoModelForCausalLM`, or
-    `AutoModelForImageTextToText` where only that can hold the checkpoint.
+    Each quantized layer becomes a `Linear`, and each layer's experts an `Experts`. They take
+    `quantize_input`, and are packed on the CPU if `pack`. `dtype` is that of the activations and of
+    the other weights, and by default the config's. `model_class` is by default
+    `transformers.AutoModelForCausalLM`, or `AutoModelForImageTextToText` where only that can hold
+    the checkpoint.
 
     A layer whose values the model needs, such as a tied head, is dequantized instead. It is an
     error if the model lacks a quantized layer of the checkpoint, or the checkpoint a parameter.

@@ -1,20 +1,18 @@
-"""Which modules of a transformers model can run on their stored codes, and what replaces them.
+"""Which modules of a transformers model can run on their stored codes.
 
 Every other quantized tensor is dequantized as it loads.
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import torch
-from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.core_model_loading import Concatenate, MergeModulelist, Transpose
 
 from .._errors import Error
 from .._formats import parse
-from ._experts import Expert, Experts, Llama4Experts, Llama4Gate
 from ._reads import read_by_other_modules
 from ._sources import Source
 from ._stored import QuantizedTensor, Stored
@@ -35,8 +33,24 @@ class Piece:
         return self.stored.shape[-2:][:: -1 if self.is_transposed else 1]
 
     @property
+    def codes_shape(self) -> tuple[int, int]:
+        """Of one matrix, in bytes."""
+        n, k = self.matrix_shape
+        return n, k // 2 if self.is_fp4 else k
+
+    @property
     def is_fp4(self) -> bool:
         return isinstance(self.stored, QuantizedTensor) and parse(self.stored.format).per_byte == 2
+
+    @property
+    def format(self) -> str | None:
+        """That of its codes as [outputs, inputs], or None if it is not quantized."""
+        stored = self.stored
+        if not isinstance(stored, QuantizedTensor):
+            return None
+        if self.codes_are_transposed:
+            return parse(stored.format).transposed(stored.n, stored.k)
+        return stored.format
 
     @property
     def codes_are_transposed(self) -> bool:
@@ -44,12 +58,12 @@ class Piece:
         return isinstance(stored, QuantizedTensor) and stored.is_transposed != self.is_transposed
 
 
-# From a piece and the bias of each of its matrices, a layer for each.
-MakeLayers = Callable[[Piece, list[Tensor | None]], list[torch.nn.Module]]
-
-
-def _is_llama4(module: torch.nn.Module) -> bool:
+def is_llama4(module: torch.nn.Module) -> bool:
     return type(module).__name__ == "Llama4TextExperts"
+
+
+def is_llama4_list(module: torch.nn.Module) -> TypeGuard[torch.nn.ModuleList]:
+    return type(module).__name__ == "SequentialLlama4TextExperts"
 
 
 def _weights_of(module: torch.nn.Module) -> dict[str, str]:
@@ -57,7 +71,7 @@ def _weights_of(module: torch.nn.Module) -> dict[str, str]:
     weights = {}
     if isinstance(module, torch.nn.Linear) and type(module).forward is torch.nn.Linear.forward:
         weights = {"weight": "bias"}
-    elif _is_llama4(module) or not getattr(module, "has_post_expert_norm", True):
+    elif is_llama4(module) or not getattr(module, "has_post_expert_norm", True):
         first = "gate_up_proj" if getattr(module, "has_gate", True) else "up_proj"
         weights = {name: f"{name}_bias" for name in (first, "down_proj")}
     held = {name for name, _ in module.named_parameters()}
@@ -69,35 +83,6 @@ class Place:
     """The pieces of each of one module's weights, with gate before up."""
 
     pieces: dict[str, list[Piece]]
-
-    def build(
-        self, module: torch.nn.Module, bias: Callable[[str], Tensor | None], make: MakeLayers
-    ) -> torch.nn.Module:
-        """`bias` gives the module's bias of that name, or None if it has none."""
-        if "weight" in self.pieces:
-            return make(self.pieces["weight"][0], [bias("bias")])[0]
-        gate_up, down = (
-            self._layers_by_expert(name, bias(f"{name}_bias"), make) for name in self.pieces
-        )
-        if _is_llama4(module):
-            gate, kind = Llama4Gate(module.get_submodule("act_fn")), Llama4Experts
-            return kind(Expert(gate_up[e], gate, down[e][0]) for e in range(len(down)))
-        apply_gate = getattr(module, "_apply_gate" if module.has_gate else "act_fn")
-        return Experts(Expert(gate_up[e], apply_gate, down[e][0]) for e in range(len(down)))
-
-    def _layers_by_expert(
-        self, weight: str, bias: Tensor | None, make: MakeLayers
-    ) -> dict[int, list[torch.nn.Module]]:
-        layers: dict[int, list[torch.nn.Module]] = {}
-        first_row: dict[int | None, int] = {}
-        for piece in self.pieces[weight]:
-            experts = range(piece.stored.shape[0]) if piece.expert is None else [piece.expert]
-            start = first_row.get(piece.expert, 0)
-            first_row[piece.expert] = end = start + piece.matrix_shape[0]
-            biases = [None if bias is None else bias[e, start:end].clone() for e in experts]
-            for expert, layer in zip(experts, make(piece, biases), strict=True):
-                layers.setdefault(expert, []).append(layer)
-        return layers
 
 
 def _operations(source: Source) -> list[object]:
@@ -152,7 +137,7 @@ def _place_for(
     if not all(own.values()) or not any(isinstance(each, QuantizedTensor) for each in stored):
         return None
     shapes = {weight: module.get_parameter(weight).shape for weight in own}
-    is_transposed = _is_llama4(module) or getattr(module, "is_transposed", False)
+    is_transposed = is_llama4(module) or getattr(module, "is_transposed", False)
     # A square stack fits either order, so the module's other stack decides for both.
     shapes_differ = any(own[weight][0].stored.shape != shapes[weight] for weight in own)
     place = Place({})
@@ -196,3 +181,26 @@ def find_places(
         # A tied bias must stay a parameter of its module, too.
         if needs_values.isdisjoint(f"{name}.{own}" for own in [*place.pieces, "bias"])
     }
+
+
+def join_llama4_layers(model: PreTrainedModel, places: dict[str, Place]) -> dict[str, Place]:
+    """Where Llama 4 has a module for each expert, their layers' places become one."""
+    joined = dict(places)
+    stacks = {"gate_up_proj": ("gate_proj", "up_proj"), "down_proj": ("down_proj",)}
+    for name, module in model.named_modules():
+        if not is_llama4_list(module):
+            continue
+        members = {
+            stack: [(e, f"{name}.{e}.{own}") for own in owns for e in range(len(module))]
+            for stack, owns in stacks.items()
+        }
+        if all(layer in places for each in members.values() for _, layer in each):
+            joined[name] = Place(
+                {
+                    stack: [
+                        Piece(joined.pop(layer).pieces["weight"][0].stored, e) for e, layer in each
+                    ]
+                    for stack, each in members.items()
+                }
+            )
+    return joined

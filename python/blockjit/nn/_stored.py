@@ -72,17 +72,17 @@ class QuantizedTensor:
         matrix = (self.k, self.n) if self.is_transposed else (self.n, self.k)
         return matrix if self.experts is None else (self.experts, *matrix)
 
-    def read_codes(self, expert: int | None, scratch: Tensor | None = None) -> dict[str, Tensor]:
+    def read_codes(self, expert: int | None, room: Tensor | None = None) -> dict[str, Tensor]:
         """One matrix's codes and all its scales, by the names that `Linear` takes.
 
-        The codes go into `scratch` if it is given: a uint8 tensor, which grows to hold them.
+        The codes go into `room` if it is given: a dense uint8 tensor of their shape.
         """
 
         def allocate(key: str, dtype: str, shape: list[int]) -> Tensor:
             if key != "codes":
                 return torch.empty(shape, dtype=SCALE_DTYPES[dtype], device="cpu")
-            codes = torch.empty(0, dtype=torch.uint8, device="cpu") if scratch is None else scratch
-            return codes.resize_(shape[0], shape[1] // parse(self.format).per_byte)
+            in_bytes = (shape[0], shape[1] // parse(self.format).per_byte)
+            return torch.empty(in_bytes, dtype=torch.uint8, device="cpu") if room is None else room
 
         return self.checkpoint.read_layer(self.layer, expert, allocate)
 

@@ -17,7 +17,8 @@ from transformers.utils.import_utils import is_peft_available
 from .._errors import ArgumentError, Error
 from . import _quantizer, _whole
 from ._layers import LayerMaker
-from ._places import Place, find_places, kept_in_f32
+from ._places import Place, find_places, join_llama4_layers, kept_in_f32
+from ._replacements import build
 from ._sources import Source, find_sources
 from ._stored import PlainTensor, QuantizedTensor, Stored, stored_tensors
 
@@ -95,9 +96,9 @@ def _replace_modules(
                 return stored.read() if stored.dtype.itemsize <= 4 else loaded
         return loaded
 
-    for name, place in places.items():
+    for name, place in join_llama4_layers(model, places).items():
         module = model.get_submodule(name)
-        model.set_submodule(name, place.build(module, functools.partial(bias_of, name), make))
+        model.set_submodule(name, build(place, module, functools.partial(bias_of, name), make))
 
 
 def load(

@@ -1,0 +1,136 @@
+"""`Experts` one at a time: on a GPU, and for its gradients."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from .. import ops
+from .._errors import ArgumentError
+from .._formats import parse
+from ._gates import apply_gate
+from ._product import product
+
+if TYPE_CHECKING:
+    from ._experts import Experts
+
+# From the name of a stack, an expert and its input, the output of that GEMM.
+_Multiply = Callable[[str, int, Tensor], Tensor]
+
+
+def _active(layer: "Experts", ids: Tensor) -> list[int]:
+    chosen = set(ids.flatten().tolist()) - {-1}
+    if wrong := [each for each in chosen if not 0 <= each < layer.num_experts]:
+        raise ArgumentError(
+            f"experts: ids has {wrong[0]}, but each must be from 0 to {layer.num_experts - 1}, "
+            "or -1 for none"
+        )
+    return sorted(chosen)
+
+
+def _through(layer: "Experts", expert: int, rows: Tensor, multiply: _Multiply) -> Tensor:
+    inner = apply_gate(multiply("gate_up", expert, rows).float(), layer.gate, layer.limit)
+    return multiply("down", expert, inner.to(rows.dtype))
+
+
+def _of_expert(scales: Tensor, expert: int) -> Tensor:
+    """For a tensor that has a part for each expert, or one value for all."""
+    return scales.reshape(()) if scales.numel() == 1 else scales[expert]
+
+
+def _alpha(layer: "Experts", stack: str, expert: int) -> Tensor | None:
+    """One value, or one for each column."""
+    if (alphas := getattr(layer, f"{stack}_alpha")) is None:
+        return None
+    own = _of_expert(alphas, expert)
+    if stack == "down" or own.numel() != 2:
+        return own
+    inner = layer.inner_size
+    return own.repeat(inner) if layer.gate == "gpt_oss" else own.repeat_interleave(inner)
+
+
+def _encode_scale(layer: "Experts", stack: str, expert: int) -> Tensor | None:
+    scales = layer.inner_encode_scale if stack == "down" else layer.input_encode_scale
+    return None if scales is None else _of_expert(scales, expert)
+
+
+def _scales(layer: "Experts", stack: str, expert: int) -> Tensor:
+    scales: Tensor = getattr(layer, f"{stack}_scales")
+    return (scales.reshape(layer.num_experts, -1) if parse(layer.format).is_swizzled else scales)[
+        expert
+    ]
+
+
+def one_at_a_time(layer: "Experts", input: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
+    def multiply(stack: str, expert: int, rows: Tensor) -> Tensor:
+        biases = getattr(layer, f"{stack}_bias")
+        return product(
+            rows,
+            None if biases is None else biases[expert],
+            getattr(layer, stack)[expert],
+            _scales(layer, stack, expert),
+            _alpha(layer, stack, expert),
+            _encode_scale(layer, stack, expert),
+            layer.format,
+            layer.input_format,
+            is_packed=False,
+        )
+
+    if layer.is_packed:
+        raise ArgumentError(f"Experts: the input is on {input.device}, but the layer is packed")
+    rows, ids = input.reshape(-1, input.shape[-1]), ids.reshape(-1, ids.shape[-1])
+    weights, total = weights.reshape(ids.shape).float(), torch.zeros_like(rows, dtype=torch.float32)
+    for expert in _active(layer, ids):
+        tokens, places = torch.where(ids == expert)
+        result = _through(layer, expert, rows[tokens], multiply)
+        total.index_add_(0, tokens, result * weights[tokens, places, None])
+    return total.to(input.dtype).view(input.shape)
+
+
+class ExpertsWithGradients(torch.autograd.Function):
+    """It saves only its inputs. `backward` dequantizes one expert at a time, and runs that again in
+    float32. There, quantizing an input counts as the identity."""
+
+    @staticmethod
+    def forward(ctx: Any, layer: "Experts", ids: Tensor, *tensors: Tensor) -> Tensor:  # noqa: ANN401
+        """The tensors are the input, the router's weights and the two biases."""
+        ctx.layer = layer
+        ctx.save_for_backward(ids, *tensors)
+        return layer.run(tensors[0], ids, tensors[1])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:  # noqa: ANN401
+        layer: Experts = ctx.layer
+        ids, input, weights, *biases = ctx.saved_tensors
+        ids, upstream = ids.reshape(-1, ids.shape[-1]), upstream.reshape(-1, input.shape[-1])
+        all_rows, all_weights = input.reshape(upstream.shape), weights.reshape(ids.shape).float()
+        bias_of = {
+            stack: None if bias is None else bias.detach().float().requires_grad_()
+            for stack, bias in zip(("gate_up", "down"), biases, strict=True)
+        }
+        codes = {stack: layer.codes(stack) for stack in bias_of}
+        one = 1.0 if parse(layer.format).has_global_scale else None
+
+        def multiply(stack: str, expert: int, rows: Tensor) -> Tensor:
+            own = (codes[stack][expert], _scales(layer, stack, expert), layer.format)
+            out = rows @ ops.dequantize(*own, dtype=torch.float32, decode_scale=one).T
+            # Alpha holds the input's decode scale, which its encode scale takes out again.
+            for factor in (_alpha(layer, stack, expert), _encode_scale(layer, stack, expert)):
+                out = out if factor is None else out * factor
+            return out if (bias := bias_of[stack]) is None else out + bias[expert]
+
+        of_input = torch.zeros_like(all_rows, dtype=torch.float32)
+        of_weights = torch.zeros_like(all_weights)
+        for expert in _active(layer, ids):
+            tokens, places = torch.where(ids == expert)
+            rows = all_rows[tokens].float().requires_grad_()
+            with torch.enable_grad():
+                result = _through(layer, expert, rows, multiply)
+            result.backward(upstream[tokens] * all_weights[tokens, places, None])  # type: ignore[no-untyped-call]
+            of_input.index_add_(0, tokens, cast(Tensor, rows.grad))
+            of_weights[tokens, places] = (result * upstream[tokens]).sum(-1)
+        of_biases = (None if each is None else each.grad for each in bias_of.values())
+        return None, None, of_input.view(input.shape), of_weights.view(weights.shape), *of_biases
