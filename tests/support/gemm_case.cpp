@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <numeric>
 
 #include "codegen/target_table.hpp"
 #include "runtime/cpu/host.hpp"
@@ -200,9 +201,14 @@ void GemmCase::run(const GemmKernel& kernel, Weights weights, Executor* executor
 testing::AssertionResult GemmCase::is_right(std::int64_t most) const {
   const auto rows = reference::sample(m, most);
   const auto cols = reference::sample(spec.n, most);
-  const double error = reference::relative_error(reference::read(out.view(), rows, cols),
-                                                 reference::gemm(spec, args(), rows, cols));
-  const double rounding = reference::tolerance(spec.out) - reference::tolerance(f32);
+  const std::vector<double> expected = reference::gemm(spec, args(), rows, cols);
+  const double error = reference::relative_error(reference::read(out.view(), rows, cols), expected);
+  double rounding = reference::tolerance(spec.out) - reference::tolerance(f32);
+  if (spec.out == f16) {
+    // A subnormal is off by up to half of the smallest one, however small it is.
+    const double norm = std::inner_product(expected.begin(), expected.end(), expected.begin(), 0.0);
+    if (norm > 0) rounding += 0x1p-25 * std::sqrt(static_cast<double>(expected.size()) / norm);
+  }
   if (error <= sum_tolerance_ + rounding) return testing::AssertionSuccess();
   return testing::AssertionFailure()
          << to_string(spec) << " at M=" << m << " has an error of " << error;
