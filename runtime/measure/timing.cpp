@@ -14,14 +14,6 @@ constexpr double kShortestSample = 0.004;
 /// No first call is this slow for being cold alone.
 constexpr double kLongCall = 0.2;
 
-Timer by_wall_clock(const Work& work) {
-  return [&work](std::int64_t calls) {
-    return seconds_of([&] {
-      for (std::int64_t call = 0; call < calls; ++call) work();
-    });
-  };
-}
-
 std::int64_t calls_per_sample(const Timer& timer) {
   if (timer(1) > kLongCall) return 1;
   std::int64_t calls = 1;
@@ -44,9 +36,18 @@ Series ratios_of(const Series& numerators, const Series& denominators) {
 
 }  // namespace
 
+Timer by_wall_clock(Work work) {
+  return [work = std::move(work)](std::int64_t calls) {
+    return seconds_of([&] {
+      for (std::int64_t call = 0; call < calls; ++call) work();
+    });
+  };
+}
+
 std::vector<Series> interleave(const std::vector<Work>& contenders, const Rounds& rounds) {
   std::vector<Timer> timers(contenders.size());
-  std::ranges::transform(contenders, timers.begin(), by_wall_clock);
+  std::ranges::transform(contenders, timers.begin(),
+                         [](const Work& work) { return by_wall_clock(std::cref(work)); });
   return interleave_timers(timers, rounds);
 }
 

@@ -28,6 +28,8 @@ double seconds_of(const Body& body) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+Timer by_wall_clock(Work work);
+
 /// Times every contender once a round, after a warm-up, and returns each one's seconds a call.
 /// Each round has its own order, because what ran just before can change a time by 5%.
 ///

@@ -5,8 +5,11 @@ find_library(GGML_CPU_LIBRARY ggml-cpu REQUIRED)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
-add_executable(blockjit-peers main.cpp layer.cpp report.cpp ggml_peer.cpp onednn_peer.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(blockjit-peers ${sources})
 target_include_directories(blockjit-peers SYSTEM PRIVATE ${GGML_INCLUDE_DIR} ${DNNL_INCLUDE_DIR})
+target_compile_definitions(blockjit-peers PRIVATE
+  BLOCKJIT_EXPERTS_PEER="${CMAKE_CURRENT_SOURCE_DIR}/experts_peer.py")
 target_link_libraries(blockjit-peers PRIVATE
   blockjit_static CLI11::CLI11 OpenMP::OpenMP_CXX
   ${GGML_CPU_LIBRARY} ${GGML_BASE_LIBRARY} ${DNNL_LIBRARY})

@@ -4,29 +4,7 @@
 
 #include <limits>
 
-#include "runtime/ops/gemm/reference.hpp"
-
 namespace blockjit::peers {
-
-/// An f32 matrix in the same kind of memory as ours.
-struct OwnedMatrix {
-  Mapping memory;
-  Matrix matrix;
-
-  OwnedMatrix(std::int64_t rows, std::int64_t cols)
-      : memory(rows * cols * sizeof(float)),
-        matrix{.values = std::span(reinterpret_cast<float*>(memory.bytes().data()), rows * cols),
-               .rows = rows,
-               .cols = cols} {}
-
-  OwnedMatrix(const Format& format, const Operand& source)
-      : OwnedMatrix(source.values().shape()[0], source.values().shape()[1]) {
-    for (std::int64_t row = 0; row < matrix.rows; ++row) {
-      std::ranges::copy(reference::dequantize_row(format, source, row),
-                        &matrix.values[row * matrix.cols]);
-    }
-  }
-};
 
 namespace {
 
@@ -61,7 +39,7 @@ Layer::Layer(Runtime& runtime, const GemmSpec& spec, int threads)
     quantizer_ = runtime.compile(QuantizeSpec{.k = spec.k, .in = spec.a.element(), .out = spec.b});
   }
   const bool with_onednn = spec.b.element() == e4m3 || runtime.target() != Target("avx2");
-  if (with_onednn) dequantized_ = std::make_shared<OwnedMatrix>(spec.b, plain);
+  if (with_onednn) dequantized_ = std::make_unique<OwnedMatrix>(spec.b, plain);
   if (spec.b == nvfp4) {
     peers_.push_back(make_ggml_nvfp4(plain, threads));
   } else if (spec.b == mxfp4) {

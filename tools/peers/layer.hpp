@@ -9,12 +9,10 @@
 #include <blockjit/runtime.hpp>
 
 #include "runtime/ops/gemm/problem.hpp"
-#include "tools/peers/peer.hpp"
+#include "tools/peers/owned_matrix.hpp"
 #include "tools/peers/report.hpp"
 
 namespace blockjit::peers {
-
-struct OwnedMatrix;
 
 /// One format and shape of weights, as each contender stores them.
 class Layer {
@@ -33,7 +31,7 @@ class Layer {
   std::array<GemmKernel, 2> kernels_;
   std::optional<QuantizeKernel> quantizer_;  ///< FP4's is part of the time.
   measure::LayerWeights weights_;
-  std::shared_ptr<OwnedMatrix> dequantized_;  ///< For the peers that lack our format.
+  std::unique_ptr<OwnedMatrix> dequantized_;  ///< For the peers that lack our format.
   std::vector<std::unique_ptr<Peer>> peers_;
   double packed_memory_;
 };

@@ -1,4 +1,4 @@
-// Times our GEMMs beside ggml and oneDNN. docs/benchmarks.md gives the method.
+// Times our GEMMs and experts beside other libraries'. docs/benchmarks.md gives the method.
 
 #include <fmt/format.h>
 #include <omp.h>
@@ -8,6 +8,7 @@
 
 #include "codegen/text.hpp"
 #include "runtime/cpu/host.hpp"
+#include "tools/peers/experts_layer.hpp"
 #include "tools/peers/layer.hpp"
 
 namespace blockjit::peers {
@@ -17,10 +18,20 @@ std::map<std::string, Format> formats() {
   return {{"fp8", fp8_block(128, 128)}, {"nvfp4", nvfp4}, {"mxfp4", mxfp4}};
 }
 
+std::map<std::string, ExpertsSpec> expert_layers() {
+  return {{"qwen3-30b", {.count = 128, .top_k = 8, .hidden = 2048, .inner = 768}},
+          {"gpt-oss-20b", {.count = 32, .top_k = 4, .hidden = 2880, .inner = 2880}},
+          {"deepseek-v3", {.count = 32, .top_k = 8, .hidden = 7168, .inner = 2048}}};
+}
+
 struct Options {
   std::vector<std::string> formats{"fp8", "nvfp4", "mxfp4"};
   std::vector<std::array<std::int64_t, 2>> shapes{{1024, 2048},  {5120, 5120}, {17408, 5120},
                                                   {5120, 17408}, {2112, 7168}, {7168, 2048}};
+  bool experts = false;
+  std::vector<std::string> layers{"qwen3-30b", "gpt-oss-20b", "deepseek-v3"};
+  /// For each peer that runs in Python, the interpreter that has it.
+  std::map<std::string, std::string> pythons;
   std::vector<std::int64_t> batch_sizes{1, 4, 16, 64, 128, 512};
   int threads = 2;
   measure::Rounds rounds{.least = 9, .most = 61, .seconds = 4};
@@ -38,14 +49,7 @@ void compare_lookups(Runtime& runtime) {
       measure::median_ratio(times[0], times[1]));
 }
 
-void run(const Options& options) {
-  omp_set_num_threads(options.threads);
-  Runtime runtime({.cache_dir = "", .jit = true, .num_threads = options.threads});
-  const Target target = runtime.target();
-  measure::Roofline roofline(options.threads, target);
-  fmt::print("{}, {} threads, all on {}. {}. {}.\n", host_name(), options.threads, target.name(),
-             start_ggml(target), start_onednn(target));
-
+void compare_gemms(const Options& options, Runtime& runtime, measure::Roofline& roofline) {
   for (const std::string& name : options.formats) {
     const Format format = formats().at(name);
     const Modes modes = format.element() == e2m1 ? Modes{"W4A16", "W4A4"} : Modes{"W8A16", "W8A8"};
@@ -60,6 +64,45 @@ void run(const Options& options) {
     print_summary(rows, modes);
   }
   compare_lookups(runtime);
+}
+
+void compare_experts(const Options& options, Runtime& runtime, measure::Roofline& roofline) {
+  for (const std::string& format : options.formats) {
+    fmt::print("\n## Experts in {}\n", to_string(formats().at(format)));
+    std::vector<ExpertsRow> rows;
+    for (const std::string& name : options.layers) {
+      fmt::print("\n### {}\n", name);
+      std::fflush(stdout);
+      ExpertsSpec spec = expert_layers().at(name);
+      spec.a = spec.out = bf16;
+      spec.b = formats().at(format);
+      ExpertsLayer layer(runtime, spec, options.threads);
+      for (const auto& [peer, python] : options.pythons) {
+        add_process_experts(
+            layer.peers(), peer,
+            {python, BLOCKJIT_EXPERTS_PEER, peer, std::string(runtime.target().name()),
+             std::to_string(options.threads), format},
+            layer.weights());
+      }
+      const std::size_t first = rows.size();
+      for (const std::int64_t m : options.batch_sizes) {
+        rows.push_back(layer.compare(m, roofline, options.rounds));
+        if (rows.size() == first + 1) print_experts_header(rows.back());
+        print_experts_row(rows.back());
+      }
+    }
+    print_experts_summary(rows);
+  }
+}
+
+void run(const Options& options) {
+  omp_set_num_threads(options.threads);
+  Runtime runtime({.cache_dir = "", .jit = true, .num_threads = options.threads});
+  const Target target = runtime.target();
+  measure::Roofline roofline(options.threads, target);
+  fmt::print("{}, {} threads, all on {}. {}. {}.\n", host_name(), options.threads, target.name(),
+             start_ggml(target), start_onednn(target));
+  (options.experts ? compare_experts : compare_gemms)(options, runtime, roofline);
 }
 
 std::array<std::int64_t, 2> parse_shape(const std::string& text) {
@@ -77,21 +120,35 @@ std::array<std::int64_t, 2> parse_shape(const std::string& text) {
 int run(int argc, char** argv) {
   Options options;
   CLI::App app(
-      "Times blockjit's GEMMs beside ggml and oneDNN, all on the instructions of "
+      "Times blockjit's GEMMs or experts beside other libraries', all on the instructions of "
       "BLOCKJIT_CPU_TARGET");
   std::vector<std::string> shapes;
   app.add_option("--format", options.formats, "Weights' formats F,F")
       ->delimiter(',')
       ->check(CLI::IsMember(formats()));
-  app.add_option("--shape", shapes, "Weights; may be repeated")->type_name("N,K");
+  CLI::Option* const experts =
+      app.add_flag("--experts", options.experts, "Time layers of experts, instead of GEMMs");
+  app.add_option("--shape", shapes, "Weights; may be repeated")
+      ->type_name("N,K")
+      ->excludes(experts);
+  app.add_option("--layer", options.layers, "The models whose experts to time")
+      ->delimiter(',')
+      ->check(CLI::IsMember(expert_layers()))
+      ->needs(experts);
+  app.add_option("--python", options.pythons,
+                 "Add KTransformers or vLLM, with a Python that has it")
+      ->type_name("PEER PYTHON")
+      ->needs(experts);
   app.add_option("--m", options.batch_sizes, "Batch sizes M,M")
       ->delimiter(',')
       ->check(CLI::Range(1, 16384));
   app.add_option("--threads", options.threads, "Threads")->check(CLI::Range(1, 1024));
   app.add_option("--seconds", options.rounds.seconds,
-                 "Time for each row, once it has had 9 rounds");
+                 "Time for each row, once it has had 9 rounds, or 3 for experts");
   try {
     app.parse(argc, argv);
+    if (options.experts && app.count("--m") == 0) options.batch_sizes = {1, 4, 16, 64, 512};
+    if (options.experts) options.rounds.least = 3;  // A call may take seconds.
     if (!shapes.empty()) options.shapes.resize(shapes.size());
     std::ranges::transform(shapes, options.shapes.begin(), parse_shape);
   } catch (const CLI::ParseError& error) {

@@ -10,16 +10,6 @@
 namespace blockjit::peers {
 namespace {
 
-void print_titles(const std::vector<std::string>& titles) {
-  std::string rule = "|";
-  fmt::print("\n|");
-  for (const std::string& title : titles) {
-    fmt::print(" {} |", title);
-    rule += "--:|";
-  }
-  fmt::print("\n{}\n", rule);
-}
-
 void print_group(const std::vector<Row>& rows, const std::string& label, std::int64_t first_m,
                  std::int64_t last_m) {
   std::vector<Row> group = rows;
@@ -46,6 +36,16 @@ void print_group(const std::vector<Row>& rows, const std::string& label, std::in
 }
 
 }  // namespace
+
+void print_titles(const std::vector<std::string>& titles) {
+  std::string rule = "|";
+  fmt::print("\n|");
+  for (const std::string& title : titles) {
+    fmt::print(" {} |", title);
+    rule += "--:|";
+  }
+  fmt::print("\n{}\n", rule);
+}
 
 void print_header(const std::vector<std::string>& peer_names, const Modes& modes) {
   std::vector<std::string> titles{"N", "K", "M"};

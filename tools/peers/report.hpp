@@ -30,6 +30,7 @@ struct Row {
 };
 
 // The report is Markdown.
+void print_titles(const std::vector<std::string>& titles);
 void print_header(const std::vector<std::string>& peer_names, const Modes& modes);
 void print_row(const Row& row);
 void print_summary(const std::vector<Row>& rows, const Modes& modes);

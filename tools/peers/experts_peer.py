@@ -1,0 +1,221 @@
+"""Runs a layer of experts in KTransformers or vLLM, for blockjit-peers, which starts it.
+
+Standard input is a socket that carries raw little-endian arrays:
+
+1. We answer one f64: 1 if the peer can run this layer, and otherwise 0.
+2. The codes and the scales arrive, of gate and up and then of down. We answer one f64.
+3. Then, again and again, these arrive: the numbers of tokens and of calls (i64), the input (f32),
+   the router's weights (f32), and each call's ids (i32). We answer the seconds that the calls took
+   (f64), and the last one's output (f32).
+"""
+
+import argparse
+import importlib
+import os
+import socket
+import struct
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+# Writes its last argument, from the input, the router's weights and its ids.
+Layer = Callable[[Tensor, Tensor, Tensor, Tensor], None]
+MOST_TOKENS = 512
+
+
+@dataclass
+class Stack:
+    codes: Tensor
+    scales: Tensor
+
+
+class KTransformers:
+    ids = torch.int64
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        os.environ["KT_KERNEL_CPU_VARIANT"] = {"avx512": "avx512_base"}.get(
+            options.target, options.target
+        )
+        self.options = options
+        # Its caller spins while the workers run. If that would take a worker's core, it gets fewer
+        # workers, and is timed as if it scaled perfectly to the full number.
+        self.workers = max(1, min(options.threads, len(os.sched_getaffinity(0)) - 1))
+        self.share_of_time = self.workers / options.threads
+        self.ext = importlib.import_module("kt_kernel").kt_kernel_ext
+        # Its AMX classes also hold its AVX-512 kernels, which have no groups of 16.
+        names = {
+            "fp8": ["AMXFP8_MOE", "AVX2FP8_MOE"],
+            "mxfp4": ["AMXFP4_KGroup_MOE", "AVX2MXFP4_MOE"],
+            "nvfp4": ["AVX2MXFP4_MOE"],
+        }[options.format]
+        found = [getattr(self.ext.moe, name) for name in names if hasattr(self.ext.moe, name)]
+        self.kind = found[0] if found else None
+
+    def refusal(self) -> str | None:
+        if self.kind is None:
+            return f"it has no such kernel for {self.options.target}"
+        return None
+
+    def load(self, gate_up: Stack, down: Stack) -> Layer:
+        options = self.options
+        workers = self.ext.WorkerPoolConfig()
+        workers.subpool_count = 1
+        workers.subpool_numa_map = [0]
+        workers.subpool_thread_count = [self.workers]
+        self.pool = self.ext.CPUInfer(workers)
+        self.on_gpu = torch.zeros(options.count, dtype=torch.bool)
+        config = self.ext.moe.MOEConfig(
+            options.count, options.top_k, options.hidden, options.inner, self.on_gpu.data_ptr()
+        )
+        config.pool = self.pool.backend_
+        config.max_len = MOST_TOKENS
+        config.quant_config.bits = 8 if options.format == "fp8" else 4
+        config.quant_config.group_size = {"fp8": 128, "mxfp4": 32, "nvfp4": 16}[options.format]
+        config.quant_config.zero_point = False
+
+        def pointers(stack: Tensor) -> list[list[int]]:
+            return [[matrix.data_ptr() for matrix in stack]]
+
+        scales = [
+            each.scales if options.format == "fp8" else each.scales.bfloat16()
+            for each in (gate_up, down)
+        ]
+        config.gate_projs, config.up_projs = map(pointers, gate_up.codes.chunk(2, 1))
+        config.gate_scales, config.up_scales = map(pointers, scales[0].chunk(2, 1))
+        config.down_projs, config.down_scales = pointers(down.codes), pointers(scales[1])
+        assert self.kind is not None
+        layer = self.kind(config)
+        places = torch.arange(options.count)
+        self.pool.submit(layer.load_weights_task(places.data_ptr()))
+        self.pool.sync()
+        tokens = torch.zeros(1, dtype=torch.int32)
+
+        def run(x: Tensor, weights: Tensor, ids: Tensor, out: Tensor) -> None:
+            tokens[0] = len(x)
+            arguments = (
+                tokens.data_ptr(),
+                options.top_k,
+                *(each.data_ptr() for each in (ids, weights, x, out)),
+                False,
+            )
+            layer.forward(*arguments)
+
+        return run
+
+
+class Vllm:
+    ids = torch.int32
+    share_of_time = 1.0
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+
+    def refusal(self) -> str | None:
+        if self.options.target != "avx512_bf16":
+            return "it needs AVX-512 BF16"
+        if self.options.format == "nvfp4":
+            return "it has no NVFP4"
+        return None
+
+    def load(self, gate_up: Stack, down: Stack) -> Layer:
+        os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
+        ops = importlib.import_module("vllm._custom_ops")
+        w1, w2 = (torch.ops._C.convert_weight_packed(each.codes) for each in (gate_up, down))
+        scales = [gate_up.scales, down.scales]
+        method, block = ops.CPUQuantMethod.FP8_W8A16, [128, 128]
+        if self.options.format == "mxfp4":
+            scales = [torch.ops._C.convert_scale_packed(each.view(torch.uint8)) for each in scales]
+            method, block = ops.CPUQuantMethod.MXFP4, []
+
+        def run(x: Tensor, weights: Tensor, ids: Tensor, out: Tensor) -> None:
+            ops.fused_experts_cpu(
+                out, x, w1, w2, weights, ids, method, *scales, None, None, block or None
+            )
+
+        return run
+
+
+class Channel:
+    def __init__(self) -> None:
+        self.socket = socket.socket(fileno=0)
+
+    def receive(self, dtype: torch.dtype, *shape: int) -> Tensor:
+        tensor = torch.empty(shape, dtype=dtype)
+        rest = tensor.view(torch.uint8).view(-1).numpy().data
+        while rest:
+            count = self.socket.recv_into(rest)
+            if count == 0:
+                raise SystemExit
+            rest = rest[count:]
+        return tensor
+
+    def receive_stack(self, weights: str, count: int, n: int, k: int) -> Stack:
+        if weights == "fp8":
+            codes = self.receive(torch.float8_e4m3fn, count, n, k)
+            return Stack(codes, self.receive(torch.float32, count, -(-n // 128), -(-k // 128)))
+        dtype, width = (
+            (torch.float8_e8m0fnu, 32) if weights == "mxfp4" else (torch.float8_e4m3fn, 16)
+        )
+        codes = self.receive(torch.uint8, count, n, k // 2)
+        return Stack(codes, self.receive(dtype, count, n, k // width))
+
+    def answer(self, number: float) -> None:
+        self.socket.sendall(struct.pack("<d", number))
+
+
+def serve(
+    channel: Channel, layer: Layer, peer: KTransformers | Vllm, options: argparse.Namespace
+) -> None:
+    while True:
+        tokens, calls = channel.receive(torch.int64, 2).tolist()
+        if tokens > MOST_TOKENS:
+            raise SystemExit(f"{options.peer} is set up for at most {MOST_TOKENS} tokens")
+        x = channel.receive(torch.float32, tokens, options.hidden).bfloat16()
+        weights = channel.receive(torch.float32, tokens, options.top_k)
+        routings = list(channel.receive(torch.int32, calls, tokens, options.top_k).to(peer.ids))
+        out = torch.zeros_like(x)
+        # This wakes its threads, with experts that the first timed call does not start with.
+        layer(x[:1], weights[:1], (routings[0][:1] + 1) % options.count, out[:1])
+        start = time.perf_counter()
+        for ids in routings:
+            layer(x, weights, ids, out)
+        channel.answer((time.perf_counter() - start) * peer.share_of_time)
+        channel.socket.sendall(out.float().numpy().data)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=["KTransformers", "vLLM"])
+    parser.add_argument("target")
+    parser.add_argument("threads", type=int)
+    parser.add_argument("format", choices=["fp8", "mxfp4", "nvfp4"])
+    for size in ("count", "top_k", "hidden", "inner"):
+        parser.add_argument(size, type=int)
+    options = parser.parse_args()
+    # KTransformers has its own threads, and PyTorch's would spin beside them.
+    torch.set_num_threads(options.threads if options.peer == "vLLM" else 1)
+    channel = Channel()
+    peer = Vllm(options) if options.peer == "vLLM" else KTransformers(options)
+    refusal = peer.refusal()
+    if options.format == "fp8" and options.inner % 128:
+        refusal = "gate and up do not part on the edge of a block of scales"
+    if refusal:
+        print(f"\n{options.peer} is left out: {refusal}.", flush=True)
+        channel.answer(0)
+        return
+    channel.answer(1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The peers print as they load.
+    gate_up = channel.receive_stack(
+        options.format, options.count, 2 * options.inner, options.hidden
+    )
+    down = channel.receive_stack(options.format, options.count, options.hidden, options.inner)
+    layer = peer.load(gate_up, down)
+    channel.answer(1)
+    serve(channel, layer, peer, options)
+
+
+if __name__ == "__main__":
+    main()
