@@ -10,6 +10,7 @@ from pathlib import Path
 import blockjit
 import plain
 import pytest
+import torch
 from small_models import small_model
 
 PAGES = [*sorted(plain.ROOT.glob("*.md")), *sorted(plain.ROOT.glob("docs/*.md"))]
@@ -20,7 +21,7 @@ SURROUNDINGS = """
 namespace bj = blockjit;
 extern bj::Runtime runtime;
 extern bj::GemmSpec spec;
-extern bj::TensorView x, y, codes, scales;
+extern bj::TensorView x, y, codes, scales, ids, weights;
 extern void *scratch, *stream;
 extern long max_m;
 """
@@ -82,6 +83,12 @@ def test_python_runs(text, among_models):
     exec(text, names)
     if "gemm" in names:
         assert names["y"].tolist() == [[128.0] * 8] * 4  # Each is a sum of 128 ones.
+    elif "experts" in names:
+        x, ids = names["x"], names["ids"]
+        gate, up = torch.einsum("th,tknh->tkn", x, names["gate_up"][ids]).chunk(2, -1)
+        inner = torch.nn.functional.silu(gate) * up
+        y = torch.einsum("tki,tkhi,tk->th", inner, names["down"][ids], names["weights"])
+        assert (names["y"] - y).norm() < 0.1 * y.norm()  # FP8 rounds each weight by about 3%.
     elif "y" in names:
         assert names["y"].shape == (4, 512)
         # Unit inputs times 256 weights from PyTorch's uniform ±1/16 have a variance of 1/3.

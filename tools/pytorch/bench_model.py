@@ -1,4 +1,4 @@
-"""A real model's tokens a second and its memory, on blockjit and in transformers alone."""
+"""A real model's speed and memory, on blockjit and in transformers alone."""
 
 import argparse
 import faulthandler
@@ -10,6 +10,7 @@ import tempfile
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
 import blockjit
 import generate
@@ -18,6 +19,15 @@ import transformers
 
 DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
 TOKENS = 48
+PROMPT_TOKENS = 512
+
+
+class Result(NamedTuple):
+    generating: float
+    """Tokens a second, as is `reading`."""
+    reading: float
+    weights_megabytes: float
+    resident_megabytes: float
 
 
 def resident_megabytes() -> float:
@@ -39,10 +49,37 @@ def serve(pipe: Connection, folder: Path, is_ours: bool, dtype: torch.dtype) -> 
     load = blockjit.nn.load_model if is_ours else transformers.AutoModelForCausalLM.from_pretrained
     model = load(folder, dtype=dtype)
     weights = sum(tensor.nbytes for tensor in [*model.parameters(), *model.buffers()]) / 1e6
+    long_prompt = torch.randint(100, 10000, (1, PROMPT_TOKENS), generator=torch.manual_seed(0))
+    resident = None
     while pipe.recv():
         start = time.perf_counter()
         generate.generate(model, prompt, TOKENS, min_new_tokens=TOKENS)
-        pipe.send((TOKENS / (time.perf_counter() - start), weights, resident_megabytes() - before))
+        generating = TOKENS / (time.perf_counter() - start)
+        resident = resident or resident_megabytes() - before
+        start = time.perf_counter()
+        generate.generate(model, long_prompt, 1)
+        reading = PROMPT_TOKENS / (time.perf_counter() - start)
+        pipe.send(Result(generating, reading, weights, resident))
+
+
+def report(results: dict[str, list[Result]]) -> None:
+    def speed(name: str, field: str) -> str:
+        rates = {each: [getattr(row, field) for row in rows] for each, rows in results.items()}
+        bf16, f32 = (
+            statistics.median(
+                a / b for a, b in zip(rates[name], rates[f"transformers, {x}"], strict=True)
+            )
+            for x in DTYPES
+        )
+        return f"{statistics.median(rates[name]):>12.1f}{bf16:>11.2f}{f32:>10.2f}"
+
+    ratios = f"{'over bf16':>11}{'over f32':>10}"
+    print(
+        f"{'':<20}{'generated/s':>12}{ratios}{'read/s':>12}{ratios}{'weights MB':>12}{'RSS MB':>8}"
+    )
+    for name, rows in results.items():
+        memory = f"{rows[0].weights_megabytes:>12.0f}{rows[0].resident_megabytes:>8.0f}"
+        print(f"{name:<20}{speed(name, 'generating')}{speed(name, 'reading')}{memory}")
 
 
 def main() -> None:
@@ -64,7 +101,7 @@ def main() -> None:
                 context.Process(target=serve, args=arguments, daemon=True).start()
                 theirs.close()
 
-        results: dict[str, list[tuple[float, float, float]]] = {name: [] for name in pipes}
+        results: dict[str, list[Result]] = {name: [] for name in pipes}
         for _ in range(1 + options.rounds):
             for name in random.sample(list(pipes), len(pipes)):
                 time.sleep(0.3)  # OpenMP's idle threads spin for up to 0.2 s.
@@ -73,19 +110,7 @@ def main() -> None:
         for pipe in pipes.values():
             pipe.send(False)
 
-    print(
-        f"{'':<20}{'tokens/s':>10}{'over bf16':>11}{'over f32':>10}{'weights MB':>12}{'RSS MB':>8}"
-    )
-    rates = {name: [rate for rate, _, _ in rows[1:]] for name, rows in results.items()}
-    for name, rows in results.items():
-        bf16, f32 = (
-            statistics.median(
-                a / b for a, b in zip(rates[name], rates[f"transformers, {x}"], strict=True)
-            )
-            for x in DTYPES
-        )
-        speed = f"{statistics.median(rates[name]):>10.1f}{bf16:>11.2f}{f32:>10.2f}"
-        print(f"{name:<20}{speed}{rows[-1][1]:>12.0f}{rows[-1][2]:>8.0f}")
+    report({name: rows[1:] for name, rows in results.items()})  # The first round warms up.
 
 
 if __name__ == "__main__":
