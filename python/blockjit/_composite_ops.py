@@ -158,6 +158,10 @@ def _experts(
         f"inner={gate_up.shape[1] // 2} a={a} b={parse(format).text} "
         f"out={float_name('experts: dtype', dtype)}{gate_keys('experts', gate, limit)}"
     )
+    if hidden != down.shape[1]:
+        raise ArgumentError(f"experts: input is {hidden} wide, but down has {down.shape[1]} rows")
+    if (gate_up_bias is None) != (down_bias is None):
+        raise ArgumentError("experts: give both gate_up_bias and down_bias, or neither")
     if gate_up_bias is not None:
         spec += f" bias={float_name('experts: the dtype of gate_up_bias', gate_up_bias.dtype)}"
     _kernel.experts(

@@ -18,7 +18,6 @@ from ._registry import (
     register,
 )
 
-
 OUT_DTYPE = "gemm: the output's dtype"
 
 

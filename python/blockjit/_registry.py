@@ -78,7 +78,7 @@ def as_operand(codes: Tensor, scales: Tensor, format: Format) -> tuple[Tensor, T
 def as_activations(
     name: str, values: Tensor, scales: Tensor | None, format: str | None
 ) -> tuple[str, int, tuple[Tensor, Tensor | None]]:
-    """Their format's text, their K, and the operand. An error about their dtype starts with `name`."""
+    """Their format's text, their K, and the operand. `name` is for an error about their dtype."""
     if format is None or scales is None:
         return float_name(name, values.dtype), values.shape[-1], (as_matrix(values), scales)
     parsed = parse(format)

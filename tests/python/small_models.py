@@ -31,6 +31,7 @@ def small_model(kind="llama", heads=2, **changes):
         | {"num_hidden_layers": 1},
         "mamba": {"vocab_size": 256, "hidden_size": 128, "num_hidden_layers": 1},
         "granitemoe": experts,
+        "aria_text": text | {"moe_num_experts": 4, "moe_topk": 2, "moe_num_shared_experts": 1},
         "deepseek_v3": latent,
         "deepseek_v32": latent | {"index_n_heads": 2, "index_topk": 16},
         "qwen3_vl_moe": {

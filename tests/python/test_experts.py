@@ -99,6 +99,39 @@ def test_gradients_match_those_of_transformers(gate, format):
         plain.assert_near(actual.grad, expected.grad)
 
 
+def test_second_derivatives_and_torch_func_match_those_of_transformers():
+    layer = layer_of("fp8").pack()
+    x, ids, weights = routed(5)
+
+    def derivatives(module, x, weights):
+        def loss(x):
+            return (x + module(x, ids, weights)).square().sum()
+
+        leaf = x.clone().requires_grad_()
+        (first,) = torch.autograd.grad(loss(leaf), leaf, create_graph=True)
+        return first, *torch.autograd.grad(first.square().sum(), leaf), loss
+
+    first, second, loss = derivatives(layer, x, weights)
+    expected = derivatives(theirs_like(layer), x.double(), weights.double())
+    plain.assert_near(first, expected[0])
+    plain.assert_near(second, expected[1])
+    plain.assert_near(torch.func.grad(loss)(x), expected[0])
+
+
+@pytest.mark.parametrize("scale", [1.0, 20.0, torch.tensor(8.0)])
+def test_from_float_allows_for_the_inputs_encode_scales(scale):
+    scales = {
+        "input_encode_scale": scale,
+        "inner_encode_scale": scale * torch.linspace(1, 2, COUNT),
+    }
+    gate_up, down = torch.randn(COUNT, 2 * INNER, HIDDEN) / 9, torch.randn(COUNT, HIDDEN, INNER) / 9
+    layer = nn.Experts.from_float(gate_up, down, "nvfp4", quantize_input=True, **scales)
+    call = routed(9)
+    expected = nn.Experts.from_float(gate_up, down, "nvfp4")(*call)
+    # Rounding two inputs to FP4 costs about 17%.
+    assert (layer(*call) - expected).norm() < 0.25 * expected.norm()
+
+
 def test_quantizing_the_inputs_is_the_same_in_one_call_and_one_at_a_time():
     scales = {"input_encode_scale": torch.tensor(3.0), "inner_encode_scale": torch.rand(COUNT) + 1}
     for layer in (
@@ -202,6 +235,11 @@ def test_bad_arguments_are_named():
         r"weights has shape \[2, 1\]": lambda: layer(x, ids, weights[:, :1]),
         "nvfp4 needs gate_up_alpha": lambda: ops.experts(x, ids, weights, *stacks, "nvfp4"),
         "gate_up_alpha is missing": lambda: nn.Experts(*stacks, "nvfp4"),
+        "input is 32 wide": lambda: layer(x[:, :32], ids, weights),
+        "or neither": lambda: layer_of("fp8", down_bias=torch.ones(COUNT, HIDDEN))(x, ids, weights),
+        "is only for nvfp4 with": lambda: layer_of("nvfp4", input_encode_scale=5.0),
+        "down_alpha is given": lambda: layer_of("nvfp4", down_alpha=torch.ones(COUNT)),
+        "gate is 'none'": lambda: layer_of("fp8", "none"),
         "gate is 'silu m=1'": lambda: layer_of("fp8", "silu m=1"),
         r"but beside down .* it must be": lambda: nn.Experts(stacks[0], stacks[0], "mxfp4"),
         r"must be \[groups, N, K\]": lambda: ops.gemm(x, (x, x), "e4m3:row", groups=(ids, ids)),

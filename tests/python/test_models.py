@@ -1,6 +1,7 @@
 """Whole models that `convert` quantized."""
 
 import json
+import re
 
 import blockjit
 import plain
@@ -72,6 +73,12 @@ def test_prewarming_a_model_covers_loading_and_running_it(tmp_path, run_python, 
         print(blockjit.cache_counts().cached)
         """
     assert int(run_python(script, BLOCKJIT_CACHE_PATH="kernels", BLOCKJIT_JIT="off")) > 0
+
+
+@pytest.mark.filterwarnings("ignore:.*transformers")
+def test_a_models_specs_have_its_experts_whatever_their_names(tmp_path):
+    specs = blockjit.model_specs(quantized(tmp_path, "aria_text", "fp8"))  # They are fc1 and fc2.
+    assert any(re.match("experts count=4 .* hidden=128 inner=384 a=bf16", each) for each in specs)
 
 
 def test_the_stacked_experts_of_gpt_oss(tmp_path):

@@ -1,11 +1,11 @@
 """`Experts` one at a time: on a GPU, and for its gradients."""
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from .. import ops
 from .._errors import ArgumentError
@@ -89,48 +89,66 @@ def one_at_a_time(layer: "Experts", input: Tensor, ids: Tensor, weights: Tensor)
     return total.to(input.dtype).view(input.shape)
 
 
+def _in_float32(
+    layer: "Experts",
+    codes: dict[str, Tensor],
+    expert: int,
+    rows: Tensor,
+    weights: Tensor,
+    biases: dict[str, Tensor],
+) -> Tensor:
+    """One expert's weighted outputs, from ops that PyTorch can differentiate."""
+    one = 1.0 if parse(layer.format).has_global_scale else None
+
+    def multiply(stack: str, expert: int, rows: Tensor) -> Tensor:
+        own = (codes[stack][expert], _scales(layer, stack, expert), layer.format)
+        out = rows @ ops.dequantize(*own, dtype=torch.float32, decode_scale=one).T
+        # Alpha holds the input's decode scale, which its encode scale takes out again.
+        for factor in (_alpha(layer, stack, expert), _encode_scale(layer, stack, expert)):
+            out = out if factor is None else out * factor
+        return out + biases[stack] if stack in biases else out
+
+    return _through(layer, expert, rows, multiply) * weights[:, None]
+
+
 class ExpertsWithGradients(torch.autograd.Function):
     """It saves only its inputs. `backward` dequantizes one expert at a time, and runs that again in
     float32. There, quantizing an input counts as the identity."""
 
     @staticmethod
-    def forward(ctx: Any, layer: "Experts", ids: Tensor, *tensors: Tensor) -> Tensor:  # noqa: ANN401
+    def forward(layer: "Experts", ids: Tensor, *tensors: Tensor) -> Tensor:
         """The tensors are the input, the router's weights and the two biases."""
-        ctx.layer = layer
-        ctx.save_for_backward(ids, *tensors)
         return layer.run(tensors[0], ids, tensors[1])
 
     @staticmethod
-    @once_differentiable
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:  # noqa: ANN401
+        ctx.layer = inputs[0]
+        ctx.save_for_backward(*inputs[1:])
+
+    @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:  # noqa: ANN401
         layer: Experts = ctx.layer
-        ids, input, weights, *biases = ctx.saved_tensors
-        ids, upstream = ids.reshape(-1, ids.shape[-1]), upstream.reshape(-1, input.shape[-1])
-        all_rows, all_weights = input.reshape(upstream.shape), weights.reshape(ids.shape).float()
-        bias_of = {
-            stack: None if bias is None else bias.detach().float().requires_grad_()
-            for stack, bias in zip(("gate_up", "down"), biases, strict=True)
+        ids, input, weights, *both_biases = ctx.saved_tensors
+        ids = ids.reshape(-1, ids.shape[-1])
+        upstream = upstream.reshape(-1, input.shape[-1]).float()
+        rows, shares = input.reshape(upstream.shape).float(), weights.reshape(ids.shape).float()
+        codes = {stack: layer.codes(stack) for stack in ("gate_up", "down")}
+        biases = {
+            stack: bias.float()
+            for stack, bias in zip(codes, both_biases, strict=True)
+            if bias is not None
         }
-        codes = {stack: layer.codes(stack) for stack in bias_of}
-        one = 1.0 if parse(layer.format).has_global_scale else None
 
-        def multiply(stack: str, expert: int, rows: Tensor) -> Tensor:
-            own = (codes[stack][expert], _scales(layer, stack, expert), layer.format)
-            out = rows @ ops.dequantize(*own, dtype=torch.float32, decode_scale=one).T
-            # Alpha holds the input's decode scale, which its encode scale takes out again.
-            for factor in (_alpha(layer, stack, expert), _encode_scale(layer, stack, expert)):
-                out = out if factor is None else out * factor
-            return out if (bias := bias_of[stack]) is None else out + bias[expert]
-
-        of_input = torch.zeros_like(all_rows, dtype=torch.float32)
-        of_weights = torch.zeros_like(all_weights)
+        of_rows, of_shares = torch.zeros_like(rows), torch.zeros_like(shares)
+        of_biases = {stack: torch.zeros_like(bias) for stack, bias in biases.items()}
         for expert in _active(layer, ids):
             tokens, places = torch.where(ids == expert)
-            rows = all_rows[tokens].float().requires_grad_()
-            with torch.enable_grad():
-                result = _through(layer, expert, rows, multiply)
-            result.backward(upstream[tokens] * all_weights[tokens, places, None])  # type: ignore[no-untyped-call]
-            of_input.index_add_(0, tokens, cast(Tensor, rows.grad))
-            of_weights[tokens, places] = (result * upstream[tokens]).sum(-1)
-        of_biases = (None if each is None else each.grad for each in bias_of.values())
-        return None, None, of_input.view(input.shape), of_weights.view(weights.shape), *of_biases
+            own_biases = {stack: bias[expert] for stack, bias in biases.items()}
+            run = functools.partial(_in_float32, layer, codes, expert)
+            pull_back = torch.func.vjp(run, rows[tokens], shares[tokens, places], own_biases)[1]
+            of_own_rows, of_shares[tokens, places], of_own_biases = pull_back(upstream[tokens])
+            of_rows.index_add_(0, tokens, of_own_rows)
+            for stack, gradient in of_own_biases.items():
+                of_biases[stack][expert] = gradient
+        of_tensors = (of_rows.view(input.shape), of_shares.view(weights.shape))
+        return None, None, *of_tensors, *map(of_biases.get, codes)

@@ -10,7 +10,7 @@ from .._errors import ArgumentError
 from .._formats import parse
 from .._module import QuantizedModule
 from ._expert_loops import ExpertsWithGradients, one_at_a_time
-from ._linear import quantize_weight
+from ._linear import Scalar, quantize_weight
 from ._stacking import stack_released_state
 
 _STACKS = ("gate_up", "down")
@@ -19,9 +19,10 @@ _STACKS = ("gate_up", "down")
 class Experts(QuantizedModule):
     """A layer's experts with frozen weights, called as transformers calls its own.
 
-    `gate_up` [count, 2 * inner, hidden] and `down` [count, hidden, inner] are (codes, scales), which
-    it does not copy. The keywords are those of `ops.experts`. `quantize_input` first quantizes the
-    input of both GEMMs, and for that NVFP4 needs `input_encode_scale` and `inner_encode_scale`.
+    `gate_up` [count, 2 * inner, hidden] and `down` [count, hidden, inner] are (codes, scales),
+    which it does not copy. The keywords are those of `ops.experts`. `quantize_input` first
+    quantizes the input of both GEMMs. For that, NVFP4 needs `input_encode_scale` and
+    `inner_encode_scale`, and each alpha must hold its input's decode scale too.
 
     On the CPU it is one call of the `experts` kernel. A GPU runs the experts one at a time.
     `backward` gives the gradients of the input, the router's weights and the biases.
@@ -54,12 +55,14 @@ class Experts(QuantizedModule):
         gate_up_alpha: Tensor | None = None,
         down_alpha: Tensor | None = None,
         quantize_input: bool = False,
-        input_encode_scale: Tensor | None = None,
-        inner_encode_scale: Tensor | None = None,
+        input_encode_scale: Scalar = None,
+        inner_encode_scale: Scalar = None,
     ) -> None:
         super().__init__()
         parsed = parse(format)
         gate_keys("Experts", gate, limit)
+        if gate == "none":
+            raise ArgumentError("Experts: gate is 'none', but experts need one, such as 'silu'")
         for name, (codes, scales) in zip(_STACKS, (gate_up, down), strict=True):
             if codes.ndim != 3 or codes.dtype not in (parsed.code_dtype, torch.uint8, torch.int8):
                 raise ArgumentError(
@@ -89,11 +92,17 @@ class Experts(QuantizedModule):
             "input_encode_scale": input_encode_scale,
             "inner_encode_scale": inner_encode_scale,
         }
-        for name, tensor in optional.items():
-            is_needed = name.endswith("alpha") or (quantize_input and name.endswith("scale"))
-            if tensor is None and is_needed and parsed.has_global_scale:
+        takes_encode_scales = quantize_input and parsed.has_global_scale
+        for name, given in optional.items():
+            is_encode_scale = name.endswith("scale")
+            is_needed = takes_encode_scales if is_encode_scale else name.endswith("alpha")
+            if given is None and is_needed and parsed.has_global_scale:
                 raise ArgumentError(f"Experts: {name} is missing, but nvfp4 needs it")
-            self.register_buffer(name, None if tensor is None else tensor.detach())
+            if given is not None and is_encode_scale and not takes_encode_scales:
+                raise ArgumentError(f"Experts: {name} is only for nvfp4 with quantize_input")
+            if isinstance(given, int | float):
+                given = self.down.new_tensor(given, dtype=torch.float32)
+            self.register_buffer(name, None if given is None else given.detach())
 
     @classmethod
     def from_float(
@@ -103,9 +112,12 @@ class Experts(QuantizedModule):
         format: str,
         **options: Any,  # noqa: ANN401
     ) -> "Experts":
-        """Quantizes two stacks of weights, an expert at a time. `options` are the constructor's."""
+        """Quantizes two stacks of weights, an expert at a time. `options` are the constructor's.
+
+        For NVFP4 it computes the alphas, from the weights' and the inputs' encode scales.
+        """
         format, stacks = weights_format(format), []
-        for name, stack in zip(_STACKS, (gate_up, down), strict=True):
+        for name, stack, input in zip(_STACKS, (gate_up, down), ("input", "inner"), strict=True):
             if stack.ndim != 3 or len(stack) == 0:
                 raise ArgumentError(
                     f"Experts.from_float: {name} has shape {list(stack.shape)}, but must be a stack"
@@ -113,8 +125,13 @@ class Experts(QuantizedModule):
             each = [quantize_weight("Experts.from_float", matrix, format) for matrix in stack]
             codes, scales, encode_scales = zip(*each, strict=True)
             stacks.append((torch.stack(codes), torch.stack(scales)))
-            if parse(format).has_global_scale:
-                options[f"{name}_alpha"] = 1 / torch.stack(encode_scales)
+            if not parse(format).has_global_scale:
+                continue
+            if options.get(f"{name}_alpha") is not None:
+                raise ArgumentError(f"Experts.from_float: {name}_alpha is given, but is computed")
+            of_input = options.get(f"{input}_encode_scale")
+            of_input = torch.as_tensor(1 if of_input is None else of_input).detach().flatten()
+            options[f"{name}_alpha"] = 1 / torch.stack(encode_scales) / of_input.to(stack.device)
         return cls(stacks[0], stacks[1], format, **options)
 
     def pack(self) -> "Experts":
