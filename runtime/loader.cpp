@@ -19,12 +19,12 @@ constexpr std::size_t kLeastSwept = 4;
 
 }  // namespace
 
-Kernel::State Loader::load(const Spec& spec, Device device, Target target) {
+Kernel::State Loader::load_part(const Spec& spec, const Spec& whole, Device device, Target target) {
   Plan plan = make_plan(spec, target, host_vendor());
   std::vector<Kernel::State> parts;
   for (const Spec& part : plan.parts) {
     const Unrecorded unrecorded;
-    parts.push_back(load(part, device, target));
+    parts.push_back(load_part(part, whole, device, target));
   }
   record(spec);
   const std::vector<Loaded> winners = adopt_winners(spec, device, target, plan);
@@ -33,8 +33,8 @@ Kernel::State Loader::load(const Spec& spec, Device device, Target target) {
       device.is_cuda() ? std::launch::async | std::launch::deferred : std::launch::deferred;
   std::map<std::size_t, std::shared_future<Loaded>> loading;
   for (const std::size_t index : plan.used_variants()) {
-    loading[index] =
-        std::async(policy, [&, index] { return load(spec, device, target, plan.variants[index]); });
+    loading[index] = std::async(
+        policy, [&, index] { return load(spec, whole, device, target, plan.variants[index]); });
   }
 
   Kernel::State kernel{.spec = fields_of(spec),
@@ -71,7 +71,7 @@ std::vector<Loader::Loaded> Loader::adopt_winners(const Spec& spec, Device devic
     const std::optional<Bucket> bucket = bucket_of(winner, plan, spec);
     if (!bucket || winner.machine != machine) continue;
     try {
-      adopted.push_back(load(spec, device, target, plan.variants[bucket->variant]));
+      adopted.push_back(load(spec, spec, device, target, plan.variants[bucket->variant]));
       plan.assign(*bucket);
     } catch (const Error& error) {
       log_.write(LogLevel::info,
@@ -81,7 +81,7 @@ std::vector<Loader::Loaded> Loader::adopt_winners(const Spec& spec, Device devic
   return adopted;
 }
 
-Loader::Loaded Loader::load(const Spec& spec, Device device, Target target,
+Loader::Loaded Loader::load(const Spec& spec, const Spec& whole, Device device, Target target,
                             const Variant& variant) {
   const std::string config = config_text(spec, target, variant);
   // The cards of one target share a shelf, so that the second finds what the first compiled.
@@ -92,7 +92,7 @@ Loader::Loaded Loader::load(const Spec& spec, Device device, Target target,
   if (code) return code;
   const auto gpu = device.is_cuda() ? std::optional(cuda::find_gpu(device)) : std::nullopt;
   const Toolchain toolchain{.nvrtc = settings_.toolchain.nvrtc, .driver = gpu ? gpu->driver : 0};
-  binaries_.get(spec, target, variant, toolchain, [&](const Binary& binary) {
+  binaries_.get(spec, whole, target, variant, toolchain, [&](const Binary& binary) {
     if (gpu) {
       code = shelf.modules.emplace_back(cuda::load(*gpu, variant, binary));
     } else {

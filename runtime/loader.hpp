@@ -33,15 +33,20 @@ class Loader {
   };
 
   /// With every variant loaded that a call could pick.
-  Kernel::State load(const Spec& spec, Device device, Target target);
+  Kernel::State load(const Spec& spec, Device device, Target target) {
+    return load_part(spec, spec, device, target);
+  }
 
  private:
   using Loaded = std::shared_ptr<const LoadedVariant>;
 
+  /// `whole` is what the program asked for: `spec` itself, or a composite.
+  Kernel::State load_part(const Spec& spec, const Spec& whole, Device device, Target target);
   void record(const Spec& spec);
   /// Puts in the plan each of this machine's winners that loads, and returns their code.
   std::vector<Loaded> adopt_winners(const Spec& spec, Device device, Target target, Plan& plan);
-  Loaded load(const Spec& spec, Device device, Target target, const Variant& variant);
+  Loaded load(const Spec& spec, const Spec& whole, Device device, Target target,
+              const Variant& variant);
 
   /// Loaded variants, by their config and device. Handles that differ only in M share them.
   struct Shelf {

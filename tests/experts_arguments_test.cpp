@@ -175,6 +175,10 @@ TEST(CompositeSpecs, APrewarmedFolderServesAnyRoutingWithNoCompile) {
   const TemporaryFolder folder;
   RuntimeOptions options = isolated_options();
   options.cache_dir = folder.path();
+  options.jit = false;
+  EXPECT_TRUE(fails_with(ErrorCode::not_cached, "prewarm '" + to_string(Spec(kExperts)) + "'",
+                         [&] { return Runtime(options).compile(kExperts); }));
+  options.jit = true;
   Runtime(options).prewarm({kExperts});
   options.jit = false;
   options.record = folder.path() / "recorded.txt";

@@ -37,9 +37,13 @@ class Collector {
         if (const auto next = by_name.find(name); next != by_name.end())
           group.push_back(next->second);
       }
-      for (const std::string& name : model::down_projections_after(layer.name)) {
-        const auto down = by_name.find(name);
-        if (layer.experts != 0 && down != by_name.end()) add_experts(group, *down->second);
+      if (layer.experts != 0) {
+        // Models have many names for down, so each sibling is tried, and its shape decides.
+        const std::string parent = layer.name.substr(0, layer.name.rfind('.') + 1);
+        for (auto next = by_name.lower_bound(parent);
+             next != by_name.end() && next->first.starts_with(parent); ++next) {
+          if (next->second->experts == layer.experts) add_experts(group, *next->second);
+        }
       }
       // Each run of layers that one GEMM can serve.
       for (auto first = group.begin(); first != group.end();) {

@@ -82,17 +82,6 @@ std::vector<std::string> fused_after(std::string_view name) {
   return names;
 }
 
-std::vector<std::string> down_projections_after(std::string_view name) {
-  const Role* role = role_of(name);
-  std::vector<std::string> names;
-  if (role == nullptr || (role->cut != Cut::inner && role->cut != Cut::gate_up)) return names;
-  for (const Role& next : kRoles) {
-    if (next.cut == Cut::mlp_out)
-      names.push_back(fmt::format("{}{}", name.substr(0, name.rfind('.') + 1), next.name));
-  }
-  return names;
-}
-
 Sharding::Sharding(const checkpoint::Config& config, int ranks)
     : ranks_(ranks),
       heads_(ranks > 1 ? config.size("num_attention_heads").value_or(0) : 0),

@@ -17,9 +17,6 @@ bool is_projection(std::string_view name);
 /// The names of the layers that are fused after this one. Empty unless it is the first of them.
 std::vector<std::string> fused_after(std::string_view name);
 
-/// The names that its down projection may have, if this is an MLP's gate or up, or both.
-std::vector<std::string> down_projections_after(std::string_view name);
-
 class Sharding {
  public:
   /// Throws `invalid_argument` unless the model's heads can be shared among the ranks.

@@ -58,7 +58,7 @@ BinaryCache::BinaryCache(const Settings& settings, const Log& log)
   }
 }
 
-void BinaryCache::get(const Spec& spec, Target target, const Variant& variant,
+void BinaryCache::get(const Spec& spec, const Spec& whole, Target target, const Variant& variant,
                       const Toolchain& toolchain, const Load& load) {
   Request request{.spec = spec, .target = target, .variant = variant};
   if (const auto binary = unwritten_.find(request.key)) {
@@ -72,7 +72,8 @@ void BinaryCache::get(const Spec& spec, Target target, const Variant& variant,
     fail(ErrorCode::not_cached,
          "compiling is off (BLOCKJIT_JIT), and variant {} is needed, but {}. Run: blockjit prewarm "
          "{} --target {} --cache-dir {}",
-         variant.name, request.miss, shell_word(to_string(spec)), target.name(), deployed_folder());
+         variant.name, request.miss, shell_word(to_string(whole)), target.name(),
+         deployed_folder());
   }
 
   const LockFile held = lock(request);

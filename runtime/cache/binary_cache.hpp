@@ -24,9 +24,10 @@ class BinaryCache {
   using Load = std::function<void(const Binary&)>;
 
   /// Gives `load` a binary that it accepts. No fault of a folder or of an entry makes this fail,
-  /// unless compiling is switched off.
-  void get(const Spec& spec, Target target, const Variant& variant, const Toolchain& toolchain,
-           const Load& load);
+  /// unless compiling is switched off. The error then says to prewarm `whole`, which is the spec
+  /// itself or the composite that it is a part of.
+  void get(const Spec& spec, const Spec& whole, Target target, const Variant& variant,
+           const Toolchain& toolchain, const Load& load);
 
   struct Prewarmed {
     bool compiled = false;

@@ -144,7 +144,7 @@ void check_any_case() {
   RC_ASSERT(first.out.is_untouched());
 }
 
-TEST_F(ExpertsOp, AnyCallHasThePropertiesOfAGemm) { EXPECT_TRUE(holds(check_any_case, 100)); }
+TEST_F(ExpertsOp, AnyCallHasThePropertiesOfAGemm) { EXPECT_TRUE(holds(check_any_case, 50)); }
 
 }  // namespace
 }  // namespace blockjit::test

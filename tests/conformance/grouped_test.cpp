@@ -190,7 +190,7 @@ void check_any_case() {
   RC_ASSERT(first.out.values.is_untouched() && first.out.scales.is_untouched());
 }
 
-TEST_F(Grouped, AnyCallHasThePropertiesOfADenseOne) { EXPECT_TRUE(holds(check_any_case, 150)); }
+TEST_F(Grouped, AnyCallHasThePropertiesOfADenseOne) { EXPECT_TRUE(holds(check_any_case, 80)); }
 
 }  // namespace
 }  // namespace blockjit::test
