@@ -66,7 +66,7 @@ def _contiguous(
     layout: Tensor,
     formats: str,
 ) -> None:
-    ids, lengths = layout.long().clamp(min=-1).unique_consecutive(return_counts=True)
+    ids, lengths = layout.long().clamp(min=-1).unique_consecutive(return_counts=True)  # type: ignore[no-untyped-call]
     is_group = ids >= 0
     ids, firsts, lengths = ids[is_group], (lengths.cumsum(0) - lengths)[is_group], lengths[is_group]
     if len(ids) and int(ids.max()) >= len(b):

@@ -16,7 +16,7 @@ Layers = Sequence[Sequence[LayerTensors]]
 
 def _joined(layers: Layers, name: str) -> Tensor:
     return torch.stack(
-        [torch.cat([torch.atleast_1d(each[name]) for each in own]) for own in layers]
+        [torch.cat([each[name].reshape(each[name].shape or 1) for each in own]) for own in layers]
     )
 
 
