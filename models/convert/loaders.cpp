@@ -201,11 +201,16 @@ Json config_entry(const checkpoint::Contents& source, const ConvertReport& repor
   if (layout.kind == OutputLayout::Kind::gpt_oss)
     return {{"quant_method", "mxfp4"}, {"modules_to_not_convert", left_alone}};
   if (layout.kind == OutputLayout::Kind::modelopt) {
-    const char* const fp4 = to == nvfp4 ? "W4A16_NVFP4" : "W4A16_MXFP4";
-    return {{"quant_method", "modelopt"},
-            {"quant_algo", to.element() == e4m3 ? "FP8_PB_WO" : fp4},
-            {"group_size", to.block_cols()},
-            {"ignore", left_alone}};
+    Json entry{{"quant_method", "modelopt"},
+               {"quant_algo", to == nvfp4 ? "W4A16_NVFP4" : "W4A16_MXFP4"},
+               {"group_size", to.block_cols()},
+               {"ignore", left_alone}};
+    if (to.element() != e4m3) return entry;
+    // transformers passes over a method that it does not know, and would take FP8 codes for the
+    // weights. It raises if there is no method. FP4's shapes already make it raise.
+    entry.erase("quant_method");
+    entry["quant_algo"] = "FP8_PB_WO";
+    return entry;
   }
   const std::string format =
       to.element() == e4m3 ? "float-quantized" : to_string(to) + "-pack-quantized";

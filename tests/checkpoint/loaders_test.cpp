@@ -34,7 +34,7 @@ class Loaders : public LayerChecks {
 
   [[nodiscard]] std::string method(const ConvertOptions& options) const {
     static_cast<void>(converted(options));
-    return entry()["quant_method"];
+    return entry().value("quant_method", "none");
   }
 };
 
@@ -94,7 +94,8 @@ TEST_F(Loaders, StacksOfAnyNameAreListedWithTheModuleThatLoadersMakeOfThem) {
   EXPECT_EQ(converted({.to = kFp8, .skip = {"*_linear"}}).at("m.0.ffn.input_linear.weight"), stack);
   EXPECT_EQ(entry()["modules_to_not_convert"],
             json({"lm_head", "m.0.ffn.experts", "m.0.ffn.input_linear"}));
-  EXPECT_EQ(method({.to = kFp8}), "modelopt");
+  EXPECT_EQ(method({.to = kFp8}), "none") << "with one, transformers would drop the scales";
+  EXPECT_EQ(entry()["quant_algo"], "FP8_PB_WO");
   EXPECT_EQ(entry()["ignore"], json({"lm_head"}));
 }
 
@@ -130,7 +131,7 @@ TEST_F(Loaders, Llama4NeverHasCompressedTensorsLayout) {
   EXPECT_EQ(method({.to = mxfp4, .skip = {"*.experts"}}), "modelopt");
   EXPECT_EQ(entry()["ignore"], json({"lm_head", "m.experts"}));
   EXPECT_EQ(Checkpoint(dst).layers().at("m.q_proj").format, mxfp4);
-  EXPECT_EQ(method({.to = kFp8, .skip = {"*.experts"}}), "modelopt");
+  EXPECT_EQ(method({.to = kFp8, .skip = {"*.experts"}}), "none");
   EXPECT_EQ(Checkpoint(dst).layers().at("m.q_proj").format, kFp8);
 }
 
