@@ -102,7 +102,7 @@ TEST(ExpertsLayer, TheOutputsOfTensorParallelRanksSumToTheWhole) {
     if (last) std::ranges::transform(rest, values_of(*last), rest.begin(), std::minus{});
     last = model.through(Experts(shared_runtime(), own, {.top_k = 2, .in = f32}));
   }
-  EXPECT_TRUE(is_near(*last, rest));
+  EXPECT_TRUE(last && is_near(*last, rest));
 }
 
 TEST(ExpertsLayer, AnExpertThatIsUnlikeTheOthersIsNamed) {

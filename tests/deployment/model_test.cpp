@@ -254,8 +254,8 @@ TEST_F(Model, DeepSeekV4HasFp4ExpertsWithALimitBesideItsFp8) {
                             "gemm n=4096 k=2048 a=bf16 b=e4m3:128x128:e8m0 out=bf16",
                             "gemm n=1024 k=4096 a=bf16 b=mxfp4 out=bf16 groups=256",
                             "gemm n=4096 k=512 a=bf16 b=mxfp4 out=bf16 groups=256",
-                            "experts count=256 top_k=6 hidden=4096 inner=512 a=bf16 b=mxfp4 "
-                            "out=bf16 gate=silu limit=10"}));
+                            ("experts count=256 top_k=6 hidden=4096 inner=512 a=bf16 b=mxfp4 "
+                             "out=bf16 gate=silu limit=10")}));
 }
 
 TEST_F(Model, AGpuTargetPassesOverTheExpertsThatOnlyACpuRuns) {
