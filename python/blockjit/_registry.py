@@ -64,13 +64,17 @@ def as_matrix(tensor: Tensor) -> Tensor:
     )
 
 
-def as_operand(codes: Tensor, scales: Tensor, format: Format) -> tuple[Tensor, Tensor]:
+def _readable(codes: Tensor, scales: Tensor, format: Format) -> tuple[Tensor, Tensor]:
     """It copies only what a kernel cannot read in place."""
     if format.per_byte == 2 and codes.stride(-1) != 1:
         codes = codes.contiguous()
-    if format.is_swizzled:
-        scales = scales.contiguous()
-    elif format.block_rows == 1 and codes.ndim > 2 and scales.shape[:-1] == codes.shape[:-1]:
+    return codes, scales.contiguous() if format.is_swizzled else scales
+
+
+def as_operand(codes: Tensor, scales: Tensor, format: Format) -> tuple[Tensor, Tensor]:
+    codes, scales = _readable(codes, scales, format)
+    has_leading_rows = codes.ndim > 2 and scales.shape[:-1] == codes.shape[:-1]
+    if has_leading_rows and format.block_rows == 1 and not format.is_swizzled:
         scales = as_matrix(scales)
     return as_matrix(codes), scales
 
@@ -89,8 +93,5 @@ def as_weights(
     codes: Tensor, scales: Tensor, format: Format, is_packed: bool
 ) -> tuple[object, Tensor]:
     """For a matrix or a stack."""
-    if format.per_byte == 2 and codes.stride(-1) != 1:
-        codes = codes.contiguous()
-    if format.is_swizzled:
-        scales = scales.contiguous()
+    codes, scales = _readable(codes, scales, format)
     return _core.packed_in(codes) if is_packed else codes, scales
