@@ -58,6 +58,9 @@ bool has_weights(const Spec& spec);
 /// See `OpDefaults::parts`.
 std::vector<Spec> parts_of(const Spec& spec);
 
+/// What the spec has that no GPU runs, such as "int8". Empty if it has nothing of the kind.
+std::string_view cpu_only_feature(const Spec& spec);
+
 // Every op has these two fields.
 MRange m_of(const Spec& spec);
 std::string variant_of(const Spec& spec);

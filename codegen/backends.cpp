@@ -35,13 +35,8 @@ void narrow(Plan& plan, const Spec& spec, Target target) {
   std::erase_if(plan.buckets, [](const Bucket& bucket) { return bucket.m.min > bucket.m.max; });
 }
 
-Plan composite_plan(const Spec& spec, Target target, Vendor vendor, std::vector<Spec> parts) {
-  if (is_cuda(target)) {
-    fail(ErrorCode::unsupported,
-         "no kernel for '{}' on {}: experts, groups, gates and quantized outputs run only on CPUs",
-         to_string(spec), target.name());
-  }
-  Plan plan = ir::backend().plan(spec, target, vendor);
+Plan composite_plan(const Spec& spec, Target target, Chip chip, std::vector<Spec> parts) {
+  Plan plan = ir::backend().plan(spec, target, chip);
   plan.parts = std::move(parts);
   return plan;
 }
@@ -52,13 +47,17 @@ std::vector<const Backend*> backends() {
   return {&x86::backend(), &ir::backend(), &cuda::backend()};
 }
 
-Plan make_plan(const Spec& spec, Target target, Vendor vendor) {
+Plan make_plan(const Spec& spec, Target target, Chip chip) {
+  if (const std::string_view what = is_cuda(target) ? cpu_only_feature(spec) : ""; !what.empty()) {
+    fail(ErrorCode::unsupported, "no kernel for '{}' on {}: {} run only on CPUs", to_string(spec),
+         target.name(), what);
+  }
   if (std::vector<Spec> parts = parts_of(spec); !parts.empty())
-    return composite_plan(spec, target, vendor, std::move(parts));
+    return composite_plan(spec, target, chip, std::move(parts));
   Plan all;
   for (const Backend* backend : backends()) {
     if (!backend->serves(spec, target)) continue;
-    Plan plan = backend->plan(spec, target, vendor);
+    Plan plan = backend->plan(spec, target, chip);
     if (all.variants.empty()) {
       all = std::move(plan);
     } else {
@@ -72,18 +71,18 @@ Plan make_plan(const Spec& spec, Target target, Vendor vendor) {
   return all;
 }
 
-std::vector<std::string> variant_names(const Spec& spec, Target target, Vendor vendor) {
-  const Plan plan = make_plan(spec, target, vendor);
+std::vector<std::string> variant_names(const Spec& spec, Target target, Chip chip) {
+  const Plan plan = make_plan(spec, target, chip);
   std::vector<std::string> names;
   if (plan.parts.empty()) {
     for (const Variant& variant : plan.variants) names.push_back(variant.name);
     return names;
   }
   // A pinned variant runs every GEMM among the parts, so each must have it.
-  names = variant_names(plan.parts.front(), target, vendor);
+  names = variant_names(plan.parts.front(), target, chip);
   for (const Spec& part : std::span(plan.parts).subspan(1)) {
     if (!has_weights(part)) continue;
-    const std::vector<std::string> own = variant_names(part, target, vendor);
+    const std::vector<std::string> own = variant_names(part, target, chip);
     std::erase_if(names, [&](const auto& name) { return std::ranges::count(own, name) == 0; });
   }
   return names;

@@ -53,11 +53,11 @@ std::optional<DType> type_named(std::string_view name) {
   return row == kDTypes.end() ? std::nullopt : std::optional(row->type);
 }
 
-/// What may start the text of a format that has scales, with `suffix` after each FP8 type.
+/// What may start the text of a format that has scales, with `suffix` after each type of one byte.
 std::string quantized_choices(std::string_view suffix) {
   std::vector<std::string> names;
   for (const DTypeTraits& row : kDTypes) {
-    if (is_fp8(row.type)) names.push_back(fmt::format("{}{}", row.name, suffix));
+    if (is_byte_code(row.type)) names.push_back(fmt::format("{}{}", row.name, suffix));
   }
   for (const auto& standard : kStandards) names.emplace_back(standard.first);
   return list_of_choices(std::vector<std::string_view>(names.begin(), names.end()));
@@ -90,7 +90,7 @@ std::string format_fault(const Format& format) {
   }
   if (!name_of(kLayouts, format.layout())) return "the scale layout is not a ScaleLayout";
   if (name_of(kStandards, format.with_layout(ScaleLayout::rowmajor))) return {};
-  if (!is_fp8(format.element())) return "a format with scales is " + quantized_choices("");
+  if (!is_byte_code(format.element())) return "a format with scales is " + quantized_choices("");
   if (!is_float(format.scale_type()) && !has_role(format.scale_type(), DTypeTraits::Role::scale)) {
     return fmt::format("{} takes f32, f16, bf16 or e8m0 scales, not {}",
                        to_string(format.element()), to_string(format.scale_type()));
@@ -104,7 +104,7 @@ Format Format::parse(std::string_view text) {
   std::size_t next = 1;
   Format format;
   const std::optional<DType> element = type_named(parts[0]);
-  const bool has_own_block = element && is_fp8(*element);
+  const bool has_own_block = element && is_byte_code(*element);
   if (has_own_block) {
     const auto [rows, cols] = parse_block(text, *element, parts.size() > 1 ? parts[next++] : "");
     format = {*element, rows, cols, f32};

@@ -22,13 +22,15 @@ constexpr common::Encoding encoding_of(DType type) {
                             .has_infinity = row.has_infinity,
                             .largest = row.largest,
                             .smallest = 1};
+  if (encoding.is_integer()) return encoding;
   // A type with no mantissa has no subnormals: its lowest exponent is a number.
   const int halvings = encoding.bias() + std::max(row.mantissa_bits - 1, 0);
   for (int i = 0; i < halvings; ++i) encoding.smallest /= 2;
   return encoding;
 }
 
-// The templates decode every code through f16, whose own exponent field must hold an infinity.
+// The templates decode every float code through f16, whose own exponent field must hold an
+// infinity.
 static_assert(std::ranges::all_of(kDTypes, [](const DTypeTraits& row) {
   const bool fits_f16 = row.has_infinity ? row.exponent_bits == 5 : row.exponent_bits < 5;
   return !is_code(row.type) || (fits_f16 && (row.bits == 8 || row.type == e2m1));

@@ -12,6 +12,11 @@ namespace {
 constexpr int kNarrowStrip = 8;
 constexpr int kWideStrip = 16;
 
+/// Where byte `index` of a dense row lies in a row of `codes`.
+std::int64_t offset_in_row(const PackedLayout& layout, const RawMatrix& codes, std::int64_t index) {
+  return index / layout.item_bytes * codes.col_stride + index % layout.item_bytes;
+}
+
 template <int StripRows>
 void pack_rows(const PackedLayout& layout, const RawMatrix& codes, std::int64_t strip,
                std::byte* strips) {
@@ -24,8 +29,9 @@ void pack_rows(const PackedLayout& layout, const RawMatrix& codes, std::int64_t 
   const auto* const first =
       static_cast<const std::uint8_t*>(codes.data) + strip * StripRows * codes.row_stride;
 
-  const std::int64_t whole_quads =
-      rows == StripRows && codes.col_stride == 1 ? layout.row_bytes / kLaneBytes : 0;
+  const std::int64_t whole_quads = rows == StripRows && codes.col_stride == layout.item_bytes
+                                       ? layout.row_bytes / kLaneBytes
+                                       : 0;
   const std::int64_t row_stride = codes.row_stride;
   for (std::int64_t quad = 0; quad < whole_quads; ++quad) {
     for (std::int64_t row = 0; row < StripRows; ++row) {
@@ -37,7 +43,7 @@ void pack_rows(const PackedLayout& layout, const RawMatrix& codes, std::int64_t 
   for (std::int64_t i = whole_quads * kLaneBytes; i < layout.row_bytes; ++i) {
     for (std::int64_t row = 0; row < rows; ++row) {
       quads[i / kLaneBytes * kQuadBytes + row * kLaneBytes + i % kLaneBytes] =
-          first[row * row_stride + i * codes.col_stride];
+          first[row * row_stride + offset_in_row(layout, codes, i)];
     }
   }
 
@@ -55,7 +61,8 @@ void pack_rows(const PackedLayout& layout, const RawMatrix& codes, std::int64_t 
 PackedLayout PackedLayout::of(DType element, std::int64_t n, std::int64_t k, Target target) {
   return {.n = n,
           .row_bytes = bytes_of(element, k),
-          .strip_rows = has_feature(target, Feature::avx512f) ? kWideStrip : kNarrowStrip};
+          .strip_rows = has_feature(target, Feature::avx512f) ? kWideStrip : kNarrowStrip,
+          .item_bytes = byte_size(element)};
 }
 
 void PackedLayout::pack_strip(const RawMatrix& codes, std::int64_t strip, std::byte* strips) const {
@@ -66,7 +73,7 @@ void PackedLayout::pack_strip(const RawMatrix& codes, std::int64_t strip, std::b
 void PackedLayout::unpack_strip(const std::byte* strips, std::int64_t strip,
                                 const RawMatrix& codes) const {
   const std::int64_t quad_bytes = std::int64_t{strip_rows} * kLaneBytes;
-  const std::int64_t whole_quads = codes.col_stride == 1 ? row_bytes / kLaneBytes : 0;
+  const std::int64_t whole_quads = codes.col_stride == item_bytes ? row_bytes / kLaneBytes : 0;
   const std::int64_t first = strip * strip_rows;
   for (std::int64_t row = first; row < std::min(first + strip_rows, n); ++row) {
     const std::byte* const lane =
@@ -76,7 +83,7 @@ void PackedLayout::unpack_strip(const std::byte* strips, std::int64_t strip,
     for (std::int64_t quad = 0; quad < whole_quads; ++quad)
       std::memcpy(to + quad * kLaneBytes, lane + quad * quad_bytes, kLaneBytes);
     for (std::int64_t i = whole_quads * kLaneBytes; i < row_bytes; ++i)
-      to[i * codes.col_stride] = lane[i / kLaneBytes * quad_bytes + i % kLaneBytes];
+      to[offset_in_row(*this, codes, i)] = lane[i / kLaneBytes * quad_bytes + i % kLaneBytes];
   }
 }
 

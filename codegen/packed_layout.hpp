@@ -11,7 +11,7 @@
 
 namespace blockjit {
 
-/// The packed layout of weights. It moves whole bytes, so it serves FP8 and FP4 alike.
+/// The packed layout of weights. It moves whole bytes, so it serves every type alike.
 ///
 /// As many rows of the weights as a vector has lanes make a *strip*, and strips follow one another.
 /// A strip is a header and then *quads*. A quad is one vector: 4 consecutive bytes of each row, so
@@ -28,6 +28,7 @@ struct PackedLayout {
   std::int64_t n = 0;
   std::int64_t row_bytes = 0;
   int strip_rows = 0;
+  int item_bytes = 1;  ///< See `RawMatrix` for items.
 
   static PackedLayout of(DType element, std::int64_t n, std::int64_t k, Target target);
   static PackedLayout of(const GemmSpec& spec, Target target) {

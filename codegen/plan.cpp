@@ -42,12 +42,13 @@ std::string Route::label() const {
   return split.empty() ? text() : fmt::format("{}, split {}", text(), split);
 }
 
-const Route& Variant::route(RouteName wanted, std::int64_t m, int threads) const {
+const Route& Variant::route(RouteName wanted, std::int64_t m, int threads, bool may_split_k) const {
   const std::int64_t rows = std::min(m, rows_per_pass);
   const Route* best = nullptr;
   for (const Route& next : routes) {
     if (next.name != wanted) continue;
     if (threads <= 1) return next;
+    if (next.splits_k && (!may_split_k || m > next.stages.back().rows_per_task)) continue;
     if (best == nullptr || parallel_time(next, rows, threads) < parallel_time(*best, rows, threads))
       best = &next;
   }

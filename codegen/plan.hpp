@@ -18,9 +18,17 @@
 
 namespace blockjit {
 
-/// Who made the device. It changes which variant is fastest, never which are correct.
-enum class Vendor { amd, other };
-inline constexpr std::array kVendors{Vendor::amd, Vendor::other};
+/// How CPUs that share a target differ. It changes which variants a plan lists and chooses, but no
+/// binary: a folder that was prewarmed for the target has those of every chip.
+struct Chip {
+  bool is_amd = false;
+  /// Whether it has dot products of bytes in the target's vectors, though the target lacks them.
+  bool has_vnni = false;
+};
+/// The one whose plans list every variant.
+inline constexpr Chip kFullestChip{.is_amd = true, .has_vnni = true};
+inline constexpr std::array kChips{Chip{}, Chip{.is_amd = true}, Chip{.has_vnni = true},
+                                   kFullestChip};
 
 /// What in a call's arguments decides which stages it runs.
 enum class RouteName {
@@ -46,6 +54,9 @@ struct Route {
   std::string split{};
   /// Its time on one thread, in percent of the coarsest's.
   int cost = 100;
+  /// Whether several tasks share each output, and each takes a segment of K. Such a route serves
+  /// only as many rows as one task has.
+  bool splits_k = false;
 
   /// As `blockjit inspect` shows it.
   [[nodiscard]] std::string label() const;
@@ -78,7 +89,7 @@ struct Variant {
   std::string description;
   const Backend* backend = nullptr;
   std::vector<Route> routes;  ///< Of one name, the coarsest comes first.
-  /// False if some weights make it far slower on this vendor's devices than tuning's data does.
+  /// False if some weights make it far slower on this chip than tuning's data does.
   bool is_tunable = true;
 
   /// A call runs its stages once for each run of this many rows, which bounds its scratch.
@@ -86,14 +97,21 @@ struct Variant {
   std::int64_t scratch_row_multiple = 1;
   std::int64_t scratch_bytes_per_row = 0;
   std::int64_t fixed_scratch_bytes = 0;
+  /// What a route that splits K needs, for any M.
+  std::int64_t split_k_scratch_bytes = 0;
 
-  [[nodiscard]] std::int64_t scratch_bytes(std::int64_t m) const {
+  /// For the routes that do not split K.
+  [[nodiscard]] std::int64_t unsplit_scratch_bytes(std::int64_t m) const {
     const std::int64_t rows = round_up(std::min(m, rows_per_pass), scratch_row_multiple);
     return fixed_scratch_bytes + rows * scratch_bytes_per_row;
   }
+  [[nodiscard]] std::int64_t scratch_bytes(std::int64_t m) const {
+    return std::max(unsplit_scratch_bytes(m), m == 0 ? 0 : split_k_scratch_bytes);
+  }
 
   /// Of the routes with this name, the one that these threads should finish first.
-  [[nodiscard]] const Route& route(RouteName wanted, std::int64_t m, int threads = 1) const;
+  [[nodiscard]] const Route& route(RouteName wanted, std::int64_t m, int threads = 1,
+                                   bool may_split_k = true) const;
 };
 
 /// The variant that serves a range of M.
@@ -146,7 +164,7 @@ struct Backend {
   bool (*serves)(const Spec&, Target);
   /// Buckets for every M, whatever the spec's own range and pinned variant. That variant may be one
   /// which is listed only when it is pinned.
-  Plan (*plan)(const Spec&, Target, Vendor);
+  Plan (*plan)(const Spec&, Target, Chip);
   Binary (*generate)(const Spec&, Target, std::string_view variant, const Toolchain&);
   /// What `generate` compiles. Null for a back end that emits machine code directly.
   std::string (*source)(const Spec&, Target, std::string_view variant);
@@ -157,10 +175,10 @@ std::vector<const Backend*> backends();
 
 /// The variants of every back end that serves the spec, and the buckets of the first. They cover
 /// just the spec's range of M, and honour a pinned variant.
-Plan make_plan(const Spec& spec, Target target, Vendor vendor);
+Plan make_plan(const Spec& spec, Target target, Chip chip);
 
 /// The names that the spec's `variant` may have.
-std::vector<std::string> variant_names(const Spec& spec, Target target, Vendor vendor);
+std::vector<std::string> variant_names(const Spec& spec, Target target, Chip chip);
 
 /// All that a variant's binary depends on, besides the generator. It holds no range of M.
 std::string config_text(const Spec& spec, Target target, const Variant& variant);

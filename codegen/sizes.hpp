@@ -32,8 +32,10 @@ constexpr bool has_role(DType type, DTypeTraits::Role role) {
 constexpr bool is_float(DType type) { return has_role(type, DTypeTraits::Role::plain); }
 constexpr bool is_code(DType type) { return has_role(type, DTypeTraits::Role::code); }
 constexpr bool is_index(DType type) { return has_role(type, DTypeTraits::Role::index); }
-/// A code of one byte. Its blocks may have any shape.
-constexpr bool is_fp8(DType type) { return is_code(type) && traits(type).bits == 8; }
+/// FP8 or int8. Its blocks may have any shape.
+constexpr bool is_byte_code(DType type) { return is_code(type) && traits(type).bits == 8; }
+constexpr bool is_int8(DType type) { return is_byte_code(type) && traits(type).exponent_bits == 0; }
+constexpr bool is_fp8(DType type) { return is_byte_code(type) && !is_int8(type); }
 /// A code that shares its byte with its neighbour. It comes only in the standard formats' blocks.
 constexpr bool is_fp4(DType type) { return is_code(type) && traits(type).bits == 4; }
 

@@ -28,6 +28,13 @@ std::vector<Spec> parts_of(const Spec& spec) {
       fields_of(spec));
 }
 
+std::string_view cpu_only_feature(const Spec& spec) {
+  if (!parts_of(spec).empty()) return "experts, groups, gates and quantized outputs";
+  return std::visit(
+      []<typename Op>(const Op& fields) { return OpDescriptor<Op>::cpu_only(fields); },
+      fields_of(spec));
+}
+
 MRange m_of(const Spec& spec) {
   return std::visit([](const auto& fields) { return fields.m; }, fields_of(spec));
 }

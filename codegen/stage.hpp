@@ -65,6 +65,8 @@ struct Stage {
 
   /// On the CPU, with fewer rows than this, waking other threads costs more than they save.
   std::int64_t parallel_from_rows = 1;
+  /// On the CPU, whether tasks in the same place across read the same weights. See `banded_task`.
+  bool reads_weights = false;
 
   /// On a GPU, the size of a thread block, and its dynamic shared memory.
   int threads = 0;
@@ -81,6 +83,19 @@ struct Stage {
 
   [[nodiscard]] std::int64_t tasks(std::int64_t rows) const {
     return ceil_div(rows, rows_per_task) * tasks_across;
+  }
+
+  /// The task to run as number `index` of `count`. Tasks are numbered row by row, and this orders
+  /// them band by band, with one band of columns for each thread. A thread that takes consecutive
+  /// numbers then reads the same weights whatever M is, and they stay on its NUMA node.
+  [[nodiscard]] std::int64_t banded_task(std::int64_t index, std::int64_t count,
+                                         std::int64_t threads) const {
+    const std::int64_t down = count / tasks_across;
+    const std::int64_t band = ((index / down + 1) * threads - 1) / tasks_across;
+    const std::int64_t first = tasks_across * band / threads;
+    const std::int64_t width = tasks_across * (band + 1) / threads - first;
+    const std::int64_t in_band = index - first * down;
+    return in_band / width * tasks_across + first + in_band % width;
   }
 };
 

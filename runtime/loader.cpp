@@ -20,33 +20,42 @@ constexpr std::size_t kLeastSwept = 4;
 }  // namespace
 
 Kernel::State Loader::load_part(const Spec& spec, const Spec& whole, Device device, Target target) {
-  Plan plan = make_plan(spec, target, host_vendor());
+  Plan plan = make_plan(spec, target, host_chip(target));
   std::vector<Kernel::State> parts;
   for (const Spec& part : plan.parts) {
     const Unrecorded unrecorded;
     parts.push_back(load_part(part, whole, device, target));
   }
   record(spec);
-  const std::vector<Loaded> winners = adopt_winners(spec, device, target, plan);
+  // It holds only buckets, which name the variants of `plan`.
+  Plan in_place{.variants = {}, .buckets = plan.buckets, .unaligned = {}};
+  const std::vector<Loaded> winners = adopt_winners(spec, device, target, plan, in_place);
+  std::set<std::size_t> used = plan.used_variants();
+  used.merge(in_place.used_variants());
   // NVRTC takes long enough to be worth a thread for each variant.
   const auto policy =
       device.is_cuda() ? std::launch::async | std::launch::deferred : std::launch::deferred;
   std::map<std::size_t, std::shared_future<Loaded>> loading;
-  for (const std::size_t index : plan.used_variants()) {
+  for (const std::size_t index : used) {
     loading[index] = std::async(
         policy, [&, index] { return load(spec, whole, device, target, plan.variants[index]); });
   }
 
+  const auto choices_of = [&](const std::vector<Bucket>& buckets) {
+    std::vector<Kernel::State::Choice> choices;
+    choices.reserve(buckets.size());
+    for (const Bucket& bucket : buckets)
+      choices.push_back({.m = bucket.m, .code = loading.at(bucket.variant).get()});
+    return choices;
+  };
   Kernel::State kernel{.spec = fields_of(spec),
                        .device = device,
                        .target = target,
-                       .choices = {},
+                       .choices = choices_of(plan.buckets),
+                       .in_place_choices = choices_of(in_place.buckets),
                        .unaligned = nullptr,
                        .num_threads = settings_.num_threads,
                        .parts = std::move(parts)};
-  for (const Bucket& bucket : plan.buckets) {
-    kernel.choices.push_back({.m = bucket.m, .code = loading.at(bucket.variant).get()});
-  }
   if (plan.unaligned) kernel.unaligned = loading.at(*plan.unaligned).get();
   return kernel;
 }
@@ -62,7 +71,7 @@ void Loader::record(const Spec& spec) {
 }
 
 std::vector<Loader::Loaded> Loader::adopt_winners(const Spec& spec, Device device, Target target,
-                                                  Plan& plan) {
+                                                  Plan& plan, Plan& in_place) {
   const std::vector<Winner> winners = read_winners(binaries_.folders(), spec, target, log_);
   if (winners.empty()) return {};
   const Machine machine = Machine::of(device, settings_);
@@ -72,7 +81,8 @@ std::vector<Loader::Loaded> Loader::adopt_winners(const Spec& spec, Device devic
     if (!bucket || winner.machine != machine) continue;
     try {
       adopted.push_back(load(spec, spec, device, target, plan.variants[bucket->variant]));
-      plan.assign(*bucket);
+      if (winner.serves(Placement::packed)) plan.assign(*bucket);
+      if (winner.serves(Placement::in_place)) in_place.assign(*bucket);
     } catch (const Error& error) {
       log_.write(LogLevel::info,
                  fmt::format("a tuned winner gives way to the default: {}", error.what()));

@@ -43,8 +43,10 @@ class Loader {
   /// `whole` is what the program asked for: `spec` itself, or a composite.
   Kernel::State load_part(const Spec& spec, const Spec& whole, Device device, Target target);
   void record(const Spec& spec);
-  /// Puts in the plan each of this machine's winners that loads, and returns their code.
-  std::vector<Loaded> adopt_winners(const Spec& spec, Device device, Target target, Plan& plan);
+  /// Puts each of this machine's winners that loads in the plan for its placement, or in both, and
+  /// returns their code.
+  std::vector<Loaded> adopt_winners(const Spec& spec, Device device, Target target, Plan& plan,
+                                    Plan& in_place);
   Loaded load(const Spec& spec, const Spec& whole, Device device, Target target,
               const Variant& variant);
 

@@ -129,13 +129,14 @@ class Prewarming {
     }
   }
 
-  /// Each vendor's choices, and the winners of every machine that was tuned.
+  /// Each chip's choices, and the winners of every machine that was tuned.
   [[nodiscard]] std::vector<Variant> variants_of(const Spec& spec, Target target) const {
     const ForkGate gate;
     const auto winners = read_winners(runtime_.binaries.folders(), spec, target, runtime_.log);
     std::vector<Variant> variants;
-    for (const Vendor vendor : kVendors) {
-      const Plan plan = make_plan(spec, target, vendor);
+    for (Chip chip : kChips) {
+      if (!variant_of(spec).empty()) chip = kFullestChip;
+      const Plan plan = make_plan(spec, target, chip);
       std::set<std::size_t> used = plan.used_variants();
       for (const Winner& winner : winners) {
         if (const auto bucket = bucket_of(winner, plan, spec)) used.insert(bucket->variant);
@@ -184,7 +185,9 @@ PrewarmReport prewarm_lines(Runtime& runtime, const std::vector<ManifestLine>& l
     fail(ErrorCode::invalid_argument, "prewarm: jobs is {}, but must be at least 1", threads);
   Prewarming prewarming(state);
   // A model's list also has the dense GEMMs on which a GPU runs its experts.
-  const auto is_cpu_only = [](const ManifestLine& line) { return !parts_of(line.spec).empty(); };
+  const auto is_cpu_only = [](const ManifestLine& line) {
+    return !cpu_only_feature(line.spec).empty();
+  };
   const bool has_gpu_specs = !std::ranges::all_of(lines, is_cpu_only);
   for (const ManifestLine& line : lines) {
     std::vector<Target> targets = options.targets;

@@ -23,7 +23,8 @@ PackedWeights Runtime::pack(const TensorView& codes, Device device,
   const std::size_t size = packed_bytes(codes, device);
   auto owner = options.memory ? nullptr : std::make_shared<Mapping>(size);
   const std::span<std::byte> memory = options.memory ? *options.memory : owner->bytes();
-  OpenMpExecutor openmp(state_->settings.num_threads);
+  // Each thread packs the rows that it will multiply.
+  OpenMpExecutor openmp(state_->settings.num_threads, OpenMpExecutor::Shares::fixed);
   Executor& executor = options.executor != nullptr ? *options.executor : openmp;
   return {pack_into(memory, codes, target(device), executor), std::move(owner)};
 }
@@ -43,7 +44,8 @@ std::size_t Runtime::packed_bytes(const TensorView& codes, Device device) const 
 }
 
 std::vector<std::string> Runtime::variants(const Spec& spec, Device device) const {
-  return variant_names(spec, target(device), host_vendor());
+  const Target own = target(device);
+  return variant_names(spec, own, host_chip(own));
 }
 
 Target Runtime::target(Device device) const {

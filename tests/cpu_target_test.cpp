@@ -107,7 +107,7 @@ TEST(WorkSplit, KeepsFrom2To128ThreadsBusy) {
       for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=f32 b=mxfp4", "a=nvfp4 b=nvfp4"}) {
         const Plan plan =
             make_plan(Spec::parse("gemm k=7168 out=bf16 n=" + std::to_string(n) + " " + formats),
-                      Target(target), Vendor::other);
+                      Target(target), Chip{});
         for (const std::int64_t m : {1, 4, 16, 64, 65, 200, 512}) {
           const auto bucket =
               std::ranges::find_if(plan.buckets, [&](const Bucket& one) { return m <= one.m.max; });
@@ -132,7 +132,7 @@ TEST(WorkSplit, KeepsFrom2To128ThreadsBusy) {
 TEST(WorkSplit, IsCoarsestOnFewThreads) {
   for (const char* target : kFastTargets) {
     const Plan plan = make_plan(Spec::parse("gemm n=5120 k=5120 a=bf16 b=mxfp8 out=f32"),
-                                Target(target), Vendor::amd);
+                                Target(target), Chip{.is_amd = true});
     for (const Bucket& bucket : plan.buckets) {
       for (const int threads : {1, 2, 4})
         EXPECT_EQ(
@@ -168,7 +168,7 @@ TEST(DenormalsDeathTest, ReachNoMultiplierInAVariantThatIntelMayGet) {
     for (const GemmSpec& spec : {fp8, parse_gemm("gemm n=40 k=128 a=mxfp8 b=mxfp8 out=f32"),
                                  parse_gemm("gemm n=40 k=128 a=f16 b=nvfp4 out=f32")}) {
       const Target target = place.runtime->target();
-      for (const Variant& variant : make_plan(spec, target, Vendor::other).variants) {
+      for (const Variant& variant : make_plan(spec, target, Chip{}).variants) {
         if (variant.is_tunable && variant.backend->name == "x86")
           run_trapping_denormals(spec, target, variant.name);
       }

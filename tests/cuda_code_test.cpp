@@ -40,7 +40,7 @@ class CudaCode : public Command, public testing::WithParamInterface<const char*>
   void expect_code(const std::string& text, const testing::Matcher<std::string>& wanted,
                    bool native = false) {
     const Spec spec = Spec::parse(text);
-    const Plan plan = make_plan(spec, Target(GetParam()), Vendor::other);
+    const Plan plan = make_plan(spec, Target(GetParam()), Chip{});
     int checked = 0;
     for (std::size_t index = 0; index < plan.variants.size(); ++index) {
       const Variant& variant = plan.variants[index];
@@ -132,7 +132,7 @@ class WideCudaCode : public CudaCode {};
 TEST_P(WideCudaCode, TheWidestFp8TileDoesNotSpillWithABias) {
   const Spec spec =
       Spec::parse("gemm n=4096 k=7168 a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32");
-  const Plan plan = make_plan(spec, Target(GetParam()), Vendor::other);
+  const Plan plan = make_plan(spec, Target(GetParam()), Chip{});
   const auto widest = std::ranges::find(plan.variants, "tma-128x192-pair", &Variant::name);
   ASSERT_NE(widest, plan.variants.end());
   EXPECT_TRUE(testing::Value(clean_code(spec, *widest), HasSubstr("QGMMA.64x192x32")));

@@ -13,7 +13,7 @@ const std::string kFp8 = " a=e4m3:1x128 b=e4m3:128x128 out=bf16";
 const std::string kFp4 = " a=nvfp4:swizzled b=nvfp4:swizzled out=bf16";
 
 Plan plan_of(const std::string& keys, const char* target) {
-  return make_plan(Spec::parse("gemm " + keys), Target(target), Vendor::other);
+  return make_plan(Spec::parse("gemm " + keys), Target(target), Chip{});
 }
 
 TEST(CudaPlan, AHandleHasAtMostEightNativeVariantsAndSwapsASmallM) {

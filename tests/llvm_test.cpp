@@ -158,7 +158,7 @@ TEST_F(Generic, TheTemplatesCompileForAarch64) {
         "dequantize k=96 in=mxfp8 out=f16", "relayout k=96 in=nvfp4 out=nvfp4:swizzled",
         "experts count=2 top_k=1 hidden=96 inner=32 a=bf16 b=mxfp4 out=f16 gate=gelu"}) {
     const Spec spec = Spec::parse(text);
-    const std::string variant = make_plan(spec, generic, Vendor::other).variants.back().name;
+    const std::string variant = make_plan(spec, generic, Chip{}).variants.back().name;
     const std::string bitcode =
         read_file(std::string(BLOCKJIT_AARCH64_BITCODE "/")
                       .append(spec.op() == Op::experts ? "epilogue" : name_of(spec.op())) +

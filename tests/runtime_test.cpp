@@ -92,7 +92,7 @@ TEST(Runtime, CodeIsNamedForPerfWhenPerfIsRunning) {
 TEST(Planner, TheGeneralGemmTakesWhatXbyakCannot) {
   const auto back_end = [](const char* keys, const char* target) {
     const Spec spec = Spec::parse(std::string("gemm n=64 k=64 out=f32 ") + keys);
-    const Plan plan = make_plan(spec, Target(target), Vendor::amd);
+    const Plan plan = make_plan(spec, Target(target), Chip{.is_amd = true});
     return plan.variants[plan.buckets.front().variant].backend->name;
   };
   EXPECT_EQ(back_end("a=f32 b=mxfp8", "avx2"), "x86");
@@ -105,7 +105,7 @@ TEST(Planner, TheGeneralGemmTakesWhatXbyakCannot) {
 }
 
 TEST(Planner, OnlyAmdMultipliesSubnormals) {
-  const Plan plan = make_plan(kSpec, Target("avx2"), Vendor::other);
+  const Plan plan = make_plan(kSpec, Target("avx2"), Chip{});
   for (const Bucket& bucket : plan.buckets)
     EXPECT_THAT(plan.variants[bucket.variant].name, testing::StartsWith("half"));
 }

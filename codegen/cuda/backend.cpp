@@ -18,7 +18,7 @@ std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
 
 bool serves(const Spec& /*spec*/, Target target) { return is_cuda(target); }
 
-Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
+Plan plan(const Spec& spec, Target target, Chip /*chip*/) {
   Plan plan = plan_from(recipes_of(spec, target), backend());
   if (plan.variants.size() > 1) plan.unaligned = plan.variants.size() - 1;
   return plan;

@@ -14,7 +14,7 @@ std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
 
 bool serves(const Spec& /*spec*/, Target target) { return !is_cuda(target); }
 
-Plan plan(const Spec& spec, Target target, Vendor /*vendor*/) {
+Plan plan(const Spec& spec, Target target, Chip /*chip*/) {
   return plan_from(recipes_of(spec, target), backend());
 }
 

@@ -40,10 +40,11 @@ cpu::GemmConstants constants_of(const GemmSpec& spec, Target target, const Shape
   if (c.k_block < cpu::kShortestKBlock) c.k_block = 1;
   c.tile_rows = shape.tile_rows;
   c.task_rows = shape.task_rows;
-  c.decodes_quickly = shape.last_m < MRange{}.max;
-  c.is_one_row = c.task_rows == 1 && c.k_block >= cpu::kVectorLength;
+  c.decodes_quickly = shape.last_m < MRange{}.max && spec.b.scaled();
+  c.is_one_row = c.decodes_quickly && c.task_rows == 1 && c.k_block >= cpu::kVectorLength;
   c.chunk = c.k_block == 1 ? cpu::kChunkWithOddBlocks : cpu::kChunk;
   if (c.is_one_row) c.chunk = cpu::kChunkForOneRow;
+  c.chunk = std::min(c.chunk, cpu::kMostChunkBytes / byte_size(spec.b.element()));
   const cpu::Size scales = common::round_up(c.tile_rows * c.chunk / c.k_block, cpu::kVectorLength);
   c.panel_floats = c.tile_rows * c.chunk + (spec.a.scaled() ? scales : 0);
 
@@ -78,7 +79,8 @@ Recipe recipe_of(const GemmSpec& spec, Target target, const Shape& shape) {
       {.symbol = "multiply",
        .rows_per_task = shape.task_rows,
        .tasks_across = ceil_div(spec.n, kTaskCols),
-       .parallel_from_rows = ceil_div(kParallelMultiplies, spec.n * spec.k)}};
+       .parallel_from_rows = ceil_div(kParallelMultiplies, spec.n * spec.k),
+       .reads_weights = true}};
   for (const RouteName name : kWeightRoutes) variant.routes.push_back({name, stages});
   return recipe;
 }

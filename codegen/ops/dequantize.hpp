@@ -21,6 +21,9 @@ struct OpDescriptor<DequantizeSpec> : OpDefaults {
   };
 
   static void check(const DequantizeSpec& spec, const SpecRules& rules);
+  static std::string_view cpu_only(const DequantizeSpec& spec) {
+    return spec.in.element() == int8 ? "int8 kernels" : "";
+  }
 };
 
 namespace ir {

@@ -65,6 +65,12 @@ struct OpDefaults {
   static std::vector<Spec> parts(const Fields& /*spec*/) {
     return {};
   }
+
+  /// Besides being composite: see `cpu_only_feature`.
+  template <typename Fields>
+  static std::string_view cpu_only(const Fields& /*spec*/) {
+    return {};
+  }
 };
 
 /// Calls `visit(key)` for each of an op's keys, in order.

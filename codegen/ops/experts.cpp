@@ -40,7 +40,7 @@ void OpDescriptor<ExpertsSpec>::check(const ExpertsSpec& spec, const SpecRules& 
   for (const auto& [key, width] : {std::pair("hidden", spec.hidden), {"inner", spec.inner}}) {
     rules.need_size(key, width, kMaxK / 2);
     rules.need_format("a", spec.a, width, key);
-    rules.need_quantized("b", spec.b, width, key);
+    rules.need_format("b", spec.b, width, key);
   }
   rules.need_one_row_blocks("a", spec.a);
   rules.need_float("out", spec.out);

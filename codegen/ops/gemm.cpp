@@ -9,7 +9,7 @@ GemmSpec Spec::gemm() const { return fields_->as<GemmSpec>(); }
 void OpDescriptor<GemmSpec>::check(const GemmSpec& spec, const SpecRules& rules) {
   rules.need_size("n", spec.n, kMaxRows);
   rules.need_format("a", spec.a, spec.k);
-  rules.need_quantized("b", spec.b, spec.k);
+  rules.need_format("b", spec.b, spec.k);
   rules.need_float("out", spec.out);
   if (spec.bias) rules.need_float("bias", *spec.bias);
   if (spec.groups) rules.need_size("groups", *spec.groups, kMaxGroups);

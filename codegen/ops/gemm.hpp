@@ -61,6 +61,8 @@ struct OpDescriptor<GemmSpec> : OpDefaults {
       "gemm n=77 k=416 a=mxfp4 b=mxfp4:colmajor out=f32",
       "gemm n=77 k=400 a=nvfp4 b=e4m3:1x128 out=f32",
       "gemm n=77 k=101 a=f32 b=e4m3:3x5:bf16 out=f32",
+      "gemm n=77 k=400 a=int8:1x32 b=nvfp4 out=f32",
+      "gemm n=77 k=416 a=bf16 b=bf16 out=f32",
       "gemm n=154 k=160 a=bf16 b=mxfp4 out=e4m3:1x32 bias=bf16 groups=3 gate=gelu",
   };
   /// Tensor cores take only rows that start on 16 bytes, and only a long K is split.
@@ -73,6 +75,10 @@ struct OpDescriptor<GemmSpec> : OpDefaults {
   static void check(const GemmSpec& spec, const SpecRules& rules);
   /// The dense GEMM, and then the quantizer if the output has one.
   static std::vector<Spec> parts(const GemmSpec& spec);
+  static std::string_view cpu_only(const GemmSpec& spec) {
+    if (!spec.b.scaled()) return "GEMMs with unquantized weights";
+    return spec.a.element() == int8 || spec.b.element() == int8 ? "int8 kernels" : "";
+  }
 };
 
 namespace ir {

@@ -27,9 +27,13 @@ struct OpDescriptor<QuantizeSpec> : OpDefaults {
       "quantize k=416 in=bf16 out=mxfp4:swizzled",
       "quantize k=416 in=f16 out=mxfp4 rounding=floor",
       "quantize k=400 in=bf16 out=nvfp4:swizzled",
+      "quantize k=400 in=bf16 out=int8:1x32",
   };
 
   static void check(const QuantizeSpec& spec, const SpecRules& rules);
+  static std::string_view cpu_only(const QuantizeSpec& spec) {
+    return spec.out.element() == int8 ? "int8 kernels" : "";
+  }
 };
 
 namespace ir {

@@ -50,6 +50,8 @@ void ActivationWriter::find_source() {
   as.L(found);
 }
 
+RegExp ActivationWriter::source() { return kSource; }
+
 void ActivationWriter::load(const Ymm& value, int k) {
   const int offset = k * byte_size(type());
   widen(as, value, ptr[kSource + offset], type(), kTemp);

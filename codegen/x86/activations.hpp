@@ -35,6 +35,8 @@ class ActivationWriter {
 
   /// Makes the K block's elements readable by `load`, for any type but E2M1.
   void find_source();
+  /// Where `find_source` left them.
+  [[nodiscard]] static RegExp source();
   /// Loads the 8 elements from `k` on, as `widen` gives them.
   void load(const Ymm& value, int k);
 

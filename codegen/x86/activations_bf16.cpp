@@ -86,7 +86,7 @@ class Bf16Writer final : public ActivationWriter {
   // as the decoder orders them.
   void store(int k) {
     const int bytes = geometry.prepared.value_bytes;
-    if (!geometry.loop.lanes_along_k) {
+    if (!geometry.loop.reorders_along_k) {
       const int offset = k * bytes;
       as.vmovups(ptr[kPrepared + offset], kPairs);
       return;

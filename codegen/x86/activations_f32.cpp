@@ -63,7 +63,7 @@ class FloatWriter final : public ActivationWriter {
         load(values[i], k + i * kYmmLanes);
         as.vmulps(values[i], values[i], kFactor);
       }
-      if (geometry.loop.lanes_along_k) values = in_quad_order(values);
+      if (geometry.loop.reorders_along_k) values = in_quad_order(values);
       for (int i = 0; i < vectors; ++i) {
         const int offset = place_of(k, i) * kFloatBytes;
         as.vmovaps(ptr[kPrepared + offset], values[i]);
@@ -74,7 +74,7 @@ class FloatWriter final : public ActivationWriter {
   // Where 8 values go. With lanes along K and AVX-512, a quad covers 64 elements. They are
   // converted 32 at a time, and each 32 give one half of all four vectors.
   [[nodiscard]] int place_of(int k, int vector) const {
-    if (!geometry.loop.lanes_along_k) return k + vector * kYmmLanes;
+    if (!geometry.loop.reorders_along_k) return k + vector * kYmmLanes;
     const int in_quad = k % geometry.isa.vector_bytes();
     return k - in_quad + in_quad / 4 + vector * geometry.isa.lanes();
   }
@@ -90,9 +90,10 @@ class FloatWriter final : public ActivationWriter {
 
   // The power of two that makes up for the decoder's own factor.
   [[nodiscard]] int gain() const {
+    if (geometry.loop.has_plain_weights || geometry.folds_e8m0()) return 0;
     if (geometry.loop.has_fp4_weights && !geometry.loop.uses_shifts)
       return geometry.isa.has_avx512 ? 0 : -kNibbleFloatExponent;
-    return decode_loss(geometry) - prepare_loss(geometry);
+    return decode_loss(geometry) - sums_loss(geometry);
   }
 };
 

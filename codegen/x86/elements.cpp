@@ -57,6 +57,9 @@ void widen(Assembler& as, const Ymm& value, const Operand& source, DType type, c
   } else if (type == bf16) {
     as.vpmovzxwd(value, source);
     as.vpslld(value, value, 16);
+  } else if (type == int8) {
+    as.vpmovsxbd(value, source);
+    as.vcvtdq2ps(value, value);
   } else if (type == e4m3) {
     widen_e4m3(as, value, source, temp);
   } else if (type == e8m0) {

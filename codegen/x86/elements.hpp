@@ -28,6 +28,10 @@ void gather(Assembler& as, const Ymm& value, const std::function<RegExp(int lane
 /// the first four 16-bit words, and byte j + 2 in those of the other four.
 Lanes bytes_to_word_tops(int j);
 
+/// Another, which puts the even 16-bit words of each 128 bits before the odd ones.
+inline constexpr Lanes kEvenWordsFirst{0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A,
+                                       0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A};
+
 /// Copies one element through rax.
 void copy_element(Assembler& as, const RegExp& destination, const RegExp& source, DType type);
 

@@ -26,14 +26,10 @@ class EpilogueEmitter : StageContext {
         narrowed_(as.stack(kLineBytes)) {}
 
   void emit(const RowBlock& rows) {
-    for (int row = 0; geometry.loop.lanes_along_k && row < geometry.tiling.rows; ++row) {
-      const int offset = row * geometry.accumulators.row_bytes;
-      add_lanes(frame.accumulators + offset);
-    }
     const OutputRows out_rows(as, kOut);
     as.count(kCol, kYmmLanes, frame.cols, [&] {
       load_column_terms();
-      as.lea(kAccumulators, ptr[frame.accumulators + kCol * kFloatBytes]);
+      as.lea(kAccumulators, ptr[frame.totals + kCol * kFloatBytes]);
       out_rows.first(rows);
       clamped_column(rax, kCol);
       as.imul(rax, out_.col_stride);
@@ -48,27 +44,6 @@ class EpilogueEmitter : StageContext {
   }
 
  private:
-  // With lanes along K, each of 8 columns has a whole vector as its accumulator. This adds up each
-  // one's lanes, and leaves a single vector with one lane for each column.
-  void add_lanes(const RegExp& accumulators) {
-    for (int pair = 0; pair < 4; ++pair) {
-      const std::array columns{Ymm(pair), ymm4};
-      for (const int i : {0, 1}) {
-        const int offset = (2 * pair + i) * geometry.isa.vector_bytes();
-        as.vmovaps(columns[i], ptr[accumulators + offset]);
-        if (geometry.isa.has_avx512)
-          as.vaddps(columns[i], columns[i], ptr[accumulators + offset + kYmmBytes]);
-      }
-      as.vhaddps(columns[0], columns[0], columns[1]);
-    }
-    as.vhaddps(ymm0, ymm0, ymm1);
-    as.vhaddps(ymm2, ymm2, ymm3);
-    as.vperm2f128(ymm1, ymm0, ymm2, 0x20);
-    as.vperm2f128(ymm3, ymm0, ymm2, 0x31);
-    as.vaddps(ymm0, ymm1, ymm3);
-    as.vmovaps(ptr[accumulators], ymm0);
-  }
-
   // Loads what is the same for every row of these 8 columns: alpha, the bias, and which are NaN.
   void load_column_terms() {
     as.mov(kLiveLanes, frame.cols);
@@ -107,7 +82,7 @@ class EpilogueEmitter : StageContext {
 
   void finish(const Ymm& value) {
     as.vorps(value, kIsNan, ptr[kAccumulators]);
-    if (const int loss = prepare_loss(geometry); loss != 0) {
+    if (const int loss = sums_loss(geometry); loss != 0) {
       as.vmulps(value, value, as.splat(power_of_two(loss)));
     }
     as.vmulps(value, value, kAlpha);

@@ -5,7 +5,7 @@
 
 namespace blockjit::x86 {
 
-/// The *epilogue*. Emits out = cast(alpha * accumulators + bias) for a finished block, with NaN in
+/// The *epilogue*. Emits out = cast(alpha * totals + bias) for a finished block, with NaN in
 /// the columns whose weights held one.
 void emit_epilogue(const StageContext& context, const RowBlock& rows);
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codegen/x86/geometry_epilogue.hpp"
-#include "codegen/x86/geometry_rows.hpp"
+#include "codegen/x86/geometry_split_k.hpp"
 
 namespace blockjit::x86 {
 
@@ -19,11 +19,21 @@ struct Geometry {
   PreparedLayout prepared{spec, tiling, loop, isa};
   WeightRow weight_row{spec, isa};
   AccumulatorLayout accumulators{loop, map, isa};
+  SplitKLayout split_k{spec, tiling, map, prepared};
 
   /// Whether every 8 columns of the output lie in one block of the weights, and so share their
   /// scales.
   [[nodiscard]] bool vectors_share_a_scale() const {
     return spec.b.block_rows() % kYmmLanes == 0 || spec.b.block_rows() >= spec.n;
+  }
+  [[nodiscard]] bool folds_e8m0() const {
+    return loop.scales_weights && spec.b.scale_type() == e8m0;
+  }
+  /// Whether one task sums several segments, and so needs totals beside its accumulators.
+  [[nodiscard]] bool adds_segments() const { return map.segments > 1 && !tiling.splits_k; }
+  /// Along a row of the weights.
+  [[nodiscard]] int segment_bytes() const {
+    return weight_row.bytes_for(std::int64_t{tiling.segment_chunks} * kChunk);
   }
   /// The bytes of one entry of `BlockFrame::scales`: a scale for each column of a block.
   [[nodiscard]] int scale_entry_bytes() const { return map.block_cols * kFloatBytes; }

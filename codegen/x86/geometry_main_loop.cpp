@@ -13,7 +13,7 @@ int scale_run_of(const Format& format, std::int64_t k) {
 }
 
 /// AMX loads only from memory, so it always decodes first. FP4 does once a block has many rows: as
-/// f32 to free the decoder's registers, and with E4M3 scales to multiply those in.
+/// f32 to free the decoder's registers, and to multiply its scales in.
 bool should_decode_first(const GemmSpec& spec, const Tiling& tiling, const Isa& isa) {
   if (tiling.decode == Decode::tile) return true;
   const int most_rows_beside_decoder = isa.has_avx512 ? 6 : 5;
@@ -28,30 +28,55 @@ int decoding_registers(int strips, bool has_fp4_weights) {
   return 2 * strips + 2 + (has_fp4_weights ? 1 : kFp8Tables);
 }
 
+/// E8M0 scales may be folded only into f32, since bf16 products flush subnormals. They stay apart
+/// if the activations have scales too: either may be extreme while their product is not.
+bool can_scale_weights(const GemmSpec& spec, const Tiling& tiling) {
+  if (!is_fp4(spec.b.element())) return false;
+  return spec.b.scale_type() == e4m3 || (tiling.decode == Decode::table && !spec.a.scaled());
+}
+
+/// Rows must end on a whole step, since nothing pads them.
+bool suits_lanes_along_k(const GemmSpec& spec, const Tiling& tiling, int k_block, const Isa& isa) {
+  if (!spec.b.scaled())
+    return tiling.block_rows == tiling.rows && tiling.decode != Decode::tile &&
+           spec.k % isa.vector_bytes() == 0;
+  return is_fp8(spec.b.element()) && tiling.block_rows <= kMostRowsAlongK &&
+         spec.k % isa.vector_bytes() == 0 && k_block >= isa.vector_bytes();
+}
+
+/// As many of a block's 8 columns as leave registers for the rows.
+int strips_along_k(const GemmSpec& spec, int rows) {
+  if (spec.b.scaled()) return kYmmLanes / rows;
+  return rows <= 2 ? 4 : 2;
+}
+
 }  // namespace
 
 MainLoopShape::MainLoopShape(const GemmSpec& spec, const Tiling& tiling, RouteName placement,
                              const Isa& isa)
     : has_fp4_weights(is_fp4(spec.b.element())),
+      has_plain_weights(!spec.b.scaled()),
       uses_shifts(tiling.decode == Decode::shift),
-      uses_int8(tiling.decode == Decode::integer),
+      uses_int8(tiling.decode == Decode::integer || tiling.decode == Decode::vnni),
+      uses_vnni(uses_int8 && (isa.has_vnni || tiling.decode == Decode::vnni)),
       uses_amx(tiling.decode == Decode::tile),
       uses_bf16(uses_amx || tiling.decode == Decode::dot),
-      has_fp8_as_f32(!has_fp4_weights && !uses_bf16),
+      has_fp8_as_f32(is_fp8(spec.b.element()) && !uses_bf16),
       decodes_first(should_decode_first(spec, tiling, isa)),
       has_many_tiles(tiling.block_rows > tiling.rows),
       keeps_decoded(decodes_first || has_many_tiles),
-      scales_weights(decodes_first && !uses_int8 && spec.b.scale_type() == e4m3),
+      scales_weights(decodes_first && !uses_int8 && can_scale_weights(spec, tiling)),
+      has_column_scales(!has_plain_weights && !scales_weights),
       scales_activations(uses_amx && spec.a.scale_type() == e4m3),
       scales_integer_sums(uses_int8 && spec.a.scale_type() == e4m3),
       k_block(std::min(scales_activations ? kChunk : scale_run_of(spec.a, spec.k),
                        scales_weights ? kChunk : scale_run_of(spec.b, spec.k))),
       k_blocks_in_chunk(kChunk / k_block),
       weight_scale_run(scales_weights ? scale_run_of(spec.b, spec.k) : k_block),
-      lanes_along_k(placement == RouteName::in_place && !has_fp4_weights &&
-                    tiling.block_rows <= kMostRowsAlongK && spec.k % isa.vector_bytes() == 0 &&
-                    k_block >= isa.vector_bytes()),
-      strips(lanes_along_k ? kYmmLanes / tiling.rows : tiling.vectors),
+      lanes_along_k(placement == RouteName::in_place &&
+                    suits_lanes_along_k(spec, tiling, k_block, isa)),
+      reorders_along_k(lanes_along_k && !has_plain_weights),
+      strips(lanes_along_k ? strips_along_k(spec, tiling.rows) : tiling.vectors),
       sets(lanes_along_k ? 1 : tiling.sets),
       sum_registers(uses_amx ? 0 : sets * tiling.rows * strips),
       holds_accumulators(isa.has_avx512 && !uses_amx && k_blocks_in_chunk > 1 &&

@@ -9,12 +9,13 @@ namespace blockjit::x86 {
 struct TileMapShape {
   TileMapShape(const GemmSpec& spec, const Tiling& tiling, const MainLoopShape& loop,
                const Isa& isa)
-      : panels(loop.lanes_along_k ? tiling.rows : tiling.panels),
+      : panels(loop.lanes_along_k ? kYmmLanes / loop.strips : tiling.panels),
         strip_cols(loop.lanes_along_k ? 1 : isa.lanes()),
         panel_cols(loop.strips * strip_cols),
         block_cols(panels * panel_cols),
         task_cols(loop.lanes_along_k ? tiling.vectors * isa.lanes() : block_cols),
-        tasks_across(ceil_div(spec.n, task_cols)) {}
+        segments(static_cast<int>(ceil_div(spec.k, std::int64_t{tiling.segment_chunks} * kChunk))),
+        tasks_across(ceil_div(spec.n, task_cols) * (tiling.splits_k ? segments : 1)) {}
 
   int panels;  ///< In a block.
   int strip_cols;
@@ -22,6 +23,7 @@ struct TileMapShape {
   int block_cols;
   /// With lanes along K a block is narrow, so a task takes several, to be worth starting.
   int task_cols;
+  int segments;  ///< Of K.
   std::int64_t tasks_across;
 };
 

@@ -15,7 +15,7 @@ inline constexpr int kLineBytes = 64;
 /// What a target adds to AVX2, of the instructions that these GEMMs use.
 struct Isa {
   bool has_avx512 = false;
-  bool has_vnni = false;
+  bool has_vnni = false;  ///< On every chip. For the others, see `Decode::vnni`.
   /// `vdpbf16ps`, and the byte permutes that decode weights for it.
   bool has_bf16_dot = false;
   bool has_amx = false;

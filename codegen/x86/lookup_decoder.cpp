@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "codegen/x86/elements.hpp"
+
 namespace blockjit::x86 {
 namespace {
 
@@ -41,8 +43,6 @@ class Fp8ToBf16Decoder final : public LookupDecoder {
     }
     as().vmovaps(table(kSigns), as().splat(0x80808080));
     if (along_k_) return;
-    constexpr Lanes kEvenWordsFirst{0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A,
-                                    0x05040100, 0x0D0C0908, 0x07060302, 0x0F0E0B0A};
     as().vmovaps(table(kOrder), as().constant(kEvenWordsFirst));
   }
 
@@ -108,9 +108,26 @@ class Fp4ToF32Decoder final : public LookupDecoder {
   }
 };
 
+/// bf16 weights are pairs already. A quad is one vector, and the next quad follows it.
+class Bf16Loader final : public LookupDecoder {
+ public:
+  using LookupDecoder::LookupDecoder;
+
+  [[nodiscard]] int vectors() const override { return 1; }
+
+  void begin() override {}
+
+  void two(const std::array<Vector, 2>& weights, const RegExp& quad, int /*first*/,
+           const Vector& /*temp*/) override {
+    as().vmovups(weights[0], ptr[quad]);
+    as().vmovups(weights[1], ptr[quad + kLineBytes]);
+  }
+};
+
 }  // namespace
 
 std::unique_ptr<LookupDecoder> make_lookup_decoder(Assembler& as, const Geometry& geometry) {
+  if (geometry.loop.has_plain_weights) return std::make_unique<Bf16Loader>(as);
   if (!geometry.loop.has_fp4_weights)
     return std::make_unique<Fp8ToBf16Decoder>(as, geometry.loop.lanes_along_k);
   if (geometry.loop.uses_bf16) return std::make_unique<Fp4ToBf16Decoder>(as);

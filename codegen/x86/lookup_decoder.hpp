@@ -16,11 +16,12 @@ class LookupDecoder {
   LookupDecoder& operator=(const LookupDecoder&) = delete;
   virtual ~LookupDecoder() = default;
 
-  /// The vectors that one quad decodes to. It is an even number.
+  /// The vectors that one quad decodes to.
   [[nodiscard]] virtual int vectors() const = 0;
   /// Loads the tables.
   virtual void begin() = 0;
-  /// Decodes the quad's vectors `first` and `first + 1`, for an even `first`.
+  /// Decodes the quad's vectors `first` and `first + 1`, for an even `first`. If it has only
+  /// one, the second is the next quad's.
   virtual void two(const std::array<Vector, 2>& weights, const RegExp& quad, int first,
                    const Vector& temp) = 0;
 
@@ -38,6 +39,7 @@ class LookupDecoder {
 ///   last 8 codes of every 16, which saves a shuffle.
 /// - FP4 as bf16: codes j and j + 4.
 /// - FP4 as f32: code j.
+/// - bf16: both elements, in order.
 std::unique_ptr<LookupDecoder> make_lookup_decoder(Assembler& as, const Geometry& geometry);
 
 /// The 16 E2M1 values as f32.

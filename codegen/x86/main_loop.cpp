@@ -18,16 +18,51 @@ MainLoop::MainLoop(const StageContext& context)
       micro_kernel_(context, *source_),
       activations_(as.variable()) {}
 
-void MainLoop::emit_block(const RowBlock& rows) {
+void MainLoop::begin_block(const RowBlock& rows) {
   as.mov(frame.panel_col, 0);
-  as.mov(rax, rows.activations);
+  as.mov(rax, frame.task_start);
+  as.mov(frame.start, rax);
+  as.divide_rax(geometry.weight_row.bytes_for(kChunk));
+  as.imul(rax, rows.chunk_stride);
+  as.add(rax, rows.activations);
   as.mov(activations_, rax);
-  as.zero_stack(frame.accumulators, geometry.tiling.block_rows * geometry.accumulators.row_bytes);
   source_->begin_block();
   scales_.begin_block();
-  as.count(frame.start, geometry.weight_row.bytes_for(kChunk), geometry.weight_row.bytes,
-           [&] { chunk(rows); });
-  source_->end_block();
+}
+
+void MainLoop::emit_segment(const RowBlock& rows) {
+  const Address end = as.variable();
+  as.mov(rax, frame.start);
+  as.add(rax, geometry.segment_bytes());
+  as.clamp(rax, geometry.weight_row.bytes);
+  as.mov(end, rax);
+  as.zero_stack(frame.accumulators, geometry.tiling.block_rows * geometry.accumulators.row_bytes);
+  as.loop(frame.start, geometry.weight_row.bytes_for(kChunk), end, [&] { chunk(rows); });
+  for (int row = 0; geometry.loop.lanes_along_k && row < geometry.tiling.rows; ++row) {
+    const int offset = row * geometry.accumulators.row_bytes;
+    add_lanes(frame.accumulators + offset);
+  }
+}
+
+// With lanes along K, each of 8 columns has a whole vector as its accumulator. This adds up each
+// one's lanes, and leaves a single vector with one lane for each column.
+void MainLoop::add_lanes(const RegExp& accumulators) {
+  for (int pair = 0; pair < 4; ++pair) {
+    const std::array columns{Ymm(pair), ymm4};
+    for (const int i : {0, 1}) {
+      const int offset = (2 * pair + i) * geometry.isa.vector_bytes();
+      as.vmovaps(columns[i], ptr[accumulators + offset]);
+      if (geometry.isa.has_avx512)
+        as.vaddps(columns[i], columns[i], ptr[accumulators + offset + kYmmBytes]);
+    }
+    as.vhaddps(columns[0], columns[0], columns[1]);
+  }
+  as.vhaddps(ymm0, ymm0, ymm1);
+  as.vhaddps(ymm2, ymm2, ymm3);
+  as.vperm2f128(ymm1, ymm0, ymm2, 0x20);
+  as.vperm2f128(ymm3, ymm0, ymm2, 0x31);
+  as.vaddps(ymm0, ymm1, ymm3);
+  as.vmovaps(ptr[accumulators], ymm0);
 }
 
 void MainLoop::chunk(const RowBlock& rows) {

@@ -15,11 +15,16 @@ class MainLoop : StageContext {
   explicit MainLoop(const StageContext& context);
 
   void begin_task() { micro_kernel_.begin_task(); }
-  void emit_block(const RowBlock& rows);
+  /// A block is `begin_block`, then each of the task's segments in order, then `end_block`.
+  void begin_block(const RowBlock& rows);
+  /// Sums the segment at `BlockFrame::start` from zero, and leaves that at the next one.
+  void emit_segment(const RowBlock& rows);
+  void end_block() { source_->end_block(); }
   void end_task() { micro_kernel_.end_task(); }
 
  private:
   void chunk(const RowBlock& rows);
+  void add_lanes(const RegExp& accumulators);
 
   std::unique_ptr<WeightSource> source_;
   WeightScales scales_;

@@ -13,6 +13,7 @@ std::unique_ptr<Multiplier> make_multiplier(const StageContext& context,
   if (geometry.loop.uses_amx) return make_amx_multiplier(context, source);
   if (geometry.loop.uses_int8) return make_integer_multiplier(context, source);
   if (geometry.loop.has_fp8_as_f32) return make_fp8_multiplier(context, source);
+  if (geometry.tiling.decode == Decode::plain) return make_plain_multiplier(context, source);
   if (geometry.isa.has_avx512) return make_lookup_multiplier(context, source);
   return make_fp4_multiplier(context, source);
 }
@@ -205,9 +206,9 @@ void MicroKernel::add_scaled_sums() {
   const Vector held_scale = multiplier_->spare(1);
   const Vector both_scales = multiplier_->spare(2);
   if (!geometry.prepared.has_scales || geometry.loop.scales_integer_sums) {
-    const auto factor = geometry.loop.scales_weights ? std::nullopt : std::optional(held_scale);
+    const auto factor = geometry.loop.has_column_scales ? std::optional(held_scale) : std::nullopt;
     for (int strip = 0; strip < geometry.loop.strips; ++strip) {
-      if (geometry.loop.lanes_along_k) {
+      if (factor && geometry.loop.lanes_along_k) {
         as.vbroadcastss(held_scale, ptr[kScales + strip * kFloatBytes]);
       } else if (factor) {
         as.vmovaps(*factor, ptr[kScales + strip * geometry.isa.vector_bytes()]);
@@ -220,7 +221,7 @@ void MicroKernel::add_scaled_sums() {
     const int scale_offset = row * geometry.prepared.row_bytes + geometry.prepared.scale_offset;
     as.vbroadcastss(row_scale, ptr[kActivations + scale_offset]);
     for (int strip = 0; strip < geometry.loop.strips; ++strip) {
-      if (geometry.loop.scales_weights) {
+      if (!geometry.loop.has_column_scales) {
         accumulate(row, strip, row_scale);
         continue;
       }

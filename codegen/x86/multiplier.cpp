@@ -1,5 +1,6 @@
 #include "codegen/x86/multiplier.hpp"
 
+#include "codegen/x86/elements.hpp"
 #include "codegen/x86/lookup_decoder.hpp"
 
 namespace blockjit::x86 {
@@ -18,6 +19,13 @@ void scale_pairs(Assembler& as, const Vector& pairs, const Vector& scales, const
 
 }  // namespace
 
+// The power of two must come first, since a scale may be too small to take it.
+void Multiplier::scale_floats(const Vector& weights, const Vector& scales, int excess) {
+  if (geometry.folds_e8m0())
+    as.vmulps(weights, weights, as.splat(power_of_two(-excess - kFoldedE8m0Loss)));
+  as.vmulps(weights, weights, scales);
+}
+
 // Decoding runs before any partial sum is started, so it may use every register but the decoder's.
 void Multiplier::decode_with(LookupDecoder& decoder) {
   const std::array weights{as.vector(0), as.vector(1)};
@@ -34,7 +42,7 @@ void Multiplier::decode_with(LookupDecoder& decoder) {
         if (geometry.loop.scales_weights && geometry.loop.uses_bf16) {
           scale_pairs(as, weights[i], scales, temp);
         } else if (geometry.loop.scales_weights) {
-          as.vmulps(weights[i], weights[i], scales);
+          scale_floats(weights[i], scales, 0);
         }
         as.vmovaps(decoded(vector + i, strip), weights[i]);
       }

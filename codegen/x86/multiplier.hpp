@@ -73,6 +73,8 @@ class Multiplier : protected StageContext {
 
   /// The `decode` of every multiplier that has a `LookupDecoder`.
   void decode_with(LookupDecoder& decoder);
+  /// Multiplies FP4 weights by their scales. They are f32, and too large by 2^excess.
+  void scale_floats(const Vector& weights, const Vector& scales, int excess);
 
   /// A strip's decoded vector, counted from the start of the step.
   [[nodiscard]] Address decoded(int vector, int strip) const {
@@ -94,6 +96,8 @@ std::unique_ptr<Multiplier> make_fp8_multiplier(const StageContext& context,
                                                 const WeightSource& source);
 std::unique_ptr<Multiplier> make_fp4_multiplier(const StageContext& context,
                                                 const WeightSource& source);
+std::unique_ptr<Multiplier> make_plain_multiplier(const StageContext& context,
+                                                  const WeightSource& source);
 /// With AVX-512: for any weights as bf16, and for FP4 as f32.
 std::unique_ptr<Multiplier> make_lookup_multiplier(const StageContext& context,
                                                    const WeightSource& source);

@@ -42,6 +42,7 @@ class AmxMultiplier final : public Multiplier {
   void begin_decoding() override { decoder_->begin(); }
 
   [[nodiscard]] int decode_step() const override {
+    if (geometry.loop.has_plain_weights) return kTileK / 2;
     return geometry.loop.has_fp4_weights ? static_cast<int>(geometry.spec.b.block_cols()) : kTileK;
   }
 

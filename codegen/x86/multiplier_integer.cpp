@@ -4,13 +4,15 @@
 namespace blockjit::x86 {
 namespace {
 
-/// FP4 times FP4. Twice an E2M1 value is a whole number up to 12, so a K block's sum is exact in 16
-/// bits. `vpmaddubsw` needs one side unsigned, so 12 is added to every weight. The prepare stage
-/// works out what that adds to each sum, and stores its negative as the *correction*. A step is a
-/// whole K block.
+/// FP4 weights times FP4 or int8 activations. Twice an E2M1 value is a whole number up to 12.
+/// `vpmaddubsw` needs one side unsigned, so 12 is added to every weight. The prepare stage works
+/// out what that adds to each sum, and stores its negative as the *correction*. A step is a whole K
+/// block.
 ///
 /// A decoded vector is one half of a quad: 4 weights of each column, as the bytes of that column's
-/// lane. Multiplying leaves two 16-bit sums in the lane, or with VNNI one of 32 bits.
+/// lane. Multiplying leaves one 32-bit sum in the lane with VNNI, and otherwise two of 16 bits.
+/// With int8, the offset can take those out of range: 16 x 24 x 128 does not fit. But they start
+/// from the correction and wrap around, so only the true sum must fit, and 16 x 12 x 128 does.
 class IntegerMultiplier final : public Multiplier {
  public:
   IntegerMultiplier(const StageContext& context, const WeightSource& source)
@@ -46,33 +48,40 @@ class IntegerMultiplier final : public Multiplier {
     }
   }
 
-  // Without VNNI, the first products are written straight to the sums.
   void begin_k_block() override {
-    for (int index = 0; has_vnni() && index < geometry.loop.sum_registers; ++index)
-      as.zero(as.vector(index));
+    for (int row = 0; row < rows(); ++row) {
+      for (int strip = 0; strip < strips(); ++strip) {
+        if (!corrects_last()) {
+          as.vpbroadcastd(sum(row, strip), activations(row, geometry.prepared.correction_offset));
+        } else if (geometry.loop.uses_vnni) {
+          as.zero(sum(row, strip));
+        }
+      }
+    }
   }
 
   void end_k_block() override {
     const Vector correction = spare(0);
     const Vector ones = spare(1);
     const Vector row_scale = spare(2);
-    const bool scales = geometry.loop.scales_integer_sums;
-    if (!has_vnni()) as.vmovaps(ones, as.splat(0x00010001));
+    if (!geometry.loop.uses_vnni) as.vmovaps(ones, as.splat(0x00010001));
     for (int row = 0; row < rows(); ++row) {
-      as.vpbroadcastd(correction, activations(row, geometry.prepared.correction_offset));
-      if (scales) as.vbroadcastss(row_scale, activations(row, geometry.prepared.scale_offset));
+      if (corrects_last()) {
+        as.vpbroadcastd(correction, activations(row, geometry.prepared.correction_offset));
+        as.vbroadcastss(row_scale, activations(row, geometry.prepared.scale_offset));
+      }
       for (int strip = 0; strip < strips(); ++strip) {
         const Vector sums = sum(row, strip);
-        if (!has_vnni()) as.vpmaddwd(sums, sums, ones);
-        if (!scales) as.vpaddd(sums, sums, correction);
+        if (!geometry.loop.uses_vnni) as.vpmaddwd(sums, sums, ones);
         as.vcvtdq2ps(sums, sums);
-        if (scales) as.vfmadd213ps(sums, row_scale, correction);
+        if (corrects_last()) as.vfmadd213ps(sums, row_scale, correction);
       }
     }
   }
 
  private:
-  [[nodiscard]] bool has_vnni() const { return geometry.isa.has_vnni; }
+  /// Then the first products can be written straight to the sums, which saves an add.
+  [[nodiscard]] bool corrects_last() const { return geometry.loop.scales_integer_sums; }
   [[nodiscard]] int vectors() const { return step() / PackedLayout::kLaneBytes; }
 
   void decode_to(const Vector& weights, int vector, int strip) {
@@ -85,12 +94,15 @@ class IntegerMultiplier final : public Multiplier {
     for (int row = 0; row < rows(); ++row) {
       as.vpbroadcastd(activation, activations(row, vector * PackedLayout::kLaneBytes));
       for (int strip = 0; strip < strips(); ++strip) {
-        if (has_vnni()) {
-          as.vpdpbusd(sum(row, strip), spare(strip), activation);
-          continue;
+        if (geometry.loop.uses_vnni) {
+          as.vpdpbusd(sum(row, strip), spare(strip), activation,
+                      geometry.isa.has_avx512 ? Xbyak::EvexEncoding : Xbyak::VexEncoding);
+        } else if (vector == 0 && corrects_last()) {
+          as.vpmaddubsw(sum(row, strip), spare(strip), activation);
+        } else {
+          as.vpmaddubsw(products, spare(strip), activation);
+          as.vpaddw(sum(row, strip), sum(row, strip), products);
         }
-        as.vpmaddubsw(vector == 0 ? sum(row, strip) : products, spare(strip), activation);
-        if (vector != 0) as.vpaddw(sum(row, strip), sum(row, strip), products);
       }
     }
   }

@@ -2,6 +2,7 @@
 
 #include "codegen/x86/epilogue.hpp"
 #include "codegen/x86/main_loop.hpp"
+#include "codegen/x86/segment_sums.hpp"
 
 namespace blockjit::x86 {
 
@@ -11,10 +12,16 @@ void emit_multiply(Assembler& as, const Geometry& geometry) {
   MainLoop main_loop(context);
 
   const TaskTile tile = TaskTile::find(context);
+  SegmentSums sums(context, tile.rows);
   main_loop.begin_task();
   tile.each_block(context, [&] {
-    main_loop.emit_block(tile.rows);
+    Label done;
+    main_loop.begin_block(tile.rows);
+    sums.add_own([&] { main_loop.emit_segment(tile.rows); });
+    main_loop.end_block();
+    if (geometry.tiling.splits_k) sums.add_shared(done);
     emit_epilogue(context, tile.rows);
+    as.L(done);
   });
   main_loop.end_task();
 }

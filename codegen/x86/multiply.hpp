@@ -5,8 +5,8 @@
 
 namespace blockjit::x86 {
 
-/// Emits the body of the stage that multiplies prepared rows by weights. A task finishes its
-/// outputs over all of K, so no result depends on the number of threads.
+/// Emits the body of the stage that multiplies prepared rows by weights. Each output is
+/// summed in one fixed order, so no result depends on the number of threads.
 void emit_multiply(Assembler& as, const Geometry& geometry);
 
 }  // namespace blockjit::x86

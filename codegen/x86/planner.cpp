@@ -7,12 +7,13 @@
 #include "codegen/target_table.hpp"
 #include "codegen/x86/multiply.hpp"
 #include "codegen/x86/prepare.hpp"
+#include "codegen/x86/segment_sums.hpp"
 #include "codegen/x86/tilings.hpp"
 
 namespace blockjit::x86 {
 namespace {
 
-constexpr std::int64_t kNarrowestFp8Block = 32;
+constexpr std::int64_t kNarrowestByteBlock = 32;
 constexpr std::int64_t kRowsPerPass = 512;
 /// The multiply-adds, and the activations to prepare, that make a second thread worth waking.
 constexpr std::int64_t kParallelMultiplies = 1 << 17;
@@ -24,12 +25,14 @@ struct DecodeText {
 };
 
 DecodeText text_of(Decode decode) {
-  constexpr std::array<DecodeText, 6> kTexts{{{"shift", "by shifts"},
+  constexpr std::array<DecodeText, 8> kTexts{{{"shift", "by shifts"},
                                               {"half", "through f16"},
                                               {"table", "through a table"},
                                               {"integer", "to integers"},
                                               {"dot", "to bf16, for dot products"},
-                                              {"tile", "to bf16, for AMX"}}};
+                                              {"tile", "to bf16, for AMX"},
+                                              {"vnni", "to integers, for VNNI"},
+                                              {"plain", "by widening"}}};
   return kTexts.at(static_cast<std::size_t>(decode));
 }
 
@@ -44,29 +47,43 @@ struct StageRecipe {
   void (*emit)(Assembler&, const Geometry&);
 };
 
-std::array<StageRecipe, 2> stages_of(const Geometry& geometry) {
+/// A task's rows, columns and, if it has only a segment, its length of K.
+std::string task_size(const Geometry& geometry) {
+  const Tiling& tiling = geometry.tiling;
+  const std::string tile = fmt::format("{}x{}", tiling.block_rows, geometry.map.task_cols);
+  return tiling.splits_k ? fmt::format("{}x{}", tile, tiling.segment_chunks * kChunk) : tile;
+}
+
+std::vector<StageRecipe> stages_of(const Geometry& geometry) {
   const GemmSpec& spec = geometry.spec;
   const Tiling& tiling = geometry.tiling;
   std::string multiply = geometry.loop.lanes_along_k ? "multiply_rows" : "multiply_transposed";
   if (geometry.placement == RouteName::packed) multiply = "multiply_packed";
-  const char* prepare = geometry.loop.lanes_along_k ? "prepare_for_rows" : "prepare";
-  return {{{.launch = {.symbol = fmt::format("{}_{}", prepare, tiling.block_rows),
-                       .rows_per_task = prepared_rows(geometry),
-                       .parallel_from_rows = ceil_div(kParallelActivations, spec.k)},
-            .emit = emit_prepare},
-           {.launch = {.symbol = fmt::format("{}_{}x{}", multiply, tiling.block_rows,
-                                             geometry.map.task_cols),
-                       .rows_per_task = tiling.block_rows,
-                       .tasks_across = geometry.map.tasks_across,
-                       .parallel_from_rows = ceil_div(kParallelMultiplies, spec.n * spec.k)},
-            .emit = emit_multiply}}};
+  const char* prepare = geometry.loop.reorders_along_k ? "prepare_for_rows" : "prepare";
+  std::vector<StageRecipe> stages{
+      {.launch = {.symbol = fmt::format("{}_{}", prepare, tiling.block_rows),
+                  .rows_per_task = prepared_rows(geometry),
+                  .parallel_from_rows = ceil_div(kParallelActivations, spec.k)},
+       .emit = emit_prepare},
+      {.launch = {.symbol = fmt::format("{}_{}", multiply, task_size(geometry)),
+                  .rows_per_task = tiling.block_rows,
+                  .tasks_across = geometry.map.tasks_across,
+                  .parallel_from_rows = ceil_div(kParallelMultiplies, spec.n * spec.k),
+                  .reads_weights = true},
+       .emit = emit_multiply}};
+  if (tiling.splits_k) {
+    const std::string symbol = fmt::format("clear_counts_{}", geometry.map.block_cols);
+    stages.insert(stages.begin(), {.launch = {.symbol = symbol, .rows_per_task = kMaxRows},
+                                   .emit = emit_clear_counts});
+  }
+  return stages;
 }
 
 /// Calls `body(geometry, split)` for each route in turn: every placement of the coarsest split,
 /// then of the next.
 template <typename Body>
 void each_route(const GemmSpec& spec, const Tiling& tiling, Isa isa, const Body& body) {
-  for (const Split& split : splits_of(tiling)) {
+  for (const Split& split : splits_of(spec, tiling)) {
     for (const RouteName placement : kWeightRoutes) {
       body(Geometry{.spec = spec, .tiling = split.tiling, .placement = placement, .isa = isa},
            split);
@@ -86,13 +103,16 @@ Variant variant_of(const GemmSpec& spec, const Tiling& tiling, Isa isa) {
       .rows_per_pass = kRowsPerPass,
       .scratch_bytes_per_row = std::int64_t{whole.prepared.chunks} * whole.prepared.row_bytes};
   each_route(spec, tiling, isa, [&](const Geometry& geometry, const Split& split) {
-    const auto [prepare, multiply] = stages_of(geometry);
     Route route{.name = geometry.placement,
-                .stages = {prepare.launch, multiply.launch},
-                .cost = split.cost};
-    if (std::ranges::count(variant.routes, route.name, &Route::name) != 0) {
-      route.split = fmt::format("{}x{}", split.tiling.block_rows, geometry.map.task_cols);
-    }
+                .stages = {},
+                .cost = split.cost,
+                .splits_k = split.tiling.splits_k};
+    for (const StageRecipe& stage : stages_of(geometry)) route.stages.push_back(stage.launch);
+    if (std::ranges::count(variant.routes, route.name, &Route::name) != 0)
+      route.split = task_size(geometry);
+    if (route.splits_k)
+      variant.split_k_scratch_bytes =
+          std::max(variant.split_k_scratch_bytes, geometry.split_k.end());
     variant.routes.push_back(std::move(route));
     variant.scratch_row_multiple = std::lcm(variant.scratch_row_multiple, split.tiling.rows);
   });
@@ -103,27 +123,28 @@ bool serves(const Spec& any, Target target) {
   if (any.op() != Op::gemm || !has_feature(target, Feature::avx2)) return false;
   const GemmSpec spec = any.gemm();
   // Any other type is left to the general GEMM.
-  const auto has_decoder = [](DType type) { return type == e4m3 || type == e2m1; };
-  if (!has_decoder(spec.b.element()) || (spec.a.scaled() && !has_decoder(spec.a.element())))
-    return false;
-  if (is_fp4(spec.a.element()) && !is_fp4(spec.b.element())) return false;
+  const DType a = spec.a.element();
+  const DType b = spec.b.element();
+  if (b == bf16 || b == f16) return !spec.a.scaled();
+  const bool takes_a = !spec.a.scaled() || a == e4m3 || (b == e2m1 && (a == e2m1 || a == int8));
+  if (!takes_a || (b != e4m3 && b != e2m1)) return false;
   return std::ranges::all_of(std::array{spec.a, spec.b}, [&](const Format& format) {
     const std::int64_t width = format.block_cols();
-    return is_fp4(format.element()) || width >= spec.k || width % kNarrowestFp8Block == 0;
+    return is_fp4(format.element()) || width >= spec.k || width % kNarrowestByteBlock == 0;
   });
 }
 
-Plan plan(const Spec& any, Target target, Vendor vendor) {
+Plan plan(const Spec& any, Target target, Chip chip) {
   const GemmSpec spec = any.gemm();
   const Isa isa = Isa::of(target);
   Plan plan;
-  for (const Tiling& tiling : candidate_tilings(spec, isa)) {
+  for (const Tiling& tiling : candidate_tilings(spec, isa, chip)) {
     plan.variants.push_back(variant_of(spec, tiling, isa));
     // Shifts turn subnormal codes into denormals, which only AMD multiplies at full speed.
-    plan.variants.back().is_tunable = tiling.decode != Decode::shift || vendor == Vendor::amd;
+    plan.variants.back().is_tunable = tiling.decode != Decode::shift || chip.is_amd;
   }
 
-  for (const Tiling& tiling : chosen_tilings(spec, isa, vendor)) {
+  for (const Tiling& tiling : chosen_tilings(spec, isa, chip)) {
     const auto variant = std::ranges::find(plan.variants, name_of(tiling, isa), &Variant::name);
     const std::int64_t first_m = plan.buckets.empty() ? 1 : plan.buckets.back().m.max + 1;
     plan.buckets.push_back({.m = {first_m, tiling.block_rows},
@@ -136,7 +157,7 @@ Plan plan(const Spec& any, Target target, Vendor vendor) {
 Binary generate(const Spec& any, Target target, std::string_view variant,
                 const Toolchain& /*toolchain*/) {
   const Isa isa = Isa::of(target);
-  const std::vector<Tiling> tilings = candidate_tilings(any.gemm(), isa);
+  const std::vector<Tiling> tilings = candidate_tilings(any.gemm(), isa, kFullestChip);
   const auto tiling =
       std::ranges::find(tilings, variant, [&](const Tiling& one) { return name_of(one, isa); });
   if (tiling == tilings.end()) fail(ErrorCode::invalid_spec, "gemm: no variant {}", variant);

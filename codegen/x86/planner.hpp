@@ -4,7 +4,7 @@
 
 namespace blockjit::x86 {
 
-/// FP8 and FP4 GEMMs through xbyak.
+/// The fast GEMMs, through xbyak.
 const Backend& backend();
 
 }  // namespace blockjit::x86

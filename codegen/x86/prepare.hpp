@@ -14,9 +14,11 @@ inline int prepared_rows(const Geometry& geometry) {
   return geometry.loop.uses_amx ? 4 : geometry.tiling.rows;
 }
 
-/// Prepared rows are too small by 2 to this power, which the epilogue puts back. The largest E4M3
-/// activation cannot take all of the decoder's 2^120 without overflowing.
-inline int prepare_loss(const Geometry& geometry) {
+/// The sums are too small by 2 to this power, which the epilogue puts back. The largest E4M3
+/// activation cannot take all of the decoder's 2^120 without overflowing, nor the largest FP4
+/// weight all of its E8M0 scale.
+inline int sums_loss(const Geometry& geometry) {
+  if (geometry.folds_e8m0()) return kFoldedE8m0Loss;
   return geometry.spec.a.scaled() && geometry.loop.has_fp8_as_f32 ? 1 : 0;
 }
 

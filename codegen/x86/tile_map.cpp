@@ -31,7 +31,14 @@ TaskTile TaskTile::find(const StageContext& context) {
   const Address cols_end = as.variable();
   as.mov(rax, rsi);
   as.xor_(edx, edx);
-  as.mov(rcx, geometry.map.tasks_across);
+  if (geometry.tiling.splits_k) {
+    as.mov(rcx, geometry.map.segments);
+    as.div(rcx);
+    as.imul(rdx, rdx, geometry.segment_bytes());
+  }
+  as.mov(frame.task_start, rdx);
+  as.xor_(edx, edx);
+  as.mov(rcx, ceil_div(geometry.spec.n, geometry.map.task_cols));
   as.div(rcx);
   as.imul(rdx, rdx, geometry.map.task_cols);
   as.mov(frame.first_col, rdx);

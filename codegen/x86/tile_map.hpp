@@ -2,7 +2,7 @@
 
 #include "codegen/x86/block_frame.hpp"
 
-/// The *tile map*: which rows and columns of the output a task has.
+/// The *tile map*: which rows and columns of the output a task has, and which part of K.
 namespace blockjit::x86 {
 
 /// One block of rows of a pass, as variables on the stack. Both stages find their prepared rows
@@ -20,6 +20,8 @@ struct RowBlock {
 
 /// A task of the multiply stage: one block of rows, by the columns from `BlockFrame::first_col` up
 /// to `cols_end`. Neighbouring tasks share their rows, so a thread's activations stay in its cache.
+/// If K is split, the tasks of one tile are consecutive, and `BlockFrame::task_start` tells them
+/// apart.
 struct TaskTile {
   Address cols_end;
   RowBlock rows;

@@ -11,9 +11,11 @@ enum class Decode {
   shift,  ///< To f32 by shifting bits: FP8, or MXFP4 for one row. Subnormal codes become denormals.
   half,   ///< FP8 to f32, through f16.
   table,  ///< FP4 to f32, through a table.
-  integer,  ///< FP4 to bytes, where the activations are FP4 too.
-  dot,      ///< FP8 or FP4 to bf16, for `vdpbf16ps`.
+  integer,  ///< FP4 to bytes, where the activations are FP4 or int8.
+  dot,      ///< To bf16, for `vdpbf16ps`.
   tile,     ///< The same, for AMX.
+  vnni,     ///< As `integer`, for a chip that has VNNI though its target does not.
+  plain,    ///< bf16 or f16 to f32.
 };
 
 /// What a variant chooses. docs/glossary.md has a picture of these sizes.
@@ -25,6 +27,10 @@ struct Tiling {
   int panels = 1;      ///< Panels that share one pass over the activations.
   /// Partial sums for each output. A small tile takes 2, or each add would wait for the one before.
   int sets = 1;
+  /// The chunks in a *segment* of K. Each segment is summed from zero, and the segments are then
+  /// added in order. So the bits are the same whether one task has them all, or each has its own.
+  int segment_chunks = 0;
+  bool splits_k = false;  ///< Whether a task has just one segment.
 };
 
 }  // namespace blockjit::x86

@@ -7,6 +7,14 @@ namespace {
 constexpr std::int64_t kLeastLargeN = 2048;
 /// With this few partial sums, each add would wait for the one before, so a tile takes two sets.
 constexpr int kFewSums = 4;
+/// K is cut into enough segments to make this many tasks, which is two for each of 192 threads. A
+/// segment of fewer chunks would not be worth a task.
+constexpr std::int64_t kWantedTasks = 384;
+constexpr std::int64_t kLeastSegmentChunks = 4;
+
+bool multiplies_integers(Decode decode) {
+  return decode == Decode::integer || decode == Decode::vnni;
+}
 
 /// The tilings for one way of multiplying. No block's accumulators and decoded weights may take a
 /// task past its 64 KiB of stack.
@@ -22,7 +30,7 @@ struct Family {
 /// The large block shares each pass over the activations among more panels. Decoding FP4 takes more
 /// registers than FP8, and integers also need one for their products, so their tiles are narrower.
 Family avx2_family(Decode decode) {
-  if (decode == Decode::integer) {
+  if (multiplies_integers(decode)) {
     return {.vectors_by_m = {4, 4, 2, 2, 2, 2},
             .block = {.rows = 4, .vectors = 2, .block_rows = 64, .panels = 2},
             .large_block = {.rows = 4, .vectors = 2, .block_rows = 64, .panels = 4}};
@@ -39,7 +47,7 @@ Family avx512_family(Decode decode, const Format& weights) {
   if (decode == Decode::tile) {
     // AMX's tiles have 16 rows, so small M is left to the vector registers.
     family.block = {.rows = 32, .vectors = 2, .panels = 2};
-  } else if (decode != Decode::dot && decode != Decode::integer) {
+  } else if (!weights.scaled() || (decode != Decode::dot && !multiplies_integers(decode))) {
     family.vectors_by_m = {4, 4, 4, 4, 3, 3};
     family.block = {.rows = 4, .vectors = 3};
   } else {
@@ -48,7 +56,7 @@ Family avx512_family(Decode decode, const Format& weights) {
     family.vectors_by_m =
         is_fp4(weights.element()) ? std::vector{4, 4, 3, 2, 2, 2} : std::vector{4, 4, 3, 3, 3, 3};
     const bool has_short_k_blocks =
-        decode == Decode::integer || (weights.block_cols() <= 32 && weights.scale_type() != e4m3);
+        multiplies_integers(decode) || (weights.block_cols() <= 32 && weights.scale_type() != e4m3);
     family.block = has_short_k_blocks ? Tiling{.rows = 4, .vectors = 2, .panels = 2}
                                       : Tiling{.rows = 4, .vectors = 4};
   }
@@ -56,6 +64,23 @@ Family avx512_family(Decode decode, const Format& weights) {
   family.block.block_rows = 64;
   family.large_block.block_rows = 128;
   return family;
+}
+
+/// The tile whose tasks may each take one segment of K. Blocks of many rows are cut down first.
+Tiling smallest_block(const Tiling& tiling) {
+  if (tiling.block_rows == tiling.rows) return tiling;
+  Tiling smallest = tiling;
+  smallest.panels = 1;
+  smallest.rows = std::max(tiling.rows, 8);
+  smallest.block_rows = std::max(tiling.rows, 16);
+  smallest.vectors = tiling.decode == Decode::tile ? 2 : 1;
+  return smallest;
+}
+
+int segment_chunks(const GemmSpec& spec, const Tiling& tiling, Isa isa) {
+  const std::int64_t cols = std::int64_t{smallest_block(tiling).vectors} * isa.lanes();
+  const std::int64_t segments = ceil_div(kWantedTasks, ceil_div(spec.n, cols));
+  return static_cast<int>(std::max(ceil_div(spec.k, segments * kChunk), kLeastSegmentChunks));
 }
 
 /// In order of the M that they suit.
@@ -69,21 +94,40 @@ std::vector<Tiling> tilings_of(const GemmSpec& spec, Decode decode, Isa isa) {
     tilings.push_back({.rows = rows, .vectors = vectors, .block_rows = rows, .sets = sets});
   }
   tilings.insert(tilings.end(), {family.block, family.large_block});
-  for (Tiling& tiling : tilings) tiling.decode = decode;
+  for (Tiling& tiling : tilings) {
+    tiling.decode = decode;
+    tiling.segment_chunks = segment_chunks(spec, tiling, isa);
+  }
+  // The large block is for calls that have tasks enough, and its stack has no room for totals.
+  tilings.back().segment_chunks = static_cast<int>(ceil_div(spec.k, kChunk));
   return tilings;
 }
 
-/// f16 and f32 activations would lose bits as bf16, so they are multiplied as f32.
-bool fits_bf16(const GemmSpec& spec) { return spec.a.scaled() || spec.a.element() == bf16; }
+/// f16 and f32 would lose bits as bf16, so they are multiplied as f32.
+bool fits_bf16(const GemmSpec& spec) {
+  const auto fits = [](const Format& format) {
+    return format.scaled() || format.element() == bf16;
+  };
+  return fits(spec.a) && fits(spec.b);
+}
 
-/// The decoders that multiply in vector registers, as opposed to AMX. The first suits AMD, and the
-/// last other vendors.
-std::vector<Decode> vector_decodes(const GemmSpec& spec, Isa isa) {
-  if (is_fp4(spec.a.element())) return {Decode::integer};
+/// The decoder that leaves f32, on any vendor's chips.
+Decode float_decode(const Format& weights) {
+  if (!weights.scaled()) return Decode::plain;
+  return is_fp4(weights.element()) ? Decode::table : Decode::half;
+}
+
+/// The decoders that multiply in vector registers, as opposed to AMX. The chip's best comes first.
+std::vector<Decode> vector_decodes(const GemmSpec& spec, Isa isa, Chip chip) {
+  if (is_fp4(spec.a.element()) || is_int8(spec.a.element())) {
+    if (chip.has_vnni && !isa.has_vnni) return {Decode::vnni, Decode::integer};
+    return {Decode::integer};
+  }
   if (isa.has_bf16_dot && fits_bf16(spec)) return {Decode::dot};
-  if (is_fp4(spec.b.element())) return {Decode::table};
-  if (isa.has_amx) return {Decode::half};  // Only Intel has AMX, and `shift` is slow there.
-  return {Decode::shift, Decode::half};
+  // Only Intel has AMX, and `shift` is slow there.
+  if (!is_fp8(spec.b.element()) || isa.has_amx) return {float_decode(spec.b)};
+  if (chip.is_amd) return {Decode::shift, Decode::half};
+  return {Decode::half, Decode::shift};
 }
 
 /// AMD's tiling for one row of floats on MXFP4. With more rows or NVFP4's shorter K blocks,
@@ -91,36 +135,35 @@ std::vector<Decode> vector_decodes(const GemmSpec& spec, Isa isa) {
 std::optional<Tiling> fp4_shift_tiling(const GemmSpec& spec, Isa isa) {
   if (isa.has_avx512 || !is_fp4(spec.b.element()) || spec.b.scale_type() != e8m0 || spec.a.scaled())
     return std::nullopt;
-  return Tiling{.decode = Decode::shift, .vectors = 3, .sets = 2};
+  Tiling tiling{.decode = Decode::shift, .vectors = 3, .sets = 2};
+  tiling.segment_chunks = segment_chunks(spec, tiling, isa);
+  return tiling;
 }
 
 std::vector<Tiling> amx_tilings(const GemmSpec& spec, Isa isa) {
-  return isa.has_amx && fits_bf16(spec) ? tilings_of(spec, Decode::tile, isa)
-                                        : std::vector<Tiling>{};
+  if (!isa.has_amx || !fits_bf16(spec)) return {};
+  return tilings_of(spec, Decode::tile, isa);
 }
 
 }  // namespace
 
-std::vector<Tiling> candidate_tilings(const GemmSpec& spec, Isa isa) {
+std::vector<Tiling> candidate_tilings(const GemmSpec& spec, Isa isa, Chip chip) {
   std::vector<Tiling> tilings;
-  for (const Decode decode : vector_decodes(spec, isa)) {
+  for (const Decode decode : vector_decodes(spec, isa, chip)) {
     std::ranges::copy(tilings_of(spec, decode, isa), std::back_inserter(tilings));
   }
   if (const auto shift = fp4_shift_tiling(spec, isa)) tilings.push_back(*shift);
   // Intel's dot products may be no quicker than its FMAs, so there `tune` gets both.
   if (isa.has_amx && tilings.front().decode == Decode::dot) {
-    const Decode floats = is_fp4(spec.b.element()) ? Decode::table : Decode::half;
-    std::ranges::copy(tilings_of(spec, floats, isa), std::back_inserter(tilings));
+    std::ranges::copy(tilings_of(spec, float_decode(spec.b), isa), std::back_inserter(tilings));
   }
   std::ranges::copy(amx_tilings(spec, isa), std::back_inserter(tilings));
   return tilings;
 }
 
-std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Vendor vendor) {
-  const std::vector<Decode> decodes = vector_decodes(spec, isa);
-  std::vector<Tiling> tilings =
-      tilings_of(spec, vendor == Vendor::amd ? decodes.front() : decodes.back(), isa);
-  if (const auto shift = fp4_shift_tiling(spec, isa); shift && vendor == Vendor::amd) {
+std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Chip chip) {
+  std::vector<Tiling> tilings = tilings_of(spec, vector_decodes(spec, isa, chip).front(), isa);
+  if (const auto shift = fp4_shift_tiling(spec, isa); shift && chip.is_amd) {
     tilings.front() = *shift;
   }
   if (const std::vector<Tiling> amx = amx_tilings(spec, isa); !amx.empty()) {
@@ -132,20 +175,26 @@ std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Vendor vendor)
   return tilings;
 }
 
-// The costs were measured on Zen 4, and rounded up. Those of AMX are assumed to be the same.
-std::vector<Split> splits_of(const Tiling& tiling) {
+// The costs were measured on Zen 3 or Zen 4, and rounded up. Those of AMX are assumed to be the
+// same.
+std::vector<Split> splits_of(const GemmSpec& spec, const Tiling& tiling) {
+  const bool has_many_tiles = tiling.block_rows > tiling.rows;
   std::vector<Split> splits{{.tiling = tiling}};
-  Tiling finer = tiling;
-  if (tiling.block_rows > tiling.rows) {
+  if (has_many_tiles) {
+    Tiling finer = tiling;
     finer.panels = 1;
     finer.vectors = 2;
     finer.block_rows = 64;
     splits.push_back({.tiling = finer, .cost = 110});
-    finer.rows = std::max(tiling.rows, 8);
-    finer.block_rows = std::max(tiling.rows, 16);
   }
-  if (tiling.decode != Decode::tile) finer.vectors = 1;
-  splits.push_back({.tiling = finer, .cost = 145});
+  Tiling narrowest = smallest_block(tiling);
+  if (!has_many_tiles) narrowest.vectors = 1;
+  splits.push_back({.tiling = narrowest, .cost = 145});
+  if (std::int64_t{tiling.segment_chunks} * kChunk < spec.k) {
+    Tiling along_k = smallest_block(tiling);
+    along_k.splits_k = true;
+    splits.push_back({.tiling = along_k, .cost = has_many_tiles ? 160 : 115});
+  }
   return splits;
 }
 

@@ -6,12 +6,12 @@
 
 namespace blockjit::x86 {
 
-/// Every tiling that can run a spec.
-std::vector<Tiling> candidate_tilings(const GemmSpec& spec, Isa isa);
+/// Every tiling that can run a spec on a chip.
+std::vector<Tiling> candidate_tilings(const GemmSpec& spec, Isa isa, Chip chip);
 
-/// Those that suit a vendor, in order of M. Each serves up to its `block_rows`, and the last all
+/// Those that suit it, in order of M. Each serves up to its `block_rows`, and the last all
 /// the rest.
-std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Vendor vendor);
+std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Chip chip);
 
 /// A way to cut a variant's work into tasks.
 struct Split {
@@ -19,7 +19,7 @@ struct Split {
   int cost = 100;  ///< See `Route`.
 };
 
-/// The tiling itself, and then ever smaller blocks, for more threads. All sum in the same order.
-std::vector<Split> splits_of(const Tiling& tiling);
+/// The tiling itself, and then ever smaller tasks, for more threads. All sum in the same order.
+std::vector<Split> splits_of(const GemmSpec& spec, const Tiling& tiling);
 
 }  // namespace blockjit::x86

@@ -24,6 +24,7 @@ WeightScales::WeightScales(const StageContext& context)
       ahead_(as.variable()) {}
 
 void WeightScales::begin_block() {
+  if (!format_.scaled()) return;
   as.count(rsi, cols_per_scale_, geometry.map.block_cols, [&] {
     clamped_column(rax, rsi);
     address_.row_address();
@@ -33,9 +34,11 @@ void WeightScales::begin_block() {
 }
 
 void WeightScales::begin_chunk() {
+  if (!format_.scaled()) return;
   Label done;
   if (format_.block_cols() >= geometry.spec.k) {
-    as.cmp(frame.start, 0);
+    as.mov(rax, frame.task_start);
+    as.cmp(frame.start, rax);
     as.jne(done);
   } else if (has_groups()) {
     Label one_by_one;
@@ -204,6 +207,11 @@ void WeightScales::aim_prefetches() {
   }
   as.add(rax, scales.data);
   as.mov(ahead_, rax);
+  if (!geometry.tiling.splits_k) return;
+  chunk_k_to(rax, frame.task_start);
+  as.divide_rax(format_.block_cols());
+  as.imul(rax, rax, geometry.map.block_cols);
+  as.add(ahead_, rax);
 }
 
 void WeightScales::prefetch() {

@@ -36,7 +36,10 @@ void WeightSource::load_strip_registers(const RegExp& pointers, int bytes_per_co
 }
 
 int WeightSource::lead() const {
-  const int to_l2 = geometry.loop.lanes_along_k ? 1536 : 3072 / geometry.isa.lanes();
+  int to_l2 = geometry.loop.lanes_along_k ? 1536 : 3072 / geometry.isa.lanes();
+  // Transposing reads a whole chunk at once, so what it prefetches must lie in a later one.
+  if (geometry.placement != RouteName::packed)
+    to_l2 = std::max(to_l2, geometry.weight_row.bytes_for(kChunk));
   return std::min(geometry.weight_row.padded_bytes, prefetches_to_l1(geometry) ? 128 : to_l2);
 }
 

@@ -47,7 +47,8 @@ class RowSource final : public WeightSource {
 
   void step(int step, const std::array<Vector, 2>& temps) override {
     for (int strip = 0; strip < geometry.loop.strips; ++strip) {
-      prefetch(strip_register(strip) + kPrefetch + lead());
+      for (int line = 0; line < step; line += kLineBytes)
+        prefetch(strip_register(strip) + kPrefetch + lead() + line);
     }
     as.add(kPrefetch, step);
     if (!geometry.loop.has_fp8_as_f32) return;

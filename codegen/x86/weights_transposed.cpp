@@ -72,22 +72,28 @@ class TransposingSource final : public WeightSource {
     return kStrips + in_strip(index) + offset;
   }
 
-  // The prefetches walk down the rows of every strip, a line at a time. They are spread over the
+  // The prefetches walk down the rows of every strip. They are spread over the
   // loop so that memory stays busy.
   void step(int step, const std::array<Vector, 2>& /*temps*/) override {
     follow_index();
-    for (int line = 0; line < step * geometry.isa.lanes() / kLineBytes; ++line) {
+    const int bytes = advance_bytes();
+    for (int turn = 0; turn < step * geometry.isa.lanes() / bytes; ++turn) {
       for (int strip = 0; strip < geometry.loop.strips; ++strip) {
-        prefetch(nth(kPrefetch, strip, kStripStride, kThreeStripStrides) + lead());
+        for (int line = 0; line < bytes; line += kLineBytes)
+          prefetch(nth(kPrefetch, strip, kStripStride, kThreeStripStrides) + lead() + line);
       }
       as.add(kPrefetch, kAdvance);
-      if (has_two_lines()) as.xor_(kAdvance, kAdvanceFlip);
+      if (has_two_halves()) as.xor_(kAdvance, kAdvanceFlip);
     }
   }
 
  private:
-  [[nodiscard]] bool has_two_lines() const {
+  /// A row's part of a chunk is prefetched in two halves, unless it is a single line.
+  [[nodiscard]] bool has_two_halves() const {
     return geometry.weight_row.bytes_for(kChunk) > kLineBytes;
+  }
+  [[nodiscard]] int advance_bytes() const {
+    return geometry.weight_row.bytes_for(kChunk) / (has_two_halves() ? 2 : 1);
   }
 
   void aim_prefetches() {
@@ -98,10 +104,10 @@ class TransposingSource final : public WeightSource {
     compare_lead_with_end();
     as.cmovge(kPrefetch, rax);
 
-    if (has_two_lines()) {
-      // Alternately to the row's second line, and to the next row's first.
-      as.mov(kAdvance, kLineBytes);
-      as.lea(kAdvanceFlip, ptr[kStride - kLineBytes]);
+    if (has_two_halves()) {
+      // Alternately to the row's second half, and to the next row's first.
+      as.mov(kAdvance, advance_bytes());
+      as.lea(kAdvanceFlip, ptr[kStride - advance_bytes()]);
       as.xor_(kAdvanceFlip, kAdvance);
     } else {
       as.mov(kAdvance, kStride);
@@ -117,7 +123,7 @@ class TransposingSource final : public WeightSource {
     const int summary_offset = strip * geometry.isa.vector_bytes();
     as.vmovaps(summary_, ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset]);
     as.mov(kIndex, frame.start);
-    as.cmp(b_.col_stride, 1);
+    as.cmp(b_.col_stride, item_bytes());
     as.jne(by_bytes);
     as.cmp(kRowsLeft, geometry.isa.lanes());
     as.jl(edge);
@@ -147,6 +153,7 @@ class TransposingSource final : public WeightSource {
     as.vmovaps(ptr[at_panel(frame.nans, kFloatBytes, rax) + summary_offset], summary_);
   }
 
+  [[nodiscard]] int item_bytes() const { return byte_size(geometry.weight_row.type); }
   [[nodiscard]] int tail_bytes() const { return geometry.weight_row.bytes % kSquareBytes; }
 
   static Address row_address(int row) {
@@ -231,14 +238,16 @@ class TransposingSource final : public WeightSource {
       as.lea(target, ptr[quad(strip, 0)]);
       as.zero(codes);
       as.vmovaps(ptr[target], codes);
-      for (int j = 0; j < PackedLayout::kLaneBytes; ++j) {
+      for (int j = 0; j < PackedLayout::kLaneBytes; j += item_bytes()) {
         as.lea(source, ptr[kIndex + j]);
         as.cmp(source, static_cast<std::uint32_t>(geometry.weight_row.bytes));
         as.jge(copied);
+        if (item_bytes() == 2) as.shr(source, 1);
         as.imul(source, b_.col_stride);
         as.add(source, kRows);
         as.count(lane, 1, lanes, [&] {
-          copy_element(as, target + lane * PackedLayout::kLaneBytes + j, source, e4m3);
+          copy_element(as, target + lane * PackedLayout::kLaneBytes + j, source,
+                       geometry.weight_row.type);
           as.add(source, kStride);
         });
       }

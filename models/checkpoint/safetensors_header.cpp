@@ -223,7 +223,8 @@ std::string lay_out(std::vector<PlannedTensor*> tensors,
 
 std::optional<DType> dtype_named(std::string_view name) {
   const auto* const row = std::ranges::find(kDTypes, name, &DTypeTraits::safetensors_name);
-  return row == kDTypes.end() || is_index(row->type) ? std::nullopt : std::optional(row->type);
+  // Integers are not weights to us. Some checkpoints hold FP4 pairs as I8.
+  return row == kDTypes.end() || row->exponent_bits == 0 ? std::nullopt : std::optional(row->type);
 }
 
 }  // namespace blockjit

@@ -27,7 +27,7 @@ TensorView as_stack(const TensorView& all, std::int64_t count) {
 
 }  // namespace
 
-void ExpertStack::add(const std::vector<LinearWeights>& expert, bool quantize_input) {
+void ExpertStack::add(const std::vector<LinearWeights>& expert, InputQuantization quantize_input) {
   const std::string name = fmt::format("experts: experts[{}].{}", experts_.size(), name_);
   std::vector<Part>& parts = experts_.emplace_back();
   for (const LinearWeights& weights : expert) {

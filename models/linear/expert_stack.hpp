@@ -15,7 +15,7 @@ class ExpertStack {
   explicit ExpertStack(std::string name) : name_(std::move(name)) {}
 
   /// Throws unless the next expert is like the first.
-  void add(const std::vector<LinearWeights>& expert, bool quantize_input);
+  void add(const std::vector<LinearWeights>& expert, InputQuantization quantize_input);
 
   [[nodiscard]] const Part& first() const { return experts_.front().front(); }
   [[nodiscard]] std::int64_t n() const { return total_n(experts_.front()); }

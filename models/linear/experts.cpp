@@ -57,14 +57,14 @@ struct Experts::State {
         .top_k = options.top_k,
         .hidden = second.n(),
         .inner = second.k(),
-        .a = options.quantize_input ? linear::input_format(part.format) : Format(in),
+        .a = linear::input_format(part.format, options.quantize_input).value_or(in),
         .b = linear::finer_format(first.format(), second.format()),
         .out = options.out.value_or(in),
         .gate = options.gate,
         .limit = options.limit,
         .bias = bias ? std::optional(bias.dtype()) : std::nullopt};
     kernel = runtime.compile(spec);
-    if (options.quantize_input)
+    if (spec.a.scaled())
       quantizer =
           runtime.compile(QuantizeSpec{.m = spec.m, .k = spec.hidden, .in = in, .out = spec.a});
 

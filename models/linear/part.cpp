@@ -119,13 +119,19 @@ TensorView sliced_bias(const std::string& name, const TensorView& bias, std::int
 
 }  // namespace
 
-Format input_format(const Format& weights) {
+std::optional<Format> input_format(const Format& weights, InputQuantization how) {
+  if (!how) return std::nullopt;
+  if (const std::optional<DType> type = how.type()) {
+    if (type != int8)
+      fail(kCode, "quantize_input is {}, but must be false, true or int8", to_string(*type));
+    return is_fp4(weights.element()) ? std::optional(int8_block) : std::nullopt;
+  }
   if (is_fp4(weights.element())) return weights.with_layout(ScaleLayout::rowmajor);
   return fp8_block(1, weights.block_cols())
       .with_scale_type(weights.scale_type() == e8m0 ? e8m0 : f32);
 }
 
-Part::Part(const std::string& name, const LinearWeights& weights, bool quantize_input)
+Part::Part(const std::string& name, const LinearWeights& weights, InputQuantization quantize_input)
     : format(weights.format) {
   check_format(name, format);
   check_codes(name + "codes", weights.codes, format);
@@ -146,7 +152,7 @@ Part::Part(const std::string& name, const LinearWeights& weights, bool quantize_
   if (weights.bias) bias = sliced_bias(name + "bias", weights.bias, whole_n, n);
   if (k.begin != 0) bias = {};
 
-  if (quantize_input) input = {.format = input_format(format)};
+  if (const auto of_input = input_format(format, quantize_input)) input = {.format = *of_input};
   const ScaleFields of_weights{name, "", weights.decode_scale, weights.encode_scale};
   const ScaleFields of_input{name, "input_", weights.input_decode_scale,
                              weights.input_encode_scale};
@@ -162,7 +168,7 @@ Part::Part(const std::string& name, const LinearWeights& weights, bool quantize_
     return;
   }
   double product = of_weights.read().decode();
-  if (input) {
+  if (input && has_global_scale(input->format)) {
     const GivenScale scale = of_input.read();
     input->encode_scale = static_cast<float>(scale.encode());
     product *= scale.decode();

@@ -9,8 +9,8 @@
 
 namespace blockjit::linear {
 
-/// What a layer with these weights quantizes its input to.
-Format input_format(const Format& weights);
+/// What a layer with these weights quantizes its input to, if anything.
+std::optional<Format> input_format(const Format& weights, InputQuantization how);
 
 /// How a layer's input is quantized.
 struct InputRule {
@@ -24,7 +24,7 @@ struct InputRule {
 /// One `LinearWeights`, checked, with its global scales read and its slices filled in.
 struct Part {
   /// Errors start with `name`, such as "linear: parts[1].".
-  Part(const std::string& name, const LinearWeights& weights, bool quantize_input);
+  Part(const std::string& name, const LinearWeights& weights, InputQuantization quantize_input);
 
   Format format;
   TensorView codes;  ///< Of the slices alone, and so is the bias.

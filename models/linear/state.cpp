@@ -17,7 +17,8 @@ constexpr ErrorCode kCode = ErrorCode::invalid_argument;
 /// What tensor cores need of rows of codes.
 constexpr std::int64_t kRowAlignment = 16;
 
-std::vector<Part> checked_parts(const std::vector<LinearWeights>& weights, bool quantize_input) {
+std::vector<Part> checked_parts(const std::vector<LinearWeights>& weights,
+                                InputQuantization quantize_input) {
   if (weights.empty()) fail(kCode, "linear: there are no parts to fuse");
   std::vector<Part> parts;
   for (const LinearWeights& one : weights) {

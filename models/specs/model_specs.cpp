@@ -57,6 +57,13 @@ class Collector {
     }
   }
 
+  void add_unquantized(std::int64_t n, std::int64_t k, bool has_bias) {
+    const DType type = options_.out.value_or(dtype_);
+    if (!options_.unquantized || options_.tp != 1 || type == f32 || n == 0 || k == 0) return;
+    const auto bias = has_bias ? std::optional(type) : std::nullopt;
+    add_once(GemmSpec{.n = n, .k = k, .a = type, .b = type, .out = type, .bias = bias});
+  }
+
   std::vector<Spec> specs;
 
  private:
@@ -115,9 +122,11 @@ class Collector {
   }
 
   [[nodiscard]] std::vector<Format> inputs_of(const Layer& layer) const {
+    if (options_.a == int8_block)
+      return {linear::input_format(layer.format, int8).value_or(dtype_)};
     std::vector<Format> inputs{options_.a.value_or(dtype_)};
     if (!options_.a && layer.can_quantize_input)
-      inputs.push_back(linear::input_format(layer.format));
+      inputs.push_back(linear::input_format(layer.format, true).value_or(dtype_));
     return inputs;
   }
 
@@ -167,9 +176,12 @@ std::vector<Spec> from_headers(const fs::path& model, const ModelOptions& option
   const bool is_quantized = std::ranges::any_of(
       contents.layers, [](const auto& layer) { return layer.second.format.scaled(); });
   std::vector<Layer> layers;
+  std::vector<const checkpoint::StoredLayer*> unquantized;  // With any embedding: it may be tied.
   for (const auto& [name, stored] : contents.layers) {
-    if (is_quantized ? !stored.format.scaled() : !options.b || !model::is_projection(name))
+    if (is_quantized ? !stored.format.scaled() : !options.b || !model::is_projection(name)) {
+      if (stored.shape.size() == 2) unquantized.push_back(&stored);
       continue;
+    }
     stored.check_multiplies();
     layers.push_back(
         {.name = name,
@@ -187,6 +199,8 @@ std::vector<Spec> from_headers(const fs::path& model, const ModelOptions& option
   model::count_numbered_experts(layers);
   Collector collector(contents.config, options);
   collector.add(layers);
+  for (const checkpoint::StoredLayer* layer : unquantized)
+    collector.add_unquantized(layer->n(), layer->k(), layer->bias != nullptr);
   return collector.specs;
 }
 
@@ -205,6 +219,8 @@ std::vector<Spec> from_config(const fs::path& file, const ModelOptions& options)
     }
     collector.add(typed);
   }
+  collector.add_unquantized(config.size_or_zero("vocab_size"), config.size_or_zero("hidden_size"),
+                            false);
   return collector.specs;
 }
 

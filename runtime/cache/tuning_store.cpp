@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <xxhash.h>
 
-#include <map>
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -19,7 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
-constexpr int kVersion = 1;
 constexpr std::size_t kLargestFile = 4096;
 
 template <typename Second>
@@ -46,8 +45,14 @@ std::set<fs::path> results_in(const fs::path& folder) {
 
 Winner read_winner(const fs::path& path, const std::string& shape, Target target) {
   const Json stored = Json::parse(File(path, O_RDONLY).read(kLargestFile));
-  if (stored.at("version") != kVersion) {
-    fail(ErrorCode::bad_file, "its version is {}, not {}", stored["version"].dump(), kVersion);
+  Placement placement = Placement::any;
+  if (stored.at("version") == 2) {
+    placement = stored.at("weights") == "packed" ? Placement::packed : Placement::in_place;
+    if (stored["weights"] != name_of(placement))
+      fail(ErrorCode::bad_file, "its weights are {}, not packed or in_place",
+           stored["weights"].dump());
+  } else if (stored["version"] != 1) {
+    fail(ErrorCode::bad_file, "its version is {}, not 1 or 2", stored["version"].dump());
   }
   if (stored.at("spec") != shape || stored.at("target") != target.name()) {
     fail(ErrorCode::bad_file, "it is for another spec or target");
@@ -55,18 +60,44 @@ Winner read_winner(const fs::path& path, const std::string& shape, Target target
   return {.machine = {.device = stored.at("device"), .threads = stored.at("threads")},
           .m = MRange(stored.at("m").at(0), stored.at("m").at(1)),
           .variant = stored.at("variant"),
-          .speedup = stored.value("speedup", 0.0)};
+          .speedup = stored.value("speedup", 0.0),
+          .placement = placement};
 }
 
-bool replaces(const Winner& winner, const fs::path& path, const std::string& shape,
-              Target target) try {
+/// The result at `path`, if `winner` takes its place for some calls.
+std::optional<Winner> replaced_by(const Winner& winner, const fs::path& path,
+                                  const std::string& shape, Target target) try {
   const Winner old = read_winner(path, shape, target);
-  return old.machine == winner.machine && overlap(old.m, winner.m) == old.m;
+  const bool is_replaced = old.machine == winner.machine && overlap(old.m, winner.m) == old.m &&
+                           old.serves(winner.placement);
+  return is_replaced ? std::optional(old) : std::nullopt;
 } catch (const std::exception&) {
-  return false;
+  return std::nullopt;
+}
+
+std::string file_name(const Winner& winner) {
+  const bool is_for_any = winner.placement == Placement::any;
+  return fmt::format("{}-m{}-{}{}{}.json", hash_of(winner.machine.device, winner.machine.threads),
+                     winner.m.min, winner.m.max, is_for_any ? "" : "-",
+                     is_for_any ? "" : name_of(winner.placement));
+}
+
+std::string file_text(const Winner& winner, const std::string& shape, Target target) {
+  const bool is_for_any = winner.placement == Placement::any;
+  Json stored{{"version", is_for_any ? 1 : 2},     {"spec", shape},
+              {"target", target.name()},           {"device", winner.machine.device},
+              {"threads", winner.machine.threads}, {"m", {winner.m.min, winner.m.max}}};
+  if (!is_for_any) stored["weights"] = name_of(winner.placement);
+  stored.update({{"variant", winner.variant}, {"speedup", winner.speedup}});
+  return stored.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
 }  // namespace
+
+std::string_view name_of(Placement placement) {
+  constexpr std::array<std::string_view, 3> kNames{"any", "packed", "in_place"};
+  return kNames.at(static_cast<std::size_t>(placement));
+}
 
 Machine Machine::of(Device device, const Settings& settings) {
   if (device.is_cuda()) return {.device = cuda::find_gpu(device).name};
@@ -91,18 +122,19 @@ std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spe
   for (const CacheFolder& folder : folders) {
     const std::set<fs::path> files = results_in(folder_for(folder, shape, target));
     if (files.empty() || !folder.distrust().empty()) continue;
-    std::multimap<std::int64_t, Winner, std::greater<>> by_width;
+    const std::ptrdiff_t first = std::ssize(winners);
     for (const fs::path& path : files) {
       try {
         const Winner winner = read_winner(path, shape, target);
-        if (winner.m.min >= 1 && winner.m.min <= winner.m.max)
-          by_width.emplace(winner.m.max - winner.m.min, winner);
+        if (winner.m.min >= 1 && winner.m.min <= winner.m.max) winners.push_back(winner);
       } catch (const std::exception& error) {
         log.write(LogLevel::warn,
                   fmt::format("the tuning result {} is not used: {}", path.string(), error.what()));
       }
     }
-    for (const auto& [width, winner] : by_width) winners.push_back(winner);
+    std::ranges::stable_sort(winners.begin() + first, winners.end(), {}, [](const Winner& one) {
+      return std::pair(one.placement != Placement::any, one.m.min - one.m.max);
+    });
   }
   return winners;
 }
@@ -118,19 +150,20 @@ std::optional<Bucket> bucket_of(const Winner& winner, const Plan& plan, const Sp
 void store_winner(const CacheFolder& folder, const Spec& spec, Target target,
                   const Winner& winner) {
   const std::string shape = shape_text(spec);
-  const Machine& machine = winner.machine;
-  const fs::path path = folder_for(folder, shape, target) /
-                        fmt::format("{}-m{}-{}.json", hash_of(machine.device, machine.threads),
-                                    winner.m.min, winner.m.max);
-  const Json stored{{"version", kVersion},        {"spec", shape},
-                    {"target", target.name()},    {"device", machine.device},
-                    {"threads", machine.threads}, {"m", {winner.m.min, winner.m.max}},
-                    {"variant", winner.variant},  {"speedup", winner.speedup}};
+  const fs::path results = folder_for(folder, shape, target);
+  const fs::path path = results / file_name(winner);
   const bool has_won = !winner.variant.empty();
-  if (has_won)
-    folder.write(path, stored.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
-  for (const fs::path& old : results_in(path.parent_path())) {
-    if ((has_won && old == path) || !replaces(winner, old, shape, target)) continue;
+  if (has_won) folder.write(path, file_text(winner, shape, target));
+  for (const fs::path& old : results_in(results)) {
+    std::optional<Winner> replaced = replaced_by(winner, old, shape, target);
+    if ((has_won && old == path) || !replaced) continue;
+    // A result that served both placements goes on serving the other one.
+    if (replaced->placement != winner.placement) {
+      replaced->placement =
+          winner.placement == Placement::packed ? Placement::in_place : Placement::packed;
+      const fs::path narrowed = results / file_name(*replaced);
+      if (!exists(narrowed)) folder.write(narrowed, file_text(*replaced, shape, target));
+    }
     std::error_code error;
     fs::remove(old, error);
     if (error) fail(ErrorCode::system, "cannot remove {}: {}", old.string(), error.message());

@@ -21,16 +21,20 @@ void Kernel::State::check_m(std::int64_t m) const {
     fail(kCode, "{}: M is {}, but this handle was compiled for m={}", op(), m, to_string(range));
 }
 
-const LoadedVariant& Kernel::State::serving(std::int64_t m) const {
+const LoadedVariant& Kernel::State::serving(std::int64_t m, RouteName route) const {
   check_m(m);
-  return *std::ranges::find_if(choices, [&](const Choice& one) { return m <= one.m.max; })->code;
+  const bool is_in_place = route == RouteName::in_place || route == RouteName::strided;
+  const auto holds_m = [&](const Choice& one) { return m <= one.m.max; };
+  return *std::ranges::find_if(is_in_place ? in_place_choices : choices, holds_m)->code;
 }
 
 std::int64_t Kernel::State::scratch_bytes(std::int64_t max_m) const {
   std::int64_t bytes = unaligned ? unaligned->variant().scratch_bytes(max_m) : 0;
-  for (const Choice& choice : choices) {
-    if (choice.m.min > max_m) break;
-    bytes = std::max(bytes, choice.code->variant().scratch_bytes(std::min(max_m, choice.m.max)));
+  for (const std::vector<Choice>* list : {&choices, &in_place_choices}) {
+    for (const Choice& choice : *list) {
+      if (choice.m.min > max_m) break;
+      bytes = std::max(bytes, choice.code->variant().scratch_bytes(std::min(max_m, choice.m.max)));
+    }
   }
   return bytes;
 }
@@ -38,7 +42,7 @@ std::int64_t Kernel::State::scratch_bytes(std::int64_t max_m) const {
 void Kernel::State::run_in(Launch launch, const Workspace& workspace) const {
   check_queue(op(), device, launch.executor, launch.stream);
   if (launch.m == 0 || launch.matrices == 0) return;
-  const LoadedVariant& chosen = serving(launch.m);
+  const LoadedVariant& chosen = serving(launch.m, launch.route);
   const LoadedVariant& code = launch.is_aligned || !unaligned ? chosen : *unaligned;
 
   const bool needs_scratch = code.variant().route(launch.route, launch.m).needs_scratch;
@@ -72,9 +76,10 @@ std::size_t Kernel::workspace_bytes(std::int64_t max_m) const {
   return device().is_cuda() ? std::max<std::size_t>(bytes, 1) : bytes;
 }
 
-const std::string& Kernel::variant(std::int64_t m) const {
-  if (state().parts.empty()) return state().serving(m).variant().name;
-  return state().parts.front().serving(std::min(m, kCompositePassRows)).variant().name;
+const std::string& Kernel::variant(std::int64_t m, bool in_place) const {
+  const RouteName route = in_place ? RouteName::in_place : RouteName::packed;
+  if (state().parts.empty()) return state().serving(m, route).variant().name;
+  return state().parts.front().serving(std::min(m, kCompositePassRows), route).variant().name;
 }
 
 Device Kernel::device() const { return state().device; }

@@ -20,7 +20,9 @@ struct Kernel::State {
   AnySpec spec;
   Device device;
   Target target;
-  std::vector<Choice> choices;                     ///< In order of M.
+  std::vector<Choice> choices;  ///< In order of M.
+  /// The same for weights that are not packed. Only tuning makes the two differ.
+  std::vector<Choice> in_place_choices;
   std::shared_ptr<const LoadedVariant> unaligned;  ///< Null if the choices take any views.
   std::optional<int> num_threads;
   std::vector<State> parts{};  ///< Those of `Plan::parts`.
@@ -28,7 +30,7 @@ struct Kernel::State {
   [[nodiscard]] std::string_view op() const { return kOpNames.at(spec.index()); }
   /// Throws unless the spec's range holds it.
   void check_m(std::int64_t m) const;
-  [[nodiscard]] const LoadedVariant& serving(std::int64_t m) const;
+  [[nodiscard]] const LoadedVariant& serving(std::int64_t m, RouteName route) const;
   /// The most that any of its variants needs, for any M up to `max_m`.
   [[nodiscard]] std::int64_t scratch_bytes(std::int64_t max_m) const;
 

@@ -33,12 +33,18 @@ CpuVariant::CpuVariant(const Variant& variant, const Binary& binary)
 }
 
 void CpuVariant::run(const Launch& launch) const {
-  const Route& route = variant().route(launch.route, launch.m, launch.executor->threads());
+  const int threads = launch.executor->threads();
+  const Route& route = variant().route(launch.route, launch.m, threads);
   each_stage(launch, route, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
     const bool parallel =
         tasks > 1 && launch.block.rows >= ceil_div(stage.parallel_from_rows, launch.matrices);
-    run_generated(parallel ? *launch.executor : Executor::this_thread(), tasks,
-                  {function(route, index), &launch.block});
+    const Executor::Task task(function(route, index), &launch.block);
+    if (parallel && stage.reads_weights && threads > 1 && tasks > stage.tasks_across) {
+      run_tasks(*launch.executor, tasks,
+                [&](std::int64_t number) { task(stage.banded_task(number, tasks, threads)); });
+    } else {
+      run_generated(parallel ? *launch.executor : Executor::this_thread(), tasks, task);
+    }
   });
 }
 

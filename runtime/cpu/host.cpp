@@ -26,6 +26,12 @@ bool Host::has_features_of(Target target) const {
   return !is_cuda(target) && std::ranges::all_of(llvm_features(target), has);
 }
 
+Chip Host::chip(Target target) const {
+  __builtin_cpu_init();
+  return {.is_amd = __builtin_cpu_is("amd") != 0,
+          .has_vnni = has(has_feature(target, Feature::avx512f) ? "avx512vnni" : "avxvnni")};
+}
+
 HostTarget Host::choose(const std::optional<Target>& wanted) const {
   if (wanted && is_cuda(*wanted)) {
     fail(ErrorCode::invalid_argument, "the CPU target is {}, which is a GPU's", wanted->name());
@@ -58,11 +64,6 @@ std::string host_name() {
   static const std::string kName = fmt::format("{} (family {}, model {})", cpuinfo("model name"),
                                                cpuinfo("cpu family"), cpuinfo("model"));
   return kName;
-}
-
-Vendor host_vendor() {
-  __builtin_cpu_init();
-  return __builtin_cpu_is("amd") ? Vendor::amd : Vendor::other;
 }
 
 }  // namespace blockjit

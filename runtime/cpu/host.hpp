@@ -28,6 +28,8 @@ struct Host {
   static const Host& here();
 
   [[nodiscard]] bool has_features_of(Target target) const;
+  /// This CPU, as one of those that run a target.
+  [[nodiscard]] Chip chip(Target target) const;
 
   /// `wanted`, or else the best target that runs. Throws `unsupported` if the CPU lacks it. Where
   /// the system refuses the tiles, `amx` gives way to the next best.
@@ -37,6 +39,15 @@ struct Host {
 /// Runs the tasks of one stage of a kernel.
 void run_generated(Executor& executor, std::int64_t tasks, Executor::Task stage);
 
+/// Runs `body(task)` for each task. The body calls generated code, and nothing else of note.
+template <typename Body>
+void run_tasks(Executor& executor, std::int64_t tasks, const Body& body) {
+  const auto call = [](const void* context, std::int64_t task) {
+    (*static_cast<const Body*>(context))(task);
+  };
+  run_generated(tasks > 1 ? executor : Executor::this_thread(), tasks, {call, &body});
+}
+
 /// Whether code for a target runs in this process.
 bool host_runs(Target target);
 
@@ -44,7 +55,7 @@ inline Target host_target(const std::optional<Target>& wanted) {
   return Host::here().choose(wanted).target;
 }
 
-Vendor host_vendor();
+inline Chip host_chip(Target target) { return Host::here().chip(target); }
 
 /// The CPU's model name, with its family and model numbers. Tuning results are stored under it.
 std::string host_name();

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "codegen/text.hpp"
+#include "runtime/cpu/team_credit.hpp"
 
 namespace blockjit {
 namespace {
@@ -40,6 +41,70 @@ struct alignas(64) Share {
 
 constexpr int kMostShares = 256;
 
+using Clock = TeamCredit::Clock;
+using Task = Executor::Task;
+
+thread_local TeamCredit credit;
+thread_local Clock::duration worked_alone;
+
+void run_fixed_shares(int team, std::int64_t count, Task task) {
+#pragma omp parallel for num_threads(team) schedule(static, 1)
+  for (int i = 0; i < team; ++i) {
+    for (std::int64_t index = count * i / team; index < count * (i + 1) / team; ++index)
+      task(index);
+  }
+}
+
+// A thread works through its own share, so that what one task prefetches is the next one's. It
+// then helps with the others, so that a slow or missing thread holds up one task at most.
+void run_with_team(int team, std::int64_t first, std::int64_t end, Task task) {
+  const std::int64_t count = end - first;
+  const int share_count = std::min(team, kMostShares);
+  std::array<Share, kMostShares> shares;
+  for (int i = 0; i < share_count; ++i) {
+    shares[i] = {.next = first + count * i / share_count,
+                 .end = first + count * (i + 1) / share_count};
+  }
+  TeamCredit::Region region{.threads = team, .tasks = count};
+  const Clock::time_point opened = Clock::now();
+  // The team keeps its size even for few tasks: libgomp ends the threads that a smaller one lacks.
+#pragma omp parallel num_threads(team)
+  {
+    const int thread = omp_get_thread_num();
+    const Clock::time_point started = thread == 0 ? Clock::now() : opened;
+    std::int64_t done = 0;
+    for (int turn = 0; turn < share_count; ++turn) {
+      Share& share = shares[(thread + turn) % share_count];
+      const std::atomic_ref next(share.next);
+      while (next.load(std::memory_order_relaxed) < share.end) {
+        const std::int64_t index = next.fetch_add(1, std::memory_order_relaxed);
+        if (index >= share.end) break;
+        task(index);
+        ++done;
+      }
+    }
+    if (thread == 0) {
+      region.own_tasks = done;
+      region.working = Clock::now() - started;
+    }
+  }
+  const Clock::time_point closed = Clock::now();
+  region.waiting = closed - opened - region.working;
+  credit.add(region, closed);
+}
+
+/// The first task shows whether the rest are long enough for the team after all.
+void run_alone(int team, std::int64_t count, Task task) {
+  const Clock::time_point start = Clock::now();
+  task(0);
+  if (Clock::now() - start > TeamCredit::kLongWork / (count - 1)) {
+    run_with_team(team, 1, count, task);
+    return;
+  }
+  for (std::int64_t index = 1; index < count; ++index) task(index);
+  worked_alone += Clock::now() - start;
+}
+
 }  // namespace
 
 int OpenMpExecutor::threads() const {
@@ -49,29 +114,19 @@ int OpenMpExecutor::threads() const {
   return threads_ ? *threads_ : omp_get_max_threads();
 }
 
-// A thread works through its own share, so that what one task prefetches is the next one's. It
-// then helps with the others, so that a slow or missing thread holds up one task at most.
 void OpenMpExecutor::parallel_for(std::int64_t count, Task task) {
   const int team = threads();
   if (team == 1 || count <= 1) {
     this_thread().parallel_for(count, task);
-    return;
-  }
-  const int share_count = std::min(team, kMostShares);
-  std::array<Share, kMostShares> shares;
-  for (int i = 0; i < share_count; ++i) {
-    shares[i] = {.next = count * i / share_count, .end = count * (i + 1) / share_count};
-  }
-  // The team keeps its size even for few tasks: libgomp ends the threads that a smaller one lacks.
-#pragma omp parallel num_threads(team)
-  for (int turn = 0; turn < share_count; ++turn) {
-    Share& share = shares[(omp_get_thread_num() + turn) % share_count];
-    const std::atomic_ref next(share.next);
-    while (next.load(std::memory_order_relaxed) < share.end) {
-      const std::int64_t index = next.fetch_add(1, std::memory_order_relaxed);
-      if (index < share.end) task(index);
-    }
+  } else if (shares_ == Shares::fixed) {
+    run_fixed_shares(team, count, task);
+  } else if (credit.prefers_alone(Clock::now())) {
+    run_alone(team, count, task);
+  } else {
+    run_with_team(team, 0, count, task);
   }
 }
+
+std::chrono::steady_clock::duration OpenMpExecutor::time_alone() { return worked_alone; }
 
 }  // namespace blockjit

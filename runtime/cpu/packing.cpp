@@ -53,10 +53,11 @@ struct Header {
 static_assert(sizeof(Header) == kAlignment);
 
 ViewCheck checked(const TensorView& codes, std::string_view name = "pack: codes") {
-  if (codes && !is_code(codes.dtype())) {
+  const auto can_pack = [](DType type) { return is_code(type) || is_float(type); };
+  if (codes && !can_pack(codes.dtype())) {
     std::vector<std::string_view> names;
     for (const DTypeTraits& row : kDTypes) {
-      if (is_code(row.type)) names.push_back(row.name);
+      if (can_pack(row.type)) names.push_back(row.name);
     }
     fail(kCode, "{} has dtype {}, but must be {}", name, to_string(codes.dtype()),
          list_of_choices(names));

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "runtime/cpu/openmp_executor.hpp"
+
 namespace blockjit::measure {
 namespace {
 
@@ -22,10 +24,11 @@ std::map<std::string, std::chrono::nanoseconds> waits_by_thread() {
 
 }  // namespace
 
-ContentionMeter::ContentionMeter() : waited_(waits_by_thread()) {}
+ContentionMeter::ContentionMeter()
+    : waited_(waits_by_thread()), alone_(OpenMpExecutor::time_alone()) {}
 
 double ContentionMeter::waiting_share() const {
-  std::chrono::duration<double> longest{};
+  std::chrono::duration<double> longest = OpenMpExecutor::time_alone() - alone_;
   for (auto [thread, waited] : waits_by_thread()) {
     if (const auto before = waited_.find(thread); before != waited_.end()) waited -= before->second;
     longest = std::max<std::chrono::duration<double>>(longest, waited);

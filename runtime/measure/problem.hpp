@@ -20,6 +20,8 @@ struct Setting {
   Copies copies = Copies::many;
   /// For an op that has weights: each of these is checked, and the first is timed.
   std::vector<Weights> weights{Weights::in_place};
+
+  [[nodiscard]] bool times_in_place() const { return weights.front() == Weights::in_place; }
 };
 
 /// A variant whose result has been checked.

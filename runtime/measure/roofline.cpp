@@ -54,18 +54,18 @@ Roofline::Roofline(std::optional<int> threads, Target target)
   std::ranges::fill(memory_.bytes(), std::byte{1});
 }
 
-Comparison Roofline::compare(std::vector<Work> contenders, const Rounds& rounds) {
+Comparison Roofline::compare(std::vector<Timer> contenders, const Rounds& rounds) {
   const auto read_tasks = static_cast<std::int64_t>(memory_.bytes().size() / kReadTaskBytes);
   const std::int64_t fma_tasks = std::int64_t{kFmaTasksPerThread} * threads();
   const auto read = host_runs(Target("avx2")) ? read_streams_wide : read_streams;
-  contenders.emplace_back([&] {
+  contenders.push_back(by_wall_clock([&] {
     for_each_index(executor_, read_tasks,
                    [&](std::int64_t task) { read(&memory_.bytes()[task * kReadTaskBytes]); });
-  });
-  contenders.emplace_back(
-      [&] { for_each_index(executor_, fma_tasks, [&](std::int64_t /*task*/) { peak_.run(); }); });
+  }));
+  contenders.push_back(by_wall_clock(
+      [&] { for_each_index(executor_, fma_tasks, [&](std::int64_t /*task*/) { peak_.run(); }); }));
 
-  Comparison result{.seconds = interleave(contenders, rounds)};
+  Comparison result{.seconds = interleave_timers(contenders, rounds)};
   result.flops_per_second = result.take_rates(peak_.flops * static_cast<double>(fma_tasks));
   result.bytes_per_second = result.take_rates(static_cast<double>(read_tasks * kReadTaskBytes));
   return result;

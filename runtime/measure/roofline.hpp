@@ -36,7 +36,7 @@ class Roofline {
   Roofline(std::optional<int> threads, Target target);
 
   /// Interleaves the contenders with measurements of both ceilings, on the same threads.
-  Comparison compare(std::vector<Work> contenders, const Rounds& rounds);
+  Comparison compare(std::vector<Timer> contenders, const Rounds& rounds);
 
   [[nodiscard]] int threads() const { return executor_.threads(); }
 

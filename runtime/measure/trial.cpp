@@ -2,6 +2,7 @@
 
 #include "codegen/any_spec.hpp"
 #include "runtime/cpu/host.hpp"
+#include "runtime/measure/contention.hpp"
 #include "runtime/measure/memcpy_problem.hpp"
 #include "runtime/runtime_state.hpp"
 
@@ -11,6 +12,8 @@ namespace {
 
 /// Events are steadier than a shared CPU's clock, so fewer rounds are enough.
 constexpr Rounds kGpuRounds{.most = 15};
+/// A median of times that spread more than this says little.
+constexpr double kMostSpread = 0.3;
 
 std::vector<Work> calls_of(const std::vector<Contender>& contenders) {
   std::vector<Work> calls(contenders.size());
@@ -56,9 +59,10 @@ Trial::Trial(Runtime& runtime, const Spec& spec, Device device, bool in_place)
 
 std::string Trial::planned(std::int64_t m) const {
   const std::vector<Spec> parts = parts_of(spec_);
+  const Target target = runtime_.target(device_of(gpu()));
   const Plan plan = make_plan(
       with_choice(parts.empty() ? spec_ : parts.front(), group_rows(spec_, m), variant_of(spec_)),
-      runtime_.target(device_of(gpu())), host_vendor());
+      target, host_chip(target));
   return plan.variants[plan.buckets.front().variant].name;
 }
 
@@ -83,7 +87,9 @@ Comparison Trial::compare(const std::vector<Contender>& contenders, const Rounds
   std::vector<Work> calls = calls_of(contenders);
   if (has_weights(spec_)) {
     if (!cpu_ceiling_) cpu_ceiling_.emplace(threads_, runtime_.target());
-    return cpu_ceiling_->compare(calls, rounds);
+    std::vector<Timer> timers(calls.size());
+    std::ranges::transform(calls, timers.begin(), by_wall_clock);
+    return cpu_ceiling_->compare(timers, rounds);
   }
   const double bytes = problem_->cost().bytes;
   MemcpyProblem copy(static_cast<std::size_t>(bytes), threads_);
@@ -105,22 +111,26 @@ Trial::Heat Trial::measure(std::int64_t m, bool every_variant, const std::vector
   std::vector<Contender> contenders = contenders_of(entrants);
   for (const Entrant& peer : peers) contenders.push_back(peer.contender);
 
+  const ContentionMeter meter;
   Heat heat{.rows = {},
             .comparison = compare(contenders, {.seconds = entrants.size() > 1 ? 3.0 : 1.0})};
+  const bool is_busy = !gpu_ && meter.waiting_share() > ContentionMeter::kMostWaiting;
   const Cost cost = problem_->cost();
   for (const Entrant& entrant : entrants) {
     const std::size_t index = heat.rows.size();
     const double seconds = median(heat.comparison.seconds[index]);
+    const double own_spread = spread(heat.comparison.seconds[index]);
     heat.rows.push_back({.m = m,
                          .variant = entrant.variant,
                          .chosen = entrant.variant == chosen,
                          .planned = entrant.variant == planned(m),
                          .seconds = seconds,
-                         .spread = spread(heat.comparison.seconds[index]),
+                         .spread = own_spread,
                          .gflops = cost.flops / seconds / 1e9,
                          .gbps = cost.bytes / seconds / 1e9,
                          .roofline = heat.comparison.share_of_roofline(index, cost),
-                         .error = entrant.error});
+                         .error = entrant.error,
+                         .noisy = is_busy || own_spread > kMostSpread});
   }
   return heat;
 }

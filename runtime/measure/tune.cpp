@@ -20,9 +20,7 @@ constexpr Rounds kFinal{.least = 11, .most = 31};
 /// The largest M that is timed.
 constexpr std::int64_t kLargeM = 1024;
 constexpr std::int64_t kLargeGpuM = 4096;
-/// A race is noisy if a thread waited for a CPU for more than this share of it.
-constexpr double kMostWaiting = 0.1;
-/// So is a final whose `Speedup::noise` is more than this.
+/// A final is noisy if its `Speedup::noise` is more than this.
 constexpr double kMostNoise = 0.1;
 
 /// Decides one range of M. It stops at the first noisy race.
@@ -60,7 +58,7 @@ class Contest {
 
   std::vector<Series> race(const std::vector<Entrant>& entrants, const Rounds& rounds) {
     Race race = stopwatch_(trial_, entrants, rounds);
-    if (race.waiting_share > kMostWaiting) result_.noisy = true;
+    if (race.waiting_share > ContentionMeter::kMostWaiting) result_.noisy = true;
     return std::move(race.seconds);
   }
 
@@ -153,7 +151,7 @@ std::vector<TuneResult> tune(Runtime& runtime, const Spec& spec, const TuneOptio
   const CacheFolder& folder = state.binaries.writable("tune");
   const Target target = runtime.target(options.device);
   std::vector<TuneResult> results;
-  const Plan plan = make_plan(spec, target, host_vendor());
+  const Plan plan = make_plan(spec, target, host_chip(target));
   // A composite spec takes each group's variant from its parts, so those are what is tuned.
   for (const Spec& part : plan.parts)
     std::ranges::move(tune(runtime, part, options, stopwatch), std::back_inserter(results));
@@ -165,6 +163,8 @@ std::vector<TuneResult> tune(Runtime& runtime, const Spec& spec, const TuneOptio
   if (names.size() == 1 || !variant_of(spec).empty()) return {};
   folder.need_writable();  // Before any time is spent.
   const Machine machine = Machine::of(options.device, state.settings);
+  Placement placement = options.in_place ? Placement::in_place : Placement::packed;
+  if (options.device.is_cuda() || !has_weights(spec)) placement = Placement::any;
   Trial trial(runtime, spec, options.device, options.in_place);
   const std::int64_t large_m = options.device.is_cuda() ? kLargeGpuM : kLargeM;
   for (const MRange& whole : tuning_ranges(options.device)) {
@@ -175,8 +175,9 @@ std::vector<TuneResult> tune(Runtime& runtime, const Spec& spec, const TuneOptio
     // Noise says nothing against an earlier result either, so that stays.
     if (!result.noisy) {
       const ForkGate gate;
-      store_winner(folder, spec, target,
-                   {machine, range, result.stored ? result.challenger : "", result.speedup});
+      store_winner(
+          folder, spec, target,
+          {machine, range, result.stored ? result.challenger : "", result.speedup, placement});
       state.kernels.clear();
     }
     if (options.progress) options.progress(result);

@@ -53,6 +53,7 @@ std::int64_t bytes_of(DType type) { return traits(type).bits / 8; }
 
 double decode(DType type, std::uint32_t bits) {
   if (type == e8m0) return bits == 255 ? kNan : std::ldexp(1.0, static_cast<int>(bits) - 127);
+  if (type == int8) return bits < 128 ? bits : bits - 256.0;
   const Fields fields(type);
   const double magnitude = fields.magnitude_of(bits & (fields.sign() - 1));
   return (bits & fields.sign()) != 0 ? -magnitude : magnitude;
@@ -60,6 +61,8 @@ double decode(DType type, std::uint32_t bits) {
 
 std::uint32_t encode(DType type, double value) {
   if (type == e8m0) return std::isnan(value) ? 255 : std::clamp(std::ilogb(value), -127, 127) + 127;
+  if (type == int8)
+    return static_cast<std::uint32_t>(256 + std::nearbyint(std::clamp(value, -127.0, 127.0))) % 256;
   const Fields fields(type);
   if (std::isnan(value)) return fields.sign() - 1;
   return (std::signbit(value) ? fields.sign() : 0) | fields.bits_of(std::abs(value));

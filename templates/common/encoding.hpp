@@ -15,8 +15,10 @@ struct Encoding {
   float largest = 0;   ///< The largest finite value.
   float smallest = 0;  ///< The smallest value above zero.
 
+  /// Then it is in two's complement, and has no bias.
+  [[nodiscard]] BLOCKJIT_SHARED constexpr bool is_integer() const { return exponent_bits == 0; }
   [[nodiscard]] BLOCKJIT_SHARED constexpr int bias() const {
-    return (1 << (exponent_bits - 1)) - 1;
+    return is_integer() ? 0 : (1 << (exponent_bits - 1)) - 1;
   }
   /// Every bit but the sign. If the type has a NaN, this is the one that kernels write.
   [[nodiscard]] BLOCKJIT_SHARED constexpr u32 magnitude_mask() const {
@@ -30,7 +32,7 @@ struct Encoding {
   /// Put a code's exponent and mantissa in an f16's fields, and that f16 is the code's value over
   /// this power of two, subnormals included. It is the quickest way to decode on most hardware.
   [[nodiscard]] BLOCKJIT_SHARED constexpr float f16_gain() const {
-    return static_cast<float>(1 << (15 - bias()));
+    return is_integer() ? 1 : static_cast<float>(1 << (15 - bias()));
   }
 };
 

@@ -1,4 +1,5 @@
-// FP8 and FP4 codes, a vector at a time. All decode through f16: see `Encoding::f16_gain`.
+// FP8, FP4 and int8 codes, a vector at a time. The floats decode through f16: see
+// `Encoding::f16_gain`.
 #pragma once
 
 #include "templates/cpu/f16.hpp"
@@ -23,6 +24,10 @@ inline HalfVector<float> decode_top_codes(const Encoding& type, HalfVector<u16> 
 }
 
 inline Floats decode_short_of_gain(const Encoding& type, const char* from, bool keeps_nan) {
+  if (type.is_integer()) {
+    const auto pairs = convert<int>(load<HalfVector<short>>(from));
+    return join(convert<float>(pairs << 24 >> 24), convert<float>(pairs >> 8));
+  }
   if (type.bits == 4) {
     const auto pairs = convert<u16>(load<HalfVector<u8>>(from));
     return join(decode_top_codes(type, pairs << 12, keeps_nan),
@@ -87,7 +92,10 @@ inline Words round_to_e2m1(Floats magnitudes) {
 /// so does a NaN.
 inline void encode_codes(const Encoding& type, char* to, Floats magnitudes, Bytes signs) {
   const Floats in_range = at_most(magnitudes, type.largest);
-  if (type.bits == 4) {
+  if (type.is_integer()) {
+    // The addend's last mantissa bit is worth 1, so the sum's low bits are the rounded magnitude.
+    store(to, (narrow_to_bytes(as_bits(in_range + 0x1p23F)) ^ signs) - signs);
+  } else if (type.bits == 4) {
     const auto pairs =
         reinterpret<HalfVector<u16>>(narrow_to_bytes(round_to_e2m1(in_range)) | (signs & 8));
     store(to, convert<u8>(pairs | pairs >> 4));

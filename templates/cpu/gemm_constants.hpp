@@ -14,6 +14,8 @@ constexpr Size kMostTaskRows = 32;
 constexpr Size kChunk = 256;
 constexpr Size kChunkWithOddBlocks = 128;
 constexpr Size kChunkForOneRow = 512;
+/// Of one row of the weights, which bounds the room for unpacking them.
+constexpr Size kMostChunkBytes = 512;
 /// The shortest K block other than 1. vectors.hpp reorders elements only within runs of this
 /// length.
 constexpr Size kShortestKBlock = 16;

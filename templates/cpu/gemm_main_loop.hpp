@@ -26,10 +26,11 @@ Lanes scales_at(const float* scales, Size row, Size at) {
   return has_odd_blocks() ? load<Lanes, kAligned>(first) : Lanes(*first);
 }
 
-/// The weights' scale, times the activations' if they have one.
+/// The product of those scales that the operands have.
 template <typename Lanes>
 Lanes both_scales(const TileOperands<Lanes>& tile, Size row, Size col, Size at) {
-  const auto of_b = scales_at<Lanes>(tile.b_scales, col, at);
+  const Lanes of_b =
+      constants.b.scale.bits == 0 ? Lanes(1) : scales_at<Lanes>(tile.b_scales, col, at);
   return constants.a.scale.bits == 0 ? of_b : scales_at<Lanes>(tile.a_scales, row, at) * of_b;
 }
 

@@ -6,8 +6,9 @@
 
 namespace blockjit::cpu {
 
-/// Rows that were unpacked, `chunk` bytes apart.
-using UnpackedWeights = Buffer<char, kTaskCols * kChunkForOneRow>;
+/// Rows that were unpacked, `unpacked_stride()` bytes apart.
+using UnpackedWeights = Buffer<char, kTaskCols * kMostChunkBytes>;
+inline Size unpacked_stride() { return bytes_of(constants.b.element, constants.chunk); }
 
 /// Packed weights (codegen/packed_layout.hpp) hold 4 bytes of each row together, as a *quad*. This
 /// many rows of one quad fill a register.
@@ -31,8 +32,8 @@ inline void transpose_quads(const char* quads, char* rows) {
     return load<Quad>(quads + index * constants.strip_rows * sizeof(u32));
   };
   const auto store_rows = [&](Size row, Quad both) {
-    store<kAligned>(rows + row * constants.chunk, lower_half(both));
-    store<kAligned>(rows + (row + 4) * constants.chunk, upper_half(both));
+    store<kAligned>(rows + row * unpacked_stride(), lower_half(both));
+    store<kAligned>(rows + (row + 4) * unpacked_stride(), upper_half(both));
   };
   const Quad low_01 = interleave_runs<1, 0>(quad(0), quad(1));
   const Quad low_23 = interleave_runs<1, 0>(quad(2), quad(3));
@@ -83,10 +84,10 @@ inline PanelSource find_weights(const GemmBlock& block, Size first_row, Size col
   const Size later_rows =
       least(first_row + kRowsUnpacked, last_row / kRowsUnpacked * kRowsUnpacked);
   unpack_rows(block.b.bytes(), first_row, col, unpacked.data);
-  unpack_rows(block.b.bytes(), later_rows, col, unpacked.data + kRowsUnpacked * constants.chunk);
+  unpack_rows(block.b.bytes(), later_rows, col, unpacked.data + kRowsUnpacked * unpacked_stride());
   return {.matrix = {.data = unpacked.data,
-                     .row_stride = static_cast<i64>(constants.chunk),
-                     .col_stride = 1},
+                     .row_stride = static_cast<i64>(unpacked_stride()),
+                     .col_stride = static_cast<i64>(item_bytes(constants.b.element))},
           .first_row = 0,
           .last_row = last_row - first_row,
           .col = 0};

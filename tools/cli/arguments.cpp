@@ -20,13 +20,13 @@ std::vector<ManifestLine> Arguments::all_lines() const {
   for (const std::string& path : manifests) {
     std::ranges::move(read_manifest_lines(path), std::back_inserter(all));
   }
-  // A GPU runs a model's experts on its dense GEMMs.
+  // A GPU runs a model's experts on its dense GEMMs, and leaves unquantized layers to others.
   const auto is_cpu = [](const std::string& name) { return !is_cuda(Target(name)); };
   const bool has_cpu =
       targets.empty() ? !named_device().is_cuda() : std::ranges::any_of(targets, is_cpu);
   for (const std::string& path : models) {
     for (const Spec& spec : model_specs(path, model)) {
-      if (has_cpu || parts_of(spec).empty()) all.push_back({.spec = spec});
+      if (has_cpu || cpu_only_feature(spec).empty()) all.push_back({.spec = spec});
     }
   }
   if (all.empty()) {

@@ -8,6 +8,7 @@
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/plot.hpp"
+#include "tools/cli/progress_line.hpp"
 #include "tools/cli/shown.hpp"
 #include "tools/cublaslt/gpu_peer.hpp"
 
@@ -27,6 +28,7 @@ std::string text_of(const Measurement& row, const Json& peers) {
       fmt::format("{:>6}  {:<15}{:>11.4f}{:>7.0f}%{:>10.1f}{:>8.1f}{:>9.0f}%{:>10.1e}  {:<7}",
                   row.m, row.variant, 1e3 * row.seconds, 100 * row.spread, row.gflops, row.gbps,
                   100 * row.roofline, row.error, mark);
+  if (row.noisy) line += "  noisy";
   for (const auto& [name, peer] : peers.items()) {
     line += fmt::format("  {} {:.4f} ms, speedup {:.2f}", name, 1e3 * peer["seconds"].get<double>(),
                         peer["speedup"].get<double>());
@@ -49,12 +51,14 @@ class Bench {
     for (const Spec& spec : specs) {
       // One spec that fails does not lose the others' rows.
       try {
-        run(spec);
+        run(spec, specs.size());
       } catch (const std::exception& error) {
+        progress_.hide();
         fmt::print(stderr, "blockjit: {}\n", error.what());
         status = kFailure;
       }
     }
+    warn_of_noise();
     if (arguments_.json) print_json(rows_);
     std::erase_if(panels_, [](const Panel& panel) { return panel.rows.empty(); });
     if (arguments_.plot && !panels_.empty()) write_plot(*arguments_.plot, panels_);
@@ -62,7 +66,17 @@ class Bench {
   }
 
  private:
-  void run(const Spec& spec) {
+  void warn_of_noise() const {
+    const auto noisy =
+        std::ranges::count_if(rows_, [](const Json& row) { return row["noisy"] == true; });
+    if (noisy == 0) return;
+    fmt::print(stderr,
+               "blockjit: the machine was too noisy to trust {} of {} rows. Stop other work, give "
+               "each thread a CPU, and time them again\n",
+               noisy, rows_.size());
+  }
+
+  void run(const Spec& spec, std::size_t spec_count) {
     Panel& panel =
         panels_.emplace_back(Panel{.title = to_string(spec), .setting = setting_of(spec)});
     arguments_.print_table(fmt::format("{}\n{}\n{:>6}  {:<15}{:>11}{:>8}{:>10}{:>8}{:>10}{:>10}",
@@ -81,7 +95,11 @@ class Bench {
       for (auto& peer : peers) {
         try_peer(peer.first, [&] { entered.push_back(peer.second.enter(peer.first, m)); });
       }
+      progress_.show(fmt::format("timing spec {} of {} at M={}, {:.0f} s", panels_.size(),
+                                 spec_count, m, progress_.seconds()),
+                     false);
       const Trial::Heat heat = trial.measure(m, arguments_.variants, entered);
+      progress_.hide();
       for (std::size_t i = 0; i < heat.rows.size(); ++i) {
         const Json against = peers_of(heat, i, entered);
         arguments_.print_table(text_of(heat.rows[i], against));
@@ -142,6 +160,7 @@ class Bench {
              {"gbps", row.gbps},
              {"roofline", row.roofline},
              {"error", row.error},
+             {"noisy", row.noisy},
              {"device", to_string(device_)}};
     if (!device_.is_cuda()) {
       all["threads"] = machine_.threads;
@@ -161,6 +180,7 @@ class Bench {
   Machine machine_;
   std::set<std::string> warnings_;
   std::vector<Panel> panels_;
+  ProgressLine progress_;
   Json rows_ = Json::array();
 };
 

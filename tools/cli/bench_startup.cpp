@@ -47,7 +47,7 @@ std::vector<Series> time_prewarms(const RuntimeOptions& options, const Spec& spe
 /// Each variant that a handle would hold, compiled by NVRTC and by nvcc.
 Json against_nvcc(const std::filesystem::path& nvcc, const Spec& spec, Target target,
                   const Toolchain& toolchain) {
-  const Plan plan = make_plan(spec, target, Vendor::other);
+  const Plan plan = make_plan(spec, target, Chip{});
   Json rows = Json::array();
   for (const std::size_t index : plan.used_variants()) {
     const Variant& variant = plan.variants[index];

@@ -33,7 +33,7 @@ void check_kernel(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
 
 /// The problems' views are aligned, so the variant for others is reached by pinning it.
 void check_unaligned(Runtime& runtime, const Spec& spec, measure::GpuStream& gpu) {
-  const Plan plan = make_plan(spec, runtime.target(gpu.device()), Vendor::other);
+  const Plan plan = make_plan(spec, runtime.target(gpu.device()), Chip{});
   if (!plan.unaligned || !variant_of(spec).empty()) return;
   const Loader::Unrecorded unrecorded;
   check_kernel(runtime, with_choice(spec, m_of(spec), plan.variants[*plan.unaligned].name), &gpu);
@@ -49,7 +49,7 @@ std::vector<Spec> every_family(const Runtime& runtime, Device device) {
   std::vector<Spec> specs;
   for (const char* text : families) {
     const Spec spec = Spec::parse(text);
-    if (device.is_cuda() && !parts_of(spec).empty()) continue;
+    if (device.is_cuda() && !cpu_only_feature(spec).empty()) continue;
     for (const std::string& name : runtime.variants(spec, device))
       specs.push_back(with_choice(spec, {}, name));
   }

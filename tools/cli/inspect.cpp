@@ -5,7 +5,9 @@
 #include "codegen/target_table.hpp"
 #include "runtime/base/settings.hpp"
 #include "runtime/cache/entry.hpp"
+#include "runtime/cache/tuning_store.hpp"
 #include "runtime/cpu/host.hpp"
+#include "runtime/runtime_state.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/disassemble.hpp"
 #include "tools/cli/json.hpp"
@@ -61,11 +63,42 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
   return bucket;
 }
 
-Json describe(const Spec& spec, Target target, const Arguments& arguments) {
-  const Plan plan = make_plan(spec, target, host_vendor());
+/// The stored winners of every machine. A later one overrides an earlier one.
+Json tuned(const Spec& spec, Target target, Runtime& runtime) {
+  const Runtime::State& state = Runtime::State::of(runtime);
+  const Plan plan = make_plan(spec, target, kFullestChip);
+  Json all = Json::array();
+  for (const Winner& winner : read_winners(state.binaries.folders(), spec, target, state.log)) {
+    const std::optional<Bucket> bucket = bucket_of(winner, plan, spec);
+    if (!bucket) continue;
+    all.push_back({{"m", range_text(bucket->m)},
+                   {"weights", name_of(winner.placement)},
+                   {"variant", winner.variant},
+                   {"speedup", winner.speedup},
+                   {"device", winner.machine.device},
+                   {"threads", winner.machine.threads}});
+  }
+  return all;
+}
+
+void print_tuned(const Json& winner) {
+  const Json& weights = winner["weights"];
+  fmt::print(
+      "\ntuned: M = {}{} runs {}, {:.2f} times as fast, on {}{}", text(winner["m"]),
+      weights == "any"      ? ""
+      : weights == "packed" ? " with packed weights"
+                            : " with weights in place",
+      text(winner["variant"]), winner["speedup"].get<double>(), printable(text(winner["device"])),
+      winner["threads"] == 0 ? "" : fmt::format(" with {} threads", text(winner["threads"])));
+}
+
+Json describe(const Spec& spec, Target target, Runtime& runtime, const Arguments& arguments) {
+  const Chip chip = variant_of(spec).empty() ? host_chip(target) : kFullestChip;
+  const Plan plan = make_plan(spec, target, chip);
   Json all{{"spec", to_string(spec)},
            {"target", target.name()},
-           {"variants", variant_names(spec, target, host_vendor())},
+           {"variants", variant_names(spec, target, chip)},
+           {"tuned", tuned(spec, target, runtime)},
            {"buckets", Json::array()}};
   for (const Bucket& bucket : plan.buckets) {
     Json shown = describe(spec, target, plan.variants[bucket.variant], bucket.m, arguments);
@@ -76,7 +109,8 @@ Json describe(const Spec& spec, Target target, const Arguments& arguments) {
     all["unaligned"] =
         describe(spec, target, plan.variants[*plan.unaligned], m_of(spec), arguments);
   }
-  for (const Spec& part : plan.parts) all["parts"].push_back(describe(part, target, arguments));
+  for (const Spec& part : plan.parts)
+    all["parts"].push_back(describe(part, target, runtime, arguments));
   return all;
 }
 
@@ -109,6 +143,7 @@ void print_bucket(const Json& bucket, const char* views) {
 void print_text(const Json& plan) {
   fmt::print("{}\ntarget {}, variants:", text(plan["spec"]), text(plan["target"]));
   for (const Json& name : plan["variants"]) fmt::print(" {}", text(name));
+  for (const Json& winner : plan["tuned"]) print_tuned(winner);
   for (const Json& bucket : plan["buckets"]) print_bucket(bucket, "");
   if (plan.contains("unaligned")) print_bucket(plan["unaligned"], ", unaligned views");
   fmt::print("\n");
@@ -122,10 +157,11 @@ void print_text(const Json& plan) {
 
 int inspect(const Arguments& arguments) {
   const std::vector<Spec> specs = arguments.all_specs();
-  const std::vector<Target> targets = arguments.all_targets(Runtime(arguments.runtime));
+  Runtime runtime(arguments.runtime);
+  const std::vector<Target> targets = arguments.all_targets(runtime);
   Json plans = Json::array();
   for (const Spec& spec : specs) {
-    for (const Target target : targets) plans.push_back(describe(spec, target, arguments));
+    for (const Target target : targets) plans.push_back(describe(spec, target, runtime, arguments));
   }
   if (arguments.json) {
     print_json(plans);

@@ -105,6 +105,7 @@ class CommandLine {
     sub.add_option("--device", arguments_.device, "cpu or cuda[:N]");
 
     ModelOptions& model = arguments_.model;
+    model.unquantized = true;
     CLI::Option* models =
         sub.add_option("--model", arguments_.models, "A checkpoint, or its config.json")
             ->type_name("DIR")
@@ -113,16 +114,17 @@ class CommandLine {
         ->check(CLI::Range(1, 1024))
         ->needs(models);
     const auto add_format = [&](const char* name, const char* help, std::optional<Format>& format,
-                                Format fp8) {
-      const auto set = [&format, fp8](const std::string& text) {
-        format = lower_case(text) == "fp8" ? fp8 : Format::parse(text);
+                                const std::map<std::string, Format>& short_names) {
+      const auto set = [&format, short_names](const std::string& text) {
+        const auto found = short_names.find(lower_case(text));
+        format = found != short_names.end() ? found->second : Format::parse(text);
       };
       sub.add_option_function<std::string>(name, set, help)->type_name("FORMAT")->needs(models);
     };
     add_format("--a", "The model's activations; by default, both plain and quantized", model.a,
-               fp8_block(1, 128));
+               {{"fp8", fp8_block(1, 128)}, {"int8", int8_block}});
     add_format("--b", "The model's weights, if it is quantized as it loads", model.b,
-               fp8_block(128, 128));
+               {{"fp8", fp8_block(128, 128)}});
     const auto set_out = [&model](const std::string& text) {
       model.out = Format::parse(text).element();
     };

@@ -23,9 +23,17 @@ class ProgressLine {
   }
 
   void show(const std::string& line, bool is_last) {
-    if (!is_last && seconds() - shown_at_ < (is_terminal_ ? 0.2 : 5)) return;
+    const bool is_hidden = is_terminal_ && shown_at_ == 0;
+    if (!is_last && !is_hidden && seconds() - shown_at_ < (is_terminal_ ? 0.2 : 5)) return;
     shown_at_ = seconds();
     std::fputs((is_terminal_ ? "\r" + line + "\x1B[K" : line + "\n").c_str(), stderr);
+  }
+
+  /// Takes the line off a terminal, so that other output can follow.
+  void hide() {
+    if (!is_terminal_ || shown_at_ == 0) return;
+    std::fputs("\r\x1B[K", stderr);
+    shown_at_ = 0;
   }
 
  private:

@@ -2,6 +2,7 @@
 #include "runtime/cache/tuning_store.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/progress_line.hpp"
 #include "tools/cli/shown.hpp"
 
 namespace blockjit::cli {
@@ -34,18 +35,26 @@ int tune(const Arguments& arguments) {
   const Device device = arguments.named_device();
   const std::vector<Spec> specs = with_gemms_of_composites(arguments.device_specs(runtime));
   const Machine machine = Machine::of(device, Settings(arguments.runtime));
-  arguments.print_table(device.is_cuda()
-                            ? machine.device
-                            : fmt::format("{}, {} threads", machine.device, machine.threads));
+  arguments.print_table(device.is_cuda() ? machine.device
+                                         : fmt::format("{}, {} threads, weights {}", machine.device,
+                                                       machine.threads,
+                                                       arguments.in_place ? "in place" : "packed"));
   if (is_simulated(machine.device)) arguments.print_table(kSimulatedTimes);
 
   Json rows = Json::array();
   int stored = 0;
   int noisy = 0;
+  ProgressLine progress;
   for (const Spec& spec : specs) {
     arguments.print_table(to_string(spec));
+    const auto show_progress = [&](std::int64_t m) {
+      progress.show(fmt::format("tuning spec {} of {} from M={}, {:.0f} s",
+                                &spec - specs.data() + 1, specs.size(), m, progress.seconds()),
+                    false);
+    };
     bool has_heading = false;
     const auto show = [&](const TuneResult& result) {
+      progress.hide();
       for (const std::string& why : result.dropped)
         fmt::print(stderr, "blockjit: dropped: {}\n", why);
       if (!std::exchange(has_heading, true)) {
@@ -65,8 +74,11 @@ int tune(const Arguments& arguments) {
                       {"stored", result.stored},
                       {"noisy", result.noisy},
                       {"dropped", result.dropped}});
+      if (result.m.max < m_of(spec).max) show_progress(result.m.max + 1);
     };
+    show_progress(m_of(spec).min);
     runtime.tune(spec, {.device = device, .in_place = arguments.in_place, .progress = show});
+    progress.hide();
     if (!has_heading) arguments.print_table("  it has one variant, or pins one");
   }
   arguments.print_table(fmt::format("{} of {} ranges have a winner, in {}", stored, rows.size(),

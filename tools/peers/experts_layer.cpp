@@ -147,7 +147,7 @@ ExpertsRow ExpertsLayer::compare(std::int64_t m, measure::Roofline& roofline,
       .bytes = router.active_experts() * (gate_up_.matrix_bytes() + down_.matrix_bytes()),
       .flops = 6.0 * static_cast<double>(m * spec.top_k * spec.hidden * spec.inner)};
   const measure::Rounds fewer{.least = 3, .most = rounds.most, .seconds = rounds.seconds / 4};
-  row.roofline = roofline.compare({ours}, fewer).share_of_roofline(0, cost);
+  row.roofline = roofline.compare({timers.front()}, fewer).share_of_roofline(0, cost);
   return row;
 }
 

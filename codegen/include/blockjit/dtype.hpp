@@ -11,7 +11,7 @@
 namespace blockjit {
 
 /// The type of one element, one scale or one index. Later releases append to this.
-enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0, e5m2, int32, int64 };
+enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0, e5m2, int32, int64, int8 };
 
 inline constexpr DType f32 = DType::f32;
 inline constexpr DType f16 = DType::f16;
@@ -22,6 +22,7 @@ inline constexpr DType e8m0 = DType::e8m0;
 inline constexpr DType e5m2 = DType::e5m2;
 inline constexpr DType int32 = DType::int32;
 inline constexpr DType int64 = DType::int64;
+inline constexpr DType int8 = DType::int8;
 
 /// What a type is. Specs, kernels, checkpoints and the Python bindings all read this.
 struct DTypeTraits {
@@ -35,7 +36,8 @@ struct DTypeTraits {
   DType type;
   std::string_view name;  ///< As specs spell it.
   Role role;
-  /// A bit that the exponent and the mantissa leave over is the sign.
+  /// A bit that the exponent and the mantissa leave over is the sign. A type with no exponent is an
+  /// integer, in two's complement.
   int bits;
   int exponent_bits;
   int mantissa_bits;
@@ -64,6 +66,7 @@ inline constexpr auto kDTypes = [] {
     {e5m2, "e5m2", code,  8,   5,  2,   57344,           true,  true,  "F8_E5M2", "float8_e5m2",      12},
     {int32, "int32", index, 32, 0, 31,  0x1p31F,         false, false, "I32",     "int32",             0},
     {int64, "int64", index, 64, 0, 63,  0x1p63F,         false, false, "I64",     "int64",             0},
+    {int8, "int8", code,  8,   0,  7,   127,             false, false, "I8",      "int8",              0},
   });
   // clang-format on
 }();

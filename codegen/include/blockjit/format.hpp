@@ -70,6 +70,8 @@ inline constexpr Format fp8_tensor = fp8_block(Format::kWhole, Format::kWhole);
 inline constexpr Format mxfp8{e4m3, 1, 32, e8m0};
 inline constexpr Format mxfp4{e2m1, 1, 32, e8m0};
 inline constexpr Format nvfp4{e2m1, 1, 16, e4m3};
+/// For activations, which the CPU then multiplies by FP4 weights as integers.
+inline constexpr Format int8_block{int8, 1, 32, f32};
 
 /// The text that specs use, which `Format::parse` reads back.
 BLOCKJIT_API std::string to_string(const Format& format);

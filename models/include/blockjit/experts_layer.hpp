@@ -26,7 +26,7 @@ struct ExpertsOptions {
   /// Whether both GEMMs' inputs are quantized first, as for a `Linear`. A token is quantized once
   /// for all its experts. So NVFP4 takes the largest of gate's and up's input decode scales, and
   /// FP8 takes no static scale.
-  bool quantize_input = false;
+  InputQuantization quantize_input{};
   MRange m{};
   /// For packing. Without it, that uses OpenMP.
   Executor* executor = nullptr;

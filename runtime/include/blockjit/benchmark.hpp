@@ -32,6 +32,8 @@ struct Measurement {
   /// or by its vector multiply-adds, and for all else by a copy.
   double roofline = 0;
   double error = 0;  ///< Relative to the reference, in 2-norms.
+  /// Whether other work took the CPUs, or the times were too unsteady, to trust this row.
+  bool noisy = false;
 };
 
 /// What tuning found for one range of M.
@@ -51,7 +53,7 @@ struct TuneResult {
 
 struct TuneOptions {
   Device device = Device::cpu();
-  /// As for a benchmark.
+  /// As for a benchmark. On the CPU, the winners serve only the calls whose weights lie that way.
   bool in_place = false;
   /// Called on the calling thread with each result, once it is stored. To stop, throw from it.
   std::function<void(const TuneResult&)> progress{};

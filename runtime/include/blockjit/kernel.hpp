@@ -33,8 +33,9 @@ class BLOCKJIT_API Kernel {
 
   /// The name of the variant that serves `m`. On a GPU, views that are not aligned get a slower
   /// one. For a grouped GEMM and for `experts`, `m` here is the rows of one group. The name lives
-  /// as long as the handle.
-  [[nodiscard]] const std::string& variant(std::int64_t m) const;
+  /// as long as the handle. After tuning, weights that are read `in_place` may get another variant
+  /// than packed ones.
+  [[nodiscard]] const std::string& variant(std::int64_t m, bool in_place = false) const;
 
   [[nodiscard]] Device device() const;
   [[nodiscard]] Target target() const;

@@ -16,7 +16,7 @@ class Operand {
   Operand() = default;
   Operand(const TensorView& values, const TensorView& scales = {})
       : values_(values), scales_(scales) {}
-  Operand(const PackedWeights& packed, const TensorView& scales)
+  Operand(const PackedWeights& packed, const TensorView& scales = {})
       : packed_(packed.bytes()), scales_(scales) {}
 
   [[nodiscard]] const TensorView& values() const { return values_; }

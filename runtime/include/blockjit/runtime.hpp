@@ -95,7 +95,7 @@ class BLOCKJIT_API Runtime {
   /// beat the planner's. Handles made from then on use them, on this device model and thread count.
   std::vector<TuneResult> tune(const Spec& spec, const TuneOptions& options = {});
 
-  /// Copies FP8 or FP4 codes [n,k], or a stack [groups,n,k], into the layout that the CPU reads
+  /// Copies weights [n,k], or a stack [groups,n,k], into the layout that the CPU reads
   /// fastest. It compiles nothing, and the result serves every spec with that dtype and shape.
   [[nodiscard]] PackedWeights pack(const TensorView& codes, Device device = Device::cpu(),
                                    const PackOptions& options = {}) const;

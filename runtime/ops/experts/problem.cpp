@@ -71,7 +71,7 @@ void ExpertsProblem::set_m(std::int64_t m) {
 
 Entrant ExpertsProblem::enter(const Spec& spec) {
   const ExpertsKernel kernel = setting_.runtime.compile(spec.experts(), device_of(setting_.gpu));
-  const std::string& variant = kernel.variant(group_rows(spec, m_));
+  const std::string& variant = kernel.variant(group_rows(spec, m_), setting_.times_in_place());
   double error = 0;
   router_->restart();
   for (const Weights weights : setting_.weights) {

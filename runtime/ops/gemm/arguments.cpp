@@ -13,6 +13,10 @@ using Stack = ViewCheck::Stack;
 constexpr ErrorCode kCode = ErrorCode::invalid_argument;
 constexpr float kOne = 1.0F;
 
+void need_no_scales(std::string_view name, const TensorView& view, const Format& format) {
+  if (view) fail(kCode, "{} is given, but {} has no scales", name, to_string(format));
+}
+
 /// A view whose first dimension counts groups, if `has_groups`. The rest is a vector or a scalar.
 Stack vectors_of(const ViewCheck& check, const Dims& shape, bool has_groups) {
   if (!has_groups || shape.size() == 0) return {.first = check.raw()};
@@ -72,11 +76,16 @@ GemmWeights::GemmWeights(const CallCheck& call, const WeightNames& names, const 
     const ViewCheck b = call.input(names.codes, weights.values(), spec.b.element());
     b.need_shape(spec.groups ? Dims{*spec.groups, spec.n, spec.k} : Dims{spec.n, spec.k});
     codes = {.first = b.raw(), .stride = spec.groups ? b.byte_stride(0) : 0};
-    placement = codes.first.col_stride == 1 ? RouteName::in_place : RouteName::strided;
+    const bool is_dense = codes.first.col_stride == byte_size(spec.b.element());
+    placement = is_dense ? RouteName::in_place : RouteName::strided;
   }
-  const TensorView grid = with_whole_grid(weights.scales(), spec);
-  scales = call.input(names.scales, grid, spec.b.scale_type())
-               .stack_of(spec.b, spec.groups.value_or(1), spec.n, spec.k);
+  if (spec.b.scaled()) {
+    const TensorView grid = with_whole_grid(weights.scales(), spec);
+    scales = call.input(names.scales, grid, spec.b.scale_type())
+                 .stack_of(spec.b, spec.groups.value_or(1), spec.n, spec.k);
+  } else {
+    need_no_scales(names.scales, weights.scales(), spec.b);
+  }
   bias = bias_of(call, names.bias, spec, bias_view);
   if (alpha_view) {
     const ViewCheck check = call.input(names.alpha, alpha_view, f32);
@@ -94,7 +103,7 @@ RawMatrix activation_scales(const CallCheck& call, std::string_view name, const 
     if (rows == 0) return {};
     return call.input(name, view, format.scale_type()).scales_of(format, rows, k);
   }
-  if (view) fail(kCode, "{} is given, but {} has no scales", name, to_string(format));
+  need_no_scales(name, view, format);
   return {};
 }
 

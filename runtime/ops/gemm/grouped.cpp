@@ -71,14 +71,14 @@ void GroupedProduct::run(const GroupPass& pass, const GemmWeights& weights, cons
   std::size_t count = 0;
   std::int64_t used = 0;
   for (const GroupRows& group : pass.groups) {
-    const LoadedVariant& code = dense_.serving(group.rows);
+    const LoadedVariant& code = dense_.serving(group.rows, weights.placement);
     const Variant& variant = code.variant();
     // A group's tasks need only occupy its share of the threads.
     const auto share = static_cast<int>(ceil_div(std::int64_t{threads} * group.rows, pass.rows));
-    const Route& route = variant.route(weights.placement, group.rows, share);
+    const Route& route = variant.route(weights.placement, group.rows, share, /*may_split_k=*/false);
     for (std::int64_t done = 0; done < group.rows; done += variant.rows_per_pass) {
       const std::int64_t rows = std::min(group.rows - done, variant.rows_per_pass);
-      const std::int64_t bytes = variant.scratch_bytes(rows);
+      const std::int64_t bytes = variant.unsplit_scratch_bytes(rows);
       if (count == jobs_.size() || used + bytes > std::ssize(prepared_)) {
         run_jobs(jobs_.first(count), executor);
         count = 0;

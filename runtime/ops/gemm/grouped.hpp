@@ -43,15 +43,6 @@ struct CpuStage {
   }
 };
 
-/// Runs `body(task)` for each task. The body calls generated code, and nothing else of note.
-template <typename Body>
-void run_tasks(Executor& executor, std::int64_t tasks, const Body& body) {
-  const auto call = [](const void* context, std::int64_t task) {
-    (*static_cast<const Body*>(context))(task);
-  };
-  run_generated(tasks > 1 ? executor : Executor::this_thread(), tasks, {call, &body});
-}
-
 /// Multiplies the groups of a pass, each with the variant that suits its own number of rows.
 class GroupedProduct {
  public:

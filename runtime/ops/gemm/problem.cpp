@@ -38,7 +38,9 @@ class GemmProblem final : public Problem {
     const auto run = [&batch = *batch_, kernel, timed = setting_.weights.front()] {
       batch.run(kernel, timed);
     };
-    return {.variant = kernel.variant(m_), .error = error, .contender = {run, weights_.copies()}};
+    return {.variant = kernel.variant(m_, setting_.times_in_place()),
+            .error = error,
+            .contender = {run, weights_.copies()}};
   }
 
   [[nodiscard]] Cost cost() const override { return batch_->cost(); }
@@ -139,10 +141,11 @@ double GemmBatch::check(const GemmKernel& kernel, Weights weights) {
     args_.workspace = {.data = workspace_.get(), .bytes = bytes, .device = kernel.device()};
   }
   const double error = error_after([&] { run(kernel, weights); });
-  const bool on_tensor_cores = gpu != nullptr && !kernel.variant(m_).starts_with("general-");
+  const std::string& variant = kernel.variant(m_, weights == Weights::in_place);
+  const bool on_tensor_cores = gpu != nullptr && !variant.starts_with("general-");
   const double most =
       on_tensor_cores ? tensor_core_tolerance(spec_.out) : reference::tolerance(spec_.out);
-  return checked_error(spec_, kernel.variant(m_), m_, error, most);
+  return checked_error(spec_, variant, m_, error, most);
 }
 
 double GemmBatch::error_after(const Work& call) {

@@ -34,6 +34,7 @@ TensorView slice(const TensorView& stack, std::int64_t index) {
 }
 
 Operand matrix_of(const GemmSpec& spec, const Operand& stack, std::int64_t group) {
+  if (!spec.b.scaled()) return slice(stack.values(), group);
   const Grid grid{.format = spec.b, .scales = stack.scales(), .k = spec.k};
   return {slice(stack.values(), group),
           grid.swizzled()

@@ -46,7 +46,7 @@ class CompositeProblem final : public Problem {
 
   Entrant enter(const Spec& spec) override {
     const GemmKernel kernel = setting_.runtime.compile(spec.gemm(), device_of(setting_.gpu));
-    const std::string& variant = kernel.variant(group_rows(spec, m_));
+    const std::string& variant = kernel.variant(group_rows(spec, m_), setting_.times_in_place());
     double error = 0;
     for (const Weights weights : setting_.weights) {
       out_->erase();
@@ -139,7 +139,9 @@ Operand StackWeights::view(std::span<std::byte> memory) const {
     return spec_.groups ? Dims{outer, rows, cols} : Dims{rows, cols};
   };
   const bool by_columns = spec_.b.layout() == ScaleLayout::colmajor;
-  return {{memory.data(), spec_.b.element(), stacked(groups_, spec_.n, spec_.k)},
+  const TensorView codes(memory.data(), spec_.b.element(), stacked(groups_, spec_.n, spec_.k));
+  if (!spec_.b.scaled()) return codes;
+  return {codes,
           {&memory[round_up(groups_ * codes_bytes_, kScratchAlignment)], spec_.b.scale_type(),
            grid.swizzled() ? Dims{groups_ * grid.size()} : stacked(groups_, grid.rows, grid.cols),
            by_columns ? stacked(grid.size(), 1, grid.rows) : Dims{}}};

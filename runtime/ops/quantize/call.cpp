@@ -13,7 +13,7 @@ constexpr ErrorCode kCode = ErrorCode::invalid_argument;
 RawMatrix static_scale_of(const CallCheck& call, const Format& format, const TensorView& view) {
   constexpr std::string_view kName = "quantize: static_scale";
   if (format.scale_type() != f32) {
-    fail(kCode, "{} is given for {}, but only FP8 with f32 scales takes one", kName,
+    fail(kCode, "{} is given for {}, but only FP8 or int8 with f32 scales takes one", kName,
          to_string(format));
   }
   const RawMatrix given = call.input(kName, view, f32).scalar();
