@@ -90,7 +90,7 @@ class FloatWriter final : public ActivationWriter {
 
   // The power of two that makes up for the decoder's own factor.
   [[nodiscard]] int gain() const {
-    if (geometry.loop.has_plain_weights || geometry.folds_e8m0()) return 0;
+    if (geometry.loop.has_plain_weights || geometry.tiling.folds_e8m0) return 0;
     if (geometry.loop.has_fp4_weights && !geometry.loop.uses_shifts)
       return geometry.isa.has_avx512 ? 0 : -kNibbleFloatExponent;
     return decode_loss(geometry) - sums_loss(geometry);

@@ -23,11 +23,12 @@ struct BlockFrame {
   Address panel_col;  ///< Of the current panel, in the block.
   Address start;      ///< Of the current chunk, in bytes along a row of the weights.
   Address end;
-  Address task_start;   ///< Of the task's part of K, in the same bytes.
-  RegExp accumulators;  ///< f32 [block_rows][panels][strips][lanes]
+  Address task_start;    ///< Of the task's part of K, in the same bytes.
+  Address chunk_scales;  ///< Where in `scales` the current chunk's are.
+  RegExp accumulators;   ///< f32 [block_rows][panels][strips][lanes]
   /// The sum of the segments, with rows as far apart. With one segment, it is `accumulators`.
   RegExp totals;
-  RegExp scales;  ///< f32 [kChunk / weight_scale_run][block_cols]: the chunk's weight scales.
+  RegExp scales;  ///< f32 [scale_window / weight_scale_run][block_cols]: the weights' scales.
   RegExp nans;    ///< For FP8 as f32, each column's NaN summary: see `PackedLayout`.
 
   BlockFrame(Assembler& as, const Geometry& geometry)
@@ -37,11 +38,13 @@ struct BlockFrame {
         start(as.variable()),
         end(as.variable()),
         task_start(as.variable()),
+        chunk_scales(as.variable()),
         accumulators(as.stack(geometry.tiling.block_rows * geometry.accumulators.row_bytes)),
         totals(geometry.adds_segments()
                    ? as.stack(geometry.tiling.block_rows * geometry.accumulators.row_bytes)
                    : accumulators),
-        scales(as.stack(kChunk / geometry.loop.weight_scale_run * geometry.scale_entry_bytes())),
+        scales(as.stack(geometry.scale_window() / geometry.loop.weight_scale_run *
+                        geometry.scale_entry_bytes())),
         nans(as.stack(geometry.map.block_cols * kFloatBytes)) {}
 };
 

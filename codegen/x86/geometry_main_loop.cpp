@@ -28,13 +28,6 @@ int decoding_registers(int strips, bool has_fp4_weights) {
   return 2 * strips + 2 + (has_fp4_weights ? 1 : kFp8Tables);
 }
 
-/// E8M0 scales may be folded only into f32, since bf16 products flush subnormals. They stay apart
-/// if the activations have scales too: either may be extreme while their product is not.
-bool can_scale_weights(const GemmSpec& spec, const Tiling& tiling) {
-  if (!is_fp4(spec.b.element())) return false;
-  return spec.b.scale_type() == e4m3 || (tiling.decode == Decode::table && !spec.a.scaled());
-}
-
 /// Rows must end on a whole step, since nothing pads them.
 bool suits_lanes_along_k(const GemmSpec& spec, const Tiling& tiling, int k_block, const Isa& isa) {
   if (!spec.b.scaled())
@@ -65,7 +58,8 @@ MainLoopShape::MainLoopShape(const GemmSpec& spec, const Tiling& tiling, RouteNa
       decodes_first(should_decode_first(spec, tiling, isa)),
       has_many_tiles(tiling.block_rows > tiling.rows),
       keeps_decoded(decodes_first || has_many_tiles),
-      scales_weights(decodes_first && !uses_int8 && can_scale_weights(spec, tiling)),
+      scales_weights(decodes_first && !uses_int8 &&
+                     (spec.b.scale_type() == e4m3 || tiling.folds_e8m0)),
       has_column_scales(!has_plain_weights && !scales_weights),
       scales_activations(uses_amx && spec.a.scale_type() == e4m3),
       scales_integer_sums(uses_int8 && spec.a.scale_type() == e4m3),

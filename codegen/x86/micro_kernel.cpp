@@ -63,7 +63,7 @@ void MicroKernel::emit(const Address& activations, const Address& bytes) {
 // Decodes the panel's whole chunk onto the stack, before any register tile runs.
 void MicroKernel::decode_chunk() {
   multiplier_->begin_decoding();
-  as.lea(kScales, ptr[at_panel(frame.scales, kFloatBytes, rax)]);
+  find_scales();
   as.lea(kDecoded, ptr[decoded_]);
   as.mov(kIndex, frame.start);
   const int step = multiplier_->decode_step();
@@ -108,9 +108,14 @@ void MicroKernel::next_tile() {
   as.mov(tile_activations_, kActivations);
 }
 
+void MicroKernel::find_scales() {
+  as.mov(kScales, frame.chunk_scales);
+  if (geometry.map.panels > 1) as.lea(kScales, ptr[at_panel(kScales, kFloatBytes, rax)]);
+}
+
 // One register tile over every K block of the chunk.
 void MicroKernel::along_k(const Emit& step) {
-  as.lea(kScales, ptr[at_panel(frame.scales, kFloatBytes, rax)]);
+  find_scales();
   as.mov(kActivations, tile_activations_);
   as.mov(kIndex, frame.start);
   if (geometry.loop.keeps_decoded) as.lea(kDecoded, ptr[decoded_]);

@@ -33,6 +33,7 @@ class MicroKernel : StageContext {
   void decoded_tile();
   void next_tile();
 
+  void find_scales();
   void along_k(const Emit& step);
   void k_block(const Emit& step);
   void add_scaled_sums();

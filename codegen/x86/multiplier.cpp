@@ -21,7 +21,7 @@ void scale_pairs(Assembler& as, const Vector& pairs, const Vector& scales, const
 
 // The power of two must come first, since a scale may be too small to take it.
 void Multiplier::scale_floats(const Vector& weights, const Vector& scales, int excess) {
-  if (geometry.folds_e8m0())
+  if (geometry.tiling.folds_e8m0)
     as.vmulps(weights, weights, as.splat(power_of_two(-excess - kFoldedE8m0Loss)));
   as.vmulps(weights, weights, scales);
 }

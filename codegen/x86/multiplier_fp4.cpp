@@ -65,7 +65,7 @@ class Fp4Multiplier final : public FloatMultiplier {
   NibbleDecoder decoder_;
 };
 
-/// MXFP4 weights for one row of activations with AVX2, where decoding is most of the work. It moves
+/// FP4 weights for one row of activations with AVX2, where decoding is most of the work. It moves
 /// a code's bits into an f32, as FP8's `shift` does, in 17 instructions for a quad where the table
 /// takes 21.
 class Fp4ShiftMultiplier final : public FloatMultiplier {

@@ -18,7 +18,7 @@ inline int prepared_rows(const Geometry& geometry) {
 /// activation cannot take all of the decoder's 2^120 without overflowing, nor the largest FP4
 /// weight all of its E8M0 scale.
 inline int sums_loss(const Geometry& geometry) {
-  if (geometry.folds_e8m0()) return kFoldedE8m0Loss;
+  if (geometry.tiling.folds_e8m0) return kFoldedE8m0Loss;
   return geometry.spec.a.scaled() && geometry.loop.has_fp8_as_f32 ? 1 : 0;
 }
 

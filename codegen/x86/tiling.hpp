@@ -8,9 +8,9 @@ inline constexpr int kChunk = 128;
 
 /// What weights are decoded to, and so which instruction multiplies them.
 enum class Decode {
-  shift,  ///< To f32 by shifting bits: FP8, or MXFP4 for one row. Subnormal codes become denormals.
-  half,   ///< FP8 to f32, through f16.
-  table,  ///< FP4 to f32, through a table.
+  shift,    ///< To f32 by shifting bits: FP8, or FP4 for one row. Subnormal codes become denormals.
+  half,     ///< FP8 to f32, through f16.
+  table,    ///< FP4 to f32, through a table.
   integer,  ///< FP4 to bytes, where the activations are FP4 or int8.
   dot,      ///< To bf16, for `vdpbf16ps`.
   tile,     ///< The same, for AMX.
@@ -27,6 +27,8 @@ struct Tiling {
   int panels = 1;      ///< Panels that share one pass over the activations.
   /// Partial sums for each output. A small tile takes 2, or each add would wait for the one before.
   int sets = 1;
+  /// Whether E8M0 scales go into the decoded weights, which must be f32: bf16 would flush some.
+  bool folds_e8m0 = false;
   /// The chunks in a *segment* of K. Each segment is summed from zero, and the segments are then
   /// added in order. So the bits are the same whether one task has them all, or each has its own.
   int segment_chunks = 0;

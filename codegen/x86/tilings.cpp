@@ -93,7 +93,13 @@ std::vector<Tiling> tilings_of(const GemmSpec& spec, Decode decode, Isa isa) {
     const int sets = is_fp8(spec.b.element()) && rows * vectors <= kFewSums ? 2 : 1;
     tilings.push_back({.rows = rows, .vectors = vectors, .block_rows = rows, .sets = sets});
   }
-  tilings.insert(tilings.end(), {family.block, family.large_block});
+  // Folding costs two multiplies for each decoded vector, which a dozen rows do not win back. The
+  // activations must have no scales: either scale may be extreme while their product is not.
+  const bool folds_e8m0 =
+      decode == Decode::table && spec.b.scale_type() == e8m0 && !spec.a.scaled();
+  if (folds_e8m0) tilings.emplace_back(family.block).block_rows = 3 * family.block.rows;
+  for (const Tiling& block : {family.block, family.large_block})
+    tilings.emplace_back(block).folds_e8m0 = folds_e8m0;
   for (Tiling& tiling : tilings) {
     tiling.decode = decode;
     tiling.segment_chunks = segment_chunks(spec, tiling, isa);
@@ -130,11 +136,10 @@ std::vector<Decode> vector_decodes(const GemmSpec& spec, Isa isa, Chip chip) {
   return {Decode::half, Decode::shift};
 }
 
-/// AMD's tiling for one row of floats on MXFP4. With more rows or NVFP4's shorter K blocks,
-/// shifting saves no more than the row's scales cost.
+/// AMD's tiling for one row of floats on FP4. With more rows, shifting saves no more than the rows'
+/// scales cost.
 std::optional<Tiling> fp4_shift_tiling(const GemmSpec& spec, Isa isa) {
-  if (isa.has_avx512 || !is_fp4(spec.b.element()) || spec.b.scale_type() != e8m0 || spec.a.scaled())
-    return std::nullopt;
+  if (isa.has_avx512 || !is_fp4(spec.b.element()) || spec.a.scaled()) return std::nullopt;
   Tiling tiling{.decode = Decode::shift, .vectors = 3, .sets = 2};
   tiling.segment_chunks = segment_chunks(spec, tiling, isa);
   return tiling;
@@ -184,7 +189,7 @@ std::vector<Split> splits_of(const GemmSpec& spec, const Tiling& tiling) {
     Tiling finer = tiling;
     finer.panels = 1;
     finer.vectors = 2;
-    finer.block_rows = 64;
+    finer.block_rows = std::min(tiling.block_rows, 64);
     splits.push_back({.tiling = finer, .cost = 110});
   }
   Tiling narrowest = smallest_block(tiling);
@@ -193,7 +198,7 @@ std::vector<Split> splits_of(const GemmSpec& spec, const Tiling& tiling) {
   if (std::int64_t{tiling.segment_chunks} * kChunk < spec.k) {
     Tiling along_k = smallest_block(tiling);
     along_k.splits_k = true;
-    splits.push_back({.tiling = along_k, .cost = has_many_tiles ? 160 : 115});
+    splits.push_back({.tiling = along_k, .cost = has_many_tiles ? 150 : 110});
   }
   return splits;
 }

@@ -1,18 +1,9 @@
 #include "codegen/x86/weight_scales.hpp"
 
 #include "codegen/x86/elements.hpp"
+#include "codegen/x86/scale_groups.hpp"
 
 namespace blockjit::x86 {
-namespace {
-
-/// A *group* is four one-byte scales of one row. In every layout but `colmajor` they are neighbours
-/// in memory, and one load takes them all.
-constexpr int kGroup = 4;
-
-/// ymm0 to ymm2 are left for widening.
-Ymm group_register(int group) { return Ymm(3 + group); }
-
-}  // namespace
 
 WeightScales::WeightScales(const StageContext& context)
     : StageContext(context),
@@ -21,6 +12,7 @@ WeightScales::WeightScales(const StageContext& context)
       address_(as, format_, geometry.spec.k, offsetof(GemmBlock, b_scales)),
       cols_per_scale_(geometry.vectors_share_a_scale() ? kYmmLanes : 1),
       first_scales_(as.stack(geometry.map.block_cols / cols_per_scale_ * kPointerBytes)),
+      loaded_end_(as.variable()),
       ahead_(as.variable()) {}
 
 void WeightScales::begin_block() {
@@ -30,30 +22,27 @@ void WeightScales::begin_block() {
     address_.row_address();
     as.mov(ptr[first_scales_ + rsi * (kPointerBytes / cols_per_scale_)], rax);
   });
-  if (has_groups()) aim_prefetches();
+  if (geometry.has_scale_groups()) aim_prefetches();
+  as.mov(loaded_end_, 0);
 }
 
 void WeightScales::begin_chunk() {
   if (!format_.scaled()) return;
   Label done;
-  if (format_.block_cols() >= geometry.spec.k) {
-    as.mov(rax, frame.task_start);
-    as.cmp(frame.start, rax);
-    as.jne(done);
-  } else if (has_groups()) {
-    Label one_by_one;
+  if (geometry.has_scale_groups()) {
     prefetch();
-    load_groups(one_by_one);
-    as.jmp(done);
-    as.L(one_by_one);
+    as.add(frame.chunk_scales,
+           kChunk / geometry.loop.weight_scale_run * geometry.scale_entry_bytes());
   }
+  as.mov(rax, frame.start);
+  as.cmp(rax, loaded_end_);
+  as.jl(done);
+  as.lea(rax, ptr[frame.scales]);
+  as.mov(frame.chunk_scales, rax);
+  if (geometry.has_scale_groups()) load_groups(done);
   load_one_by_one();
+  if (format_.block_cols() >= geometry.spec.k) as.mov(loaded_end_, geometry.weight_row.bytes);
   as.L(done);
-}
-
-bool WeightScales::has_groups() const {
-  return cols_per_scale_ == 1 && byte_size(format_.scale_type()) == 1 &&
-         format_.block_cols() <= kChunk / kGroup && format_.block_cols() < geometry.spec.k;
 }
 
 void WeightScales::load_one_by_one() {
@@ -85,113 +74,32 @@ void WeightScales::load_one_by_one() {
   });
 }
 
-// With small blocks, loading the scales one by one would take as long as multiplying. This jumps to
-// `otherwise` for a partial chunk, or if the scales are strided.
-void WeightScales::load_groups(const Label& otherwise) {
-  const Reg64 offset = rax;
-  const Reg64 col = rsi;
-  const auto group_k = static_cast<int>(kGroup * format_.block_cols());
-  if (geometry.spec.k % kChunk != 0) {
-    as.cmp(frame.start, geometry.weight_row.bytes_for(geometry.spec.k / kChunk * kChunk));
-    as.jge(otherwise);
-  }
+// Jumps to `done` once it has loaded a window or a whole chunk. That takes scales that are not
+// strided, and that hold no NaN.
+void WeightScales::load_groups(const Label& done) {
+  Label one_chunk;
+  Label one_by_one;
+  const auto load_if_whole = [&](int k, const Label& otherwise, const Emit& load) {
+    const int bytes = geometry.weight_row.bytes_for(k);
+    as.cmp(frame.start, geometry.weight_row.bytes - bytes);
+    as.jg(otherwise);
+    chunk_k_to(ScaleGroups::kOffset, frame.start);
+    address_.col_offset();
+    load();
+    as.mov(rax, frame.start);
+    as.add(rax, bytes);
+    as.mov(loaded_end_, rax);
+    as.jmp(done);
+  };
+  ScaleGroups groups(*this, first_scales_);
   if (!grid_.swizzled()) {
     as.cmp(Assembler::argument(offsetof(GemmBlock, b_scales)).col_stride, 1);
-    as.jne(otherwise);
+    as.jne(one_by_one);
+    load_if_whole(geometry.scale_window(), one_chunk, [&] { groups.load_window(one_chunk); });
   }
-
-  chunk_k_to(offset, frame.start);
-  address_.col_offset();
-  const int groups = kChunk / group_k;
-  as.count(col, kYmmLanes, geometry.map.block_cols, [&] {
-    gather_groups(groups, first_scales_ + col * kPointerBytes, offset);
-    for (int group = 0; group < groups; ++group) {
-      const int entry =
-          group * group_k / geometry.loop.weight_scale_run * geometry.scale_entry_bytes();
-      const RegExp entries = frame.scales + col * kFloatBytes + entry;
-      if (format_.scale_type() == e4m3) {
-        widen_e4m3_group(group_register(group), entries);
-      } else {
-        widen_e8m0_group(group_register(group), entries);
-      }
-    }
-  });
-}
-
-// Gathers one group from each of 8 columns into a register. A broadcast and a blend are cheaper
-// than an insert, which needs the shuffle unit. Clobbers rcx, ymm0 and ymm1.
-void WeightScales::gather_groups(int groups, const RegExp& rows, const Reg64& offset) {
-  const auto row = [&](int lane) {
-    as.mov(rcx, ptr[rows + lane * kPointerBytes]);
-    return rcx + offset;
-  };
-  if (groups == 2 && !grid_.swizzled()) {
-    // Lanes 0, 1, 4 and 5 go to one register and the rest to another, with both their groups.
-    const std::array pairs{ymm0, group_register(1)};
-    for (int lane = 0; lane < kYmmLanes; ++lane) {
-      const Ymm& into = pairs[lane / 2 % 2];
-      const int place = lane % 2 + lane / 4 * 2;
-      as.vpbroadcastq(place == 0 ? into : ymm1, ptr[row(lane)]);
-      if (place != 0) as.vpblendd(into, into, ymm1, 3 << (2 * place));
-    }
-    as.vshufps(group_register(0), pairs[0], pairs[1], 0x88);
-    as.vshufps(group_register(1), pairs[0], pairs[1], 0xDD);
-    return;
-  }
-  const auto apart = static_cast<int>(kGroup * std::max<std::int64_t>(grid_.tile_rows, 1));
-  for (int group = 0; group < groups; ++group) {
-    const Ymm into = group_register(group);
-    for (int lane = 0; lane < kYmmLanes; ++lane) {
-      as.vpbroadcastd(lane == 0 ? into : ymm1, ptr[row(lane) + group * apart]);
-      if (lane != 0) as.vpblendd(into, into, ymm1, 1 << lane);
-    }
-  }
-}
-
-void WeightScales::widen_e8m0_group(const Ymm& group, const RegExp& entries) {
-  const Ymm scales = ymm1;
-  const Ymm is_nan = ymm2;
-  for (int block = 0; block < kGroup; ++block) {
-    if (block + 1 < kGroup) {
-      as.vpslld(scales, group, 23 - 8 * block);
-    } else {
-      as.vpsrld(scales, group, 1);
-    }
-    as.vpand(scales, scales, as.splat(0x7F800000));
-    as.vpcmpeqd(is_nan, scales, as.splat(0x7F800000));
-    as.vpmaxud(scales, scales, as.splat(0x00400000));  // Byte 0 is 2^-127, a subnormal.
-    as.vpor(scales, scales, is_nan);
-    store_block(entries, block, scales);
-  }
-}
-
-// It goes through f16, whose conversion turns subnormals into normal f32 values. NVFP4's scales
-// have no sign.
-void WeightScales::widen_e4m3_group(const Ymm& group, const RegExp& entries) {
-  const Ymm scales = ymm1;
-  const RegExp halves = as.stack(kYmmBytes);
-  as.vpcmpeqb(scales, group, as.splat(0x7F7F7F7F));
-  as.vpor(group, group, scales);  // 0xFF fills the exponent of an f16.
-  for (const int j : {0, 1}) {
-    as.vpshufb(scales, group, as.constant(bytes_to_word_tops(j)));
-    as.vpermq(scales, scales, 0xD8);
-    as.vpsrlw(scales, scales, 1);
-    as.vmovdqa(ptr[halves], scales);
-    for (const int half : {0, 1}) {
-      as.vcvtph2ps(scales, ptr[halves + half * kYmmBytes / 2]);
-      as.vmulps(scales, scales, as.splat(power_of_two(-kWidenedE4m3Exponent)));
-      store_block(entries, j + 2 * half, scales);
-    }
-  }
-}
-
-// A block has several entries if the activations' blocks are narrower.
-void WeightScales::store_block(const RegExp& entries, int block, const Ymm& scales) {
-  const int copies = static_cast<int>(format_.block_cols()) / geometry.loop.weight_scale_run;
-  for (int copy = 0; copy < copies; ++copy) {
-    const int offset = (block * copies + copy) * geometry.scale_entry_bytes();
-    as.vmovaps(ptr[entries + offset], scales);
-  }
+  as.L(one_chunk);
+  load_if_whole(kChunk, one_by_one, [&] { groups.load_chunk(one_by_one); });
+  as.L(one_by_one);
 }
 
 // Points `ahead_` at the next block's scales, which are contiguous if the view is dense. A swizzled
