@@ -93,6 +93,8 @@ std::vector<Recipe> recipes(const QuantizeSpec& spec, Target /*target*/) {
   cpu::CastConstants constants = constants_of(tiling, format, spec.in);
   constants.rule = scale_rule_of(spec);
   constants.is_one_block = is_one_block;
+  // A tall tile writes short runs of many rows, which are slow to read first. One row's are not.
+  if (tiling.tile_rows > 1) constants.stream_from_rows = ceil_div(kStreamBytes, spec.k);
   Recipe recipe = cast_recipe("quantize", constants);
 
   std::vector<Stage> direct{tiling.stage("quantize")};

@@ -18,6 +18,11 @@ auto is_finite(Magnitudes magnitudes) {
   return magnitudes < static_cast<Bits>(constants.plain.lowest_special());
 }
 
+template <typename Bits>
+Maxima<Bits> magnitudes_at(const char* from) {
+  return load<Maxima<Bits>>(from) & static_cast<Bits>(constants.plain.magnitude_mask());
+}
+
 /// Which elements `raise_maxima` passes over.
 enum class Skip {
   nothing,   ///< It reads whole vectors, so what follows the last element must be zeros.
@@ -30,8 +35,7 @@ Maxima<Bits> raise_maxima(Maxima<Bits> maxima, const char* from, Size count, Ski
   constexpr Maxima<Bits> kLanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 #pragma unroll 4
   for (Size at = 0; at < count; at += kMaximaLanes) {
-    auto magnitudes = load<Maxima<Bits>>(from + at * sizeof(Bits)) &
-                      static_cast<Bits>(constants.plain.magnitude_mask());
+    auto magnitudes = magnitudes_at<Bits>(from + at * sizeof(Bits));
     if (skip == Skip::the_rest) magnitudes &= kLanes < static_cast<Bits>(count - at);
     if (skip == Skip::not_finite) magnitudes &= is_finite<Bits>(magnitudes);
     maxima = __builtin_elementwise_max(maxima, magnitudes);
@@ -85,9 +89,47 @@ Maxima<Bits> reduce_side_by_side(const Maxima<Bits>* maxima) {
   }
 }
 
+/// Whether `measure_short_blocks` serves every tile.
+inline bool has_short_blocks() {
+  const CastConstants& c = constants;
+  const Size cols = c.format.block_cols;
+  const Size last_tile = (c.k - 1) % c.tile_cols + 1;
+  return c.tile_rows == 1 && cols % kMaximaLanes == 0 && cols <= kVectorLength && c.k % cols == 0 &&
+         last_tile >= kMaximaLanes * cols;
+}
+
+/// With a block every 16 or 32 elements, storing its maxima would cost as much as finding them, so
+/// they stay in registers. The last group of blocks overlaps the one before, if it has to.
+template <typename Bits>
+void measure_short_blocks(const CastBlock& block, const Tile& tile, Bits* amaxes) {
+  const Size cols = constants.format.block_cols;
+  const Size blocks = blocks_in(tile);
+  SegmentBuffer<Bits> buffer;
+  const char* const from =
+      readable(constants.plain, block.plain, {tile.row, tile.col, tile.cols}, buffer.data);
+  for (Size group = 0; group < blocks; group += kMaximaLanes) {
+    const Size first = least(group, blocks - kMaximaLanes);
+    Buffer<Maxima<Bits>, kMaximaLanes> maxima;
+    unrolled<kMaximaLanes>([&](Size i) {
+      const char* const own = from + (first + i) * cols * sizeof(Bits);
+      maxima.data[i] = magnitudes_at<Bits>(own);
+      if (cols > kMaximaLanes) {
+        maxima.data[i] = __builtin_elementwise_max(
+            maxima.data[i], magnitudes_at<Bits>(own + sizeof(Maxima<Bits>)));
+      }
+    });
+    store(amaxes + first, reduce_side_by_side<kMaximaLanes, Bits>(maxima.data));
+  }
+  store(amaxes + blocks, Vector<Bits, kVectorLength>(0));
+}
+
 /// Writes the amax of each block, with zeros up to a whole vector.
 template <typename Bits>
 void measure_tile(const CastBlock& block, const Tile& tile, Bits* amaxes) {
+  if (has_short_blocks()) {
+    measure_short_blocks(block, tile, amaxes);
+    return;
+  }
   Buffer<Maxima<Bits>, kMostBlocksInTile> maxima;
   each_segment(tile, [&](const Segment& segment) {
     measure_segment<Bits>(block, segment, segment.row == tile.row && segment.col == tile.col,

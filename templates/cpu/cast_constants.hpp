@@ -19,6 +19,9 @@ struct CastConstants {
   Size task_rows = 0;
   Size task_cols = 0;
   bool has_global_scale = false;
+  /// An output of this many rows would not stay in the cache, so it is written around it. With 0,
+  /// none is. Its elements must be whole bytes.
+  Size stream_from_rows = 0;
 
   // For quantize.
   common::ScaleRule rule{};
@@ -26,8 +29,6 @@ struct CastConstants {
 
   // For dequantize.
   bool is_exact_in_bf16 = false;  ///< The output is bf16, and no product needs rounding.
-  /// An output of this many rows would not stay in the cache, so it is written around it.
-  Size stream_from_rows = 0;
 };
 
 }  // namespace blockjit::cpu

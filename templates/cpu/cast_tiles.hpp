@@ -4,6 +4,7 @@
 #pragma once
 
 #include "templates/common/cast_block.hpp"
+#include "templates/cpu/architecture.hpp"
 #include "templates/cpu/cast_constants.hpp"
 #include "templates/cpu/scales.hpp"
 
@@ -73,6 +74,26 @@ void move_tile_scales(const CastBlock& block, const Tile& tile, ScaleBuffer& buf
   const Format& format = constants.format;
   move_scales<kMove>(format, block.scales, tile.row / format.block_rows,
                      tile.col / format.block_cols, blocks_in(tile), buffer.data);
+}
+
+/// Whether a segment of the output, which is at `to`, is written around the cache. That saves
+/// reading it first. A task that may do so ends with `finish_streaming`.
+inline bool is_streamed(const CastBlock& block, const Encoding& type, const RawMatrix& out,
+                        Size count, const char* to) {
+  return constants.stream_from_rows != 0 &&
+         static_cast<Size>(block.pass.rows) >= constants.stream_from_rows &&
+         is_whole_vectors(type, out, count) && reinterpret_cast<Size>(to) % kAligned == 0;
+}
+
+template <typename Bits>
+void store_output(char* to, Vector<Bits, kVectorLength> bits, bool streams) {
+  using Streamed [[gnu::aligned(kAligned)]] = Vector<Bits, kVectorLength>;
+  if (streams) {
+    __builtin_nontemporal_store(bits, reinterpret_cast<Streamed*>(to));
+  } else {
+    store(to, bits);
+    keep_as_branch();  // Otherwise the two stores would merge into an ordinary one.
+  }
 }
 
 /// Whether each aligned run of `width` elements in a segment lies in one block.

@@ -57,12 +57,10 @@ Vector<Bits, kVectorLength> encode_numbers(Floats values) {
   return bits;
 }
 
-/// Returns whether every code was finite. With `streams`, the output goes around the cache, which
-/// saves reading it first.
+/// Returns whether every code was finite.
 template <typename Bits>
 bool dequantize_quickly(const char* from, char* to, Size count, const float* factors,
                         bool streams) {
-  using Streamed [[gnu::aligned(kAligned)]] = Vector<Bits, kVectorLength>;
   constexpr Size kPrefetchAhead = 2048;
   const Encoding& code = constants.format.element;
   SpecialWatch watch;
@@ -73,12 +71,7 @@ bool dequantize_quickly(const char* from, char* to, Size count, const float* fac
     watch.add(code, source);
     const auto bits =
         encode_numbers<Bits>(decode_quickly(code, source) * factors_of_vector(factors, at));
-    if (streams) {
-      __builtin_nontemporal_store(bits, reinterpret_cast<Streamed*>(destination));
-    } else {
-      store(destination, bits);
-      keep_as_branch();  // Otherwise the two stores would merge into an ordinary one.
-    }
+    store_output<Bits>(destination, bits, streams);
   }
   return !watch.saw_one(code);
 }
@@ -102,9 +95,7 @@ void dequantize_tile(const CastBlock& block, const Tile& tile) {
     const char* const from =
         readable(constants.format.element, block.codes, segment, code_buffer.data);
     char* const to = writable(constants.plain, block.plain, segment, plain_buffer.data);
-    const bool streams = static_cast<Size>(block.pass.rows) >= constants.stream_from_rows &&
-                         is_whole_vectors(constants.plain, block.plain, segment.count) &&
-                         reinterpret_cast<Size>(to) % kAligned == 0;
+    const bool streams = is_streamed(block, constants.plain, block.plain, segment.count, to);
     if (!dequantize_quickly<Bits>(from, to, segment.count, factors.with_gain.data, streams) ||
         !are_finite) {
       dequantize_carefully(from, to, segment.count, factors.exact.data);

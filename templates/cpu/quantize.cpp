@@ -65,12 +65,15 @@ void encode_segment(const CastBlock& block, const Segment& segment, const float*
   SegmentBuffer<u8> code_buffer;
   const char* const from = readable(constants.plain, block.plain, segment, plain_buffer.data);
   char* const to = writable(code, block.codes, segment, code_buffer.data);
+  const bool streams = is_streamed(block, code, block.codes, segment.count, to);
   for (Size at = 0; at < segment.count; at += kVectorLength) {
     const char* const source = from + at * sizeof(Bits);
     char* const destination = to + bytes_of(code, at);
     prefetch_next_tile(constants.plain, source);
-    prefetch_next_tile(code, destination);
-    encode_vector<Bits>(source, destination, factors_of_vector(factors, at));
+    if (!streams) prefetch_next_tile(code, destination);
+    Bytes codes;
+    encode_vector<Bits>(source, constants.stream_from_rows == 0 ? destination : reinterpret_cast<char*>(&codes), factors_of_vector(factors, at));
+    if (constants.stream_from_rows != 0) store_output<u8>(destination, codes, streams);
   }
   commit(code, block.codes, segment, code_buffer.data);
 }
@@ -127,6 +130,7 @@ extern "C" {
   each_tile(block, task, [&](const Tile& tile) {
     is_f32(constants.plain) ? quantize_tile<int>(block, tile) : quantize_tile<short>(block, tile);
   });
+  if (constants.stream_from_rows != 0) finish_streaming();
 }
 
 [[gnu::noinline]] void choose_global_scale_task(const CastBlock& __restrict block, Size /*task*/) {
