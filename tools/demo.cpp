@@ -47,8 +47,8 @@ void demo() {
   for (const std::int64_t m : {1, 4, 16, 128}) {
     measure::GemmBatch problem(spec, m, weights);
     const double error = problem.check(kernel, measure::Weights::packed);
-    const auto result = roofline.compare({[&] { problem.run(kernel, measure::Weights::packed); }},
-                                         {.seconds = 0.5});
+    const auto call = [&] { problem.run(kernel, measure::Weights::packed); };
+    const auto result = roofline.compare({measure::by_wall_clock(call)}, {.seconds = 0.5});
     const double seconds = measure::median(result.seconds[0]);
     fmt::print("{:>5}{:>10.2f}{:>10.1f}{:>9.0f}%{:>16.1e}\n", m, 1e3 * seconds,
                problem.cost().flops / seconds / 1e9,

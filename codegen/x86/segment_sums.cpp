@@ -5,10 +5,11 @@ namespace {
 
 constexpr Reg64 kBlock = r8;  // Its part of the scratch, which starts with its count.
 constexpr Reg64 kRecord = r9;
-constexpr Reg64 kRecordRow = r10;
-constexpr Reg64 kSegment = r11;
-constexpr Reg64 kRow = r12;
-constexpr Reg64 kRowOffset = r13;
+constexpr Reg64 kSegment = r10;
+// These are also used between segments, where r8 to r15 still belong to the `WeightSource`.
+constexpr Reg64 kRecordRow = rdx;
+constexpr Reg64 kRow = rsi;
+constexpr Reg64 kRowOffset = rdi;
 
 void find_first_block(Assembler& as, const Geometry& geometry) {
   as.mov(kBlock, geometry.split_k.start);

@@ -114,8 +114,8 @@ void measure_short_blocks(const CastBlock& block, const Tile& tile, Bits* amaxes
       const char* const own = from + (first + i) * cols * sizeof(Bits);
       maxima.data[i] = magnitudes_at<Bits>(own);
       if (cols > kMaximaLanes) {
-        maxima.data[i] = __builtin_elementwise_max(
-            maxima.data[i], magnitudes_at<Bits>(own + sizeof(Maxima<Bits>)));
+        maxima.data[i] = __builtin_elementwise_max(maxima.data[i],
+                                                   magnitudes_at<Bits>(own + sizeof(Maxima<Bits>)));
       }
     });
     store(amaxes + first, reduce_side_by_side<kMaximaLanes, Bits>(maxima.data));

@@ -72,7 +72,9 @@ void encode_segment(const CastBlock& block, const Segment& segment, const float*
     prefetch_next_tile(constants.plain, source);
     if (!streams) prefetch_next_tile(code, destination);
     Bytes codes;
-    encode_vector<Bits>(source, constants.stream_from_rows == 0 ? destination : reinterpret_cast<char*>(&codes), factors_of_vector(factors, at));
+    encode_vector<Bits>(
+        source, constants.stream_from_rows == 0 ? destination : reinterpret_cast<char*>(&codes),
+        factors_of_vector(factors, at));
     if (constants.stream_from_rows != 0) store_output<u8>(destination, codes, streams);
   }
   commit(code, block.codes, segment, code_buffer.data);

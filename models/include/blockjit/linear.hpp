@@ -50,9 +50,8 @@ struct LinearWeights {
 ///
 ///     false   It does not.
 ///     true    To the weights' format, with blocks one row high.
-///     int8    For FP4 weights on the CPU, to `int8_block`, which needs no calibrated scale. A
-///     layer
-///             with other weights would gain nothing, and leaves its input as it is.
+///     int8    For FP4 weights on the CPU, to `int8_block`, which needs no calibrated scale.
+///             A layer with other weights would gain nothing, and leaves its input as it is.
 class InputQuantization {
  public:
   constexpr InputQuantization(bool like_weights = false) : is_on_(like_weights) {}
