@@ -8,8 +8,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(blockjit-peers ${sources})
 target_include_directories(blockjit-peers SYSTEM PRIVATE ${GGML_INCLUDE_DIR} ${DNNL_INCLUDE_DIR})
-target_compile_definitions(blockjit-peers PRIVATE
-  BLOCKJIT_EXPERTS_PEER="${CMAKE_CURRENT_SOURCE_DIR}/experts_peer.py")
+target_compile_definitions(blockjit-peers PRIVATE BLOCKJIT_PEER_SCRIPTS="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(blockjit-peers PRIVATE
   blockjit_static CLI11::CLI11 OpenMP::OpenMP_CXX
   ${GGML_CPU_LIBRARY} ${GGML_BASE_LIBRARY} ${DNNL_LIBRARY})

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "codegen/target_table.hpp"
+#include "runtime/cpu/host.hpp"
 #include "runtime/ops/experts/reference.hpp"
 #include "runtime/ops/gemm/reference.hpp"
 #include "tools/peers/owned_matrix.hpp"
@@ -45,7 +47,8 @@ ExpertsLayer::DenseGemms::DenseGemms(Runtime& runtime, const GemmSpec& spec, con
   }
 }
 
-ExpertsLayer::ExpertsLayer(Runtime& runtime, const ExpertsSpec& spec, int threads)
+ExpertsLayer::ExpertsLayer(Runtime& runtime, const ExpertsSpec& spec, const Instructions& held,
+                           int threads)
     : setting_{.runtime = runtime, .copies = measure::Copies::one, .weights = {Weights::packed}},
       gate_up_(gate_up_of(spec), setting_, 1),
       down_(down_of(spec), setting_, 2),
@@ -54,6 +57,27 @@ ExpertsLayer::ExpertsLayer(Runtime& runtime, const ExpertsSpec& spec, int thread
       dense_{DenseGemms(runtime, dense_spec(spec, 2 * spec.inner, spec.hidden), weights_.gate_up),
              DenseGemms(runtime, dense_spec(spec, spec.hidden, spec.inner), weights_.down)} {
   add_ggml_experts(peers_, runtime, weights_, threads);
+  // Each expert's variant is chosen in the call, so we cannot be kept from a VNNI that peers lack.
+  const bool peers_have_vnni = held.adds_vnni || has_feature(held.target, Feature::vnni);
+  if (spec.b.element() != e2m1 || (host_chip(held.target).has_vnni && !peers_have_vnni)) return;
+  ExpertsSpec rounding = spec;
+  rounding.a = int8_block;
+  with_int8_.emplace(runtime.compile(QuantizeSpec{.k = spec.hidden, .in = bf16, .out = int8_block}),
+                     runtime.compile(rounding));
+}
+
+measure::Work ExpertsLayer::int8_layer(ExpertsArgs args, measure::RandomRouter& router) {
+  const TensorView floats = args.in.values();
+  const auto rounded = std::make_shared<measure::OwnedMatrix>(
+      measure::RandomMatrix{
+          .format = int8_block, .rows = floats.shape()[0], .cols = floats.shape()[1]},
+      5);
+  args.in = rounded->operand();
+  return [kernels = with_int8_.value(), args, floats, rounded, &router] {
+    router.next();
+    kernels.first({.in = floats, .out = args.in});
+    kernels.second(args);
+  };
 }
 
 // The reference is slow, so it checks one token of each layer. The peers then check all of them.
@@ -136,7 +160,15 @@ ExpertsRow ExpertsLayer::compare(std::int64_t m, measure::Roofline& roofline,
     }
   }
 
+  if (with_int8_) {
+    timers.push_back(measure::by_wall_clock(int8_layer(args, router)));
+    router.restart();
+    timers.back()(1);
+    require("blockjit with int8", reference::relative_error(values_of(args.out), expected), 0.03);
+  }
+
   const std::vector<measure::Series> seconds = measure::interleave_timers(timers, rounds);
+  if (with_int8_) row.int8_gain = measure::median_ratio(seconds[0], seconds.back());
   row.seconds = measure::median(seconds[0]);
   row.over_dense = measure::median_ratio(seconds[0], seconds[1]);
   for (std::size_t i = 0; i < interleaved.size(); ++i) {

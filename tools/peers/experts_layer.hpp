@@ -11,7 +11,7 @@ namespace blockjit::peers {
 /// a layer is many times the size of the cache.
 class ExpertsLayer {
  public:
-  ExpertsLayer(Runtime& runtime, const ExpertsSpec& spec, int threads);
+  ExpertsLayer(Runtime& runtime, const ExpertsSpec& spec, const Instructions& held, int threads);
 
   [[nodiscard]] const ExpertsWeights& weights() const { return weights_; }
   [[nodiscard]] ExpertsPeers& peers() { return peers_; }
@@ -30,6 +30,8 @@ class ExpertsLayer {
   };
 
   void check(ExpertsArgs args, std::int64_t m);
+  /// The layer with int8 activations, quantizing included.
+  measure::Work int8_layer(ExpertsArgs args, measure::RandomRouter& router);
   /// The same bytes and multiplies as the layer's, without the sorting, the gate and the sum.
   measure::Work dense_gemms(const ExpertsArgs& args, measure::RandomRouter& router);
 
@@ -38,6 +40,7 @@ class ExpertsLayer {
   measure::StackWeights down_;
   ExpertsWeights weights_;
   ExpertsKernel kernel_;
+  std::optional<std::pair<QuantizeKernel, ExpertsKernel>> with_int8_;
   std::array<DenseGemms, 2> dense_;
   ExpertsPeers peers_;
   std::set<const ExpertsPeer*> hopeless_;

@@ -1,35 +1,23 @@
 """Runs a layer of experts in KTransformers or vLLM, for blockjit-peers, which starts it.
 
-Standard input is a socket that carries raw little-endian arrays:
-
-1. We answer one f64: 1 if the peer can run this layer, and otherwise 0.
-2. The codes and the scales arrive, of gate and up and then of down. We answer one f64.
-3. Then, again and again, these arrive: the numbers of tokens and of calls (i64), the input (f32),
-   the router's weights (f32), and each call's ids (i32). We answer the seconds that the calls took
-   (f64), and the last one's output (f32).
+The weights are those of gate and up, and then of down: see channel.py. Then, again and again, these
+arrive: the numbers of tokens and of calls (i64), the input (f32), the router's weights (f32), and
+each call's ids (i32). We answer the seconds that the calls took (f64), and the last one's output.
 """
 
 import argparse
 import importlib
 import os
-import socket
-import struct
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
+from channel import Channel, Weights
 from torch import Tensor
 
 # Writes its last argument, from the input, the router's weights and its ids.
 Layer = Callable[[Tensor, Tensor, Tensor, Tensor], None]
 MOST_TOKENS = 512
-
-
-@dataclass
-class Stack:
-    codes: Tensor
-    scales: Tensor
 
 
 class KTransformers:
@@ -59,7 +47,7 @@ class KTransformers:
             return f"it has no such kernel for {self.options.target}"
         return None
 
-    def load(self, gate_up: Stack, down: Stack) -> Layer:
+    def load(self, gate_up: Weights, down: Weights) -> Layer:
         options = self.options
         workers = self.ext.WorkerPoolConfig()
         workers.subpool_count = 1
@@ -120,7 +108,7 @@ class Vllm:
             return "it has no NVFP4"
         return None
 
-    def load(self, gate_up: Stack, down: Stack) -> Layer:
+    def load(self, gate_up: Weights, down: Weights) -> Layer:
         os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
         ops = importlib.import_module("vllm._custom_ops")
         w1, w2 = (torch.ops._C.convert_weight_packed(each.codes) for each in (gate_up, down))
@@ -136,34 +124,6 @@ class Vllm:
             )
 
         return run
-
-
-class Channel:
-    def __init__(self) -> None:
-        self.socket = socket.socket(fileno=0)
-
-    def receive(self, dtype: torch.dtype, *shape: int) -> Tensor:
-        tensor = torch.empty(shape, dtype=dtype)
-        rest = tensor.view(torch.uint8).view(-1).numpy().data
-        while rest:
-            count = self.socket.recv_into(rest)
-            if count == 0:
-                raise SystemExit
-            rest = rest[count:]
-        return tensor
-
-    def receive_stack(self, weights: str, count: int, n: int, k: int) -> Stack:
-        if weights == "fp8":
-            codes = self.receive(torch.float8_e4m3fn, count, n, k)
-            return Stack(codes, self.receive(torch.float32, count, -(-n // 128), -(-k // 128)))
-        dtype, width = (
-            (torch.float8_e8m0fnu, 32) if weights == "mxfp4" else (torch.float8_e4m3fn, 16)
-        )
-        codes = self.receive(torch.uint8, count, n, k // 2)
-        return Stack(codes, self.receive(dtype, count, n, k // width))
-
-    def answer(self, number: float) -> None:
-        self.socket.sendall(struct.pack("<d", number))
 
 
 def serve(
@@ -183,7 +143,7 @@ def serve(
         for ids in routings:
             layer(x, weights, ids, out)
         channel.answer((time.perf_counter() - start) * peer.share_of_time)
-        channel.socket.sendall(out.float().numpy().data)
+        channel.answer_floats(out)
 
 
 def main() -> None:
@@ -202,16 +162,10 @@ def main() -> None:
     refusal = peer.refusal()
     if options.format == "fp8" and options.inner % 128:
         refusal = "gate and up do not part on the edge of a block of scales"
-    if refusal:
-        print(f"\n{options.peer} is left out: {refusal}.", flush=True)
-        channel.answer(0)
-        return
-    channel.answer(1)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The peers print as they load.
-    gate_up = channel.receive_stack(
-        options.format, options.count, 2 * options.inner, options.hidden
-    )
-    down = channel.receive_stack(options.format, options.count, options.hidden, options.inner)
+    channel.start(options.peer, refusal)
+    hidden, inner, count = options.hidden, options.inner, options.count
+    gate_up = channel.receive_weights(options.format, 2 * inner, hidden, count)
+    down = channel.receive_weights(options.format, hidden, inner, count)
     layer = peer.load(gate_up, down)
     channel.answer(1)
     serve(channel, layer, peer, options)

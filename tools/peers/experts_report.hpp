@@ -19,6 +19,7 @@ struct ExpertsRow {
   double seconds = 0;
   double over_dense = 0;  ///< Our time, over that of dense GEMMs of the same bytes and multiplies.
   double roofline = 0;    ///< Our share of it.
+  double int8_gain = 0;   ///< Our speed with int8 activations over ours without, or 0.
   std::vector<Peer> peers{};
 };
 

@@ -44,6 +44,12 @@ case $target in
     exit 2
     ;;
 esac
+# Unless a target was asked for, everyone may also use the VNNI that this CPU has.
+vnni=${target/avx2/avx}_vnni
+if [[ -z ${BLOCKJIT_CPU_TARGET:-} ]] && grep -qw "$vnni" /proc/cpuinfo; then
+  features+=("${vnni^^}")
+  ggml+=-vnni
+fi
 options=("${features[@]/#/-DGGML_}")
 
 # Packaged builds of ggml either lack AVX2 code or pick their instructions when they run.
@@ -59,4 +65,4 @@ if [[ ! -e $ggml/lib/libggml-cpu.so ]]; then
   cp -P "$work"/build/bin/libggml-{base,cpu}.so* "$ggml/lib/"
 fi
 rm -rf "$deps/ggml"
-ln -s "ggml-$target" "$deps/ggml"
+ln -s "${ggml##*/}" "$deps/ggml"

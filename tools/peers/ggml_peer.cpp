@@ -24,7 +24,7 @@ class GgmlPeer final : public Peer {
   [[nodiscard]] std::string name() const override { return weights_.name(); }
   [[nodiscard]] double tolerance() const override { return 0.02; }
 
-  measure::Work bind(const Matrix& a, const Matrix& out) override {
+  measure::Timer bind(const Matrix& a, const Matrix& out) override {
     context_ = make_ggml_context();
     ggml_tensor* const weights = weights_.tensor(context_.get(), 1);
     ggml_tensor* const input = ggml_new_tensor_2d(context_.get(), GGML_TYPE_F32, a.cols, a.rows);
@@ -32,10 +32,10 @@ class GgmlPeer final : public Peer {
     input->data = a.values.data();
     product->data = out.values.data();
     runner_.plan(context_.get(), product);
-    return [this, weights] {
+    return measure::by_wall_clock([this, weights] {
       weights->data = weights_.next_copy();
       runner_.run();
-    };
+    });
   }
 
  private:
@@ -46,7 +46,11 @@ class GgmlPeer final : public Peer {
 
 }  // namespace
 
-std::string start_ggml(Target target) {
+std::string start_ggml(const Instructions& held) {
+  const Target target = held.target;
+  std::vector<std::string_view> wanted = llvm_features(target);
+  if (held.adds_vnni)
+    wanted.emplace_back(has_feature(target, Feature::avx512f) ? "avx512vnni" : "avxvnni");
   ggml_cpu_init();
   const auto log = [](ggml_log_level level, const char* text, void* /*user*/) {
     if (level >= GGML_LOG_LEVEL_WARN) std::fputs(text, stderr);
@@ -61,7 +65,7 @@ std::string start_ggml(Target target) {
                                        {"avx512vnni", ggml_cpu_has_avx512_vnni()},
                                        {"avx512bf16", ggml_cpu_has_avx512_bf16()},
                                        {"amx-tile", ggml_cpu_has_amx_int8()}}) {
-    if ((built != 0) == (std::ranges::count(llvm_features(target), feature) != 0)) continue;
+    if ((built != 0) == (std::ranges::count(wanted, feature) != 0)) continue;
     throw std::runtime_error(fmt::format("ggml must be built {} {}, to match {}",
                                          built != 0 ? "without" : "with", feature, target.name()));
   }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,22 +18,35 @@ namespace blockjit::peers {
 class Layer {
  public:
   /// `spec` has bf16 activations.
-  Layer(Runtime& runtime, const GemmSpec& spec, int threads);
+  Layer(Runtime& runtime, const GemmSpec& spec, const Instructions& held, int threads);
 
-  [[nodiscard]] std::vector<std::string> peer_names() const;
+  [[nodiscard]] Operand weights() const { return weights_.plain(); }
+  /// Null adds nothing.
+  void add(std::unique_ptr<Peer> peer);
+
   Row compare(std::int64_t m, measure::Roofline& roofline, const measure::Rounds& rounds);
 
  private:
-  [[nodiscard]] const GemmSpec& spec() const { return kernels_[0].spec(); }
-  [[nodiscard]] Outcome outcome(const measure::Comparison& result, std::size_t in_place,
-                                const measure::Cost& cost) const;
+  /// One of our ways to run it.
+  struct Mode {
+    std::string name;
+    Format activations;
+    bool quantizes = false;  ///< Whether that is part of its time.
+  };
 
-  std::array<GemmKernel, 2> kernels_;
-  std::optional<QuantizeKernel> quantizer_;  ///< FP4's is part of the time.
+  [[nodiscard]] std::vector<Mode> modes() const;
+  GemmKernel kernel_for(const Mode& mode, std::int64_t m);
+  /// Checks each peer, and lists it in the row. Returns those that are worth timing further.
+  std::vector<std::pair<std::size_t, measure::Timer>> enter_peers(
+      Row& row, const Matrix& a, const Matrix& out, const measure::GemmBatch& problem);
+
+  Runtime& runtime_;
+  GemmSpec spec_;
+  Instructions held_;
   measure::LayerWeights weights_;
-  std::unique_ptr<OwnedMatrix> dequantized_;  ///< For the peers that lack our format.
+  OwnedMatrix dequantized_;  ///< For the peers that lack our format.
   std::vector<std::unique_ptr<Peer>> peers_;
-  double packed_memory_;
+  std::set<const Peer*> hopeless_;
 };
 
 }  // namespace blockjit::peers

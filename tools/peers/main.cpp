@@ -6,7 +6,9 @@
 #include <CLI/CLI.hpp>
 #include <map>
 
+#include "codegen/target_table.hpp"
 #include "codegen/text.hpp"
+#include "runtime/base/settings.hpp"
 #include "runtime/cpu/host.hpp"
 #include "tools/peers/experts_layer.hpp"
 #include "tools/peers/layer.hpp"
@@ -15,7 +17,7 @@ namespace blockjit::peers {
 namespace {
 
 std::map<std::string, Format> formats() {
-  return {{"fp8", fp8_block(128, 128)}, {"nvfp4", nvfp4}, {"mxfp4", mxfp4}};
+  return {{"fp8", fp8_block(128, 128)}, {"nvfp4", nvfp4}, {"mxfp4", mxfp4}, {"bf16", bf16}};
 }
 
 std::map<std::string, ExpertsSpec> expert_layers() {
@@ -25,16 +27,16 @@ std::map<std::string, ExpertsSpec> expert_layers() {
 }
 
 struct Options {
-  std::vector<std::string> formats{"fp8", "nvfp4", "mxfp4"};
+  std::vector<std::string> formats{"fp8", "nvfp4", "mxfp4", "bf16"};
   std::vector<std::array<std::int64_t, 2>> shapes{{1024, 2048},  {5120, 5120}, {17408, 5120},
                                                   {5120, 17408}, {2112, 7168}, {7168, 2048}};
   bool experts = false;
   std::vector<std::string> layers{"qwen3-30b", "gpt-oss-20b", "deepseek-v3"};
   /// For each peer that runs in Python, the interpreter that has it.
   std::map<std::string, std::string> pythons;
-  std::vector<std::int64_t> batch_sizes{1, 4, 16, 64, 128, 512};
+  std::vector<std::int64_t> batch_sizes{1, 4, 16, 64, 512};
   int threads = 2;
-  measure::Rounds rounds{.least = 9, .most = 61, .seconds = 4};
+  measure::Rounds rounds{.least = 5, .most = 61, .seconds = 1};
 };
 
 void compare_lookups(Runtime& runtime) {
@@ -49,24 +51,45 @@ void compare_lookups(Runtime& runtime) {
       measure::median_ratio(times[0], times[1]));
 }
 
-void compare_gemms(const Options& options, Runtime& runtime, measure::Roofline& roofline) {
+/// The peers in Python that have a kernel for a format, each with the library that it is part of.
+std::vector<std::pair<std::string, std::string>> python_peers(const Format& format, Target target) {
+  const bool has_bf16 = has_feature(target, Feature::bf16_dot);
+  if (!format.scaled()) return {{"PyTorch", "PyTorch"}};
+  if (format.element() == e4m3 && has_bf16) return {{"vLLM", "vLLM"}};
+  if (format.element() == e4m3) return {};
+  if (has_bf16) return {{"OpenVINO f32", "OpenVINO"}, {"OpenVINO bf16", "OpenVINO"}};
+  return {{"OpenVINO f32", "OpenVINO"}};
+}
+
+void compare_gemms(const Options& options, const Instructions& held, Runtime& runtime,
+                   measure::Roofline& roofline) {
   for (const std::string& name : options.formats) {
     const Format format = formats().at(name);
-    const Modes modes = format.element() == e2m1 ? Modes{"W4A16", "W4A4"} : Modes{"W8A16", "W8A8"};
     fmt::print("\n## {}\n", to_string(format));
     std::vector<Row> rows;
     for (const auto& [n, k] : options.shapes) {
-      Layer layer(runtime, {.n = n, .k = k, .a = bf16, .b = format}, options.threads);
-      if (rows.empty()) print_header(layer.peer_names(), modes);
-      for (const std::int64_t m : options.batch_sizes)
-        print_row(rows.emplace_back(layer.compare(m, roofline, options.rounds)));
+      Layer layer(runtime, {.n = n, .k = k, .a = bf16, .b = format}, held, options.threads);
+      for (const auto& [peer, library] : python_peers(format, held.target)) {
+        if (!options.pythons.contains(library)) continue;
+        layer.add(
+            make_process_peer(peer,
+                              {options.pythons.at(library), BLOCKJIT_PEER_SCRIPTS "/gemm_peer.py",
+                               peer, onednn_name(held), std::to_string(options.threads), name},
+                              layer.weights()));
+      }
+      for (const std::int64_t m : options.batch_sizes) {
+        const Row row = layer.compare(m, roofline, options.rounds);
+        if (rows.empty() || rows.back().peers.size() != row.peers.size()) print_header(row);
+        print_row(rows.emplace_back(row));
+      }
     }
-    print_summary(rows, modes);
+    print_summary(rows);
   }
   compare_lookups(runtime);
 }
 
-void compare_experts(const Options& options, Runtime& runtime, measure::Roofline& roofline) {
+void compare_experts(const Options& options, const Instructions& held, Runtime& runtime,
+                     measure::Roofline& roofline) {
   for (const std::string& format : options.formats) {
     fmt::print("\n## Experts in {}\n", to_string(formats().at(format)));
     std::vector<ExpertsRow> rows;
@@ -76,12 +99,12 @@ void compare_experts(const Options& options, Runtime& runtime, measure::Roofline
       ExpertsSpec spec = expert_layers().at(name);
       spec.a = spec.out = bf16;
       spec.b = formats().at(format);
-      ExpertsLayer layer(runtime, spec, options.threads);
+      ExpertsLayer layer(runtime, spec, held, options.threads);
       for (const auto& [peer, python] : options.pythons) {
         add_process_experts(
             layer.peers(), peer,
-            {python, BLOCKJIT_EXPERTS_PEER, peer, std::string(runtime.target().name()),
-             std::to_string(options.threads), format},
+            {python, BLOCKJIT_PEER_SCRIPTS "/experts_peer.py", peer,
+             std::string(runtime.target().name()), std::to_string(options.threads), format},
             layer.weights());
       }
       const std::size_t first = rows.size();
@@ -99,10 +122,15 @@ void run(const Options& options) {
   omp_set_num_threads(options.threads);
   Runtime runtime({.cache_dir = "", .jit = true, .num_threads = options.threads});
   const Target target = runtime.target();
+  // A target that is asked for is held to exactly.
+  const Instructions held{.target = target,
+                          .adds_vnni = !Settings(RuntimeOptions{}).cpu_target &&
+                                       !has_feature(target, Feature::vnni) &&
+                                       host_chip(target).has_vnni};
   measure::Roofline roofline(options.threads, target);
-  fmt::print("{}, {} threads, all on {}. {}. {}.\n", host_name(), options.threads, target.name(),
-             start_ggml(target), start_onednn(target));
-  (options.experts ? compare_experts : compare_gemms)(options, runtime, roofline);
+  fmt::print("{}, {} threads, all on {}{}. {}. {}.\n", host_name(), options.threads, target.name(),
+             held.adds_vnni ? " with VNNI" : "", start_ggml(held), start_onednn(held));
+  (options.experts ? compare_experts : compare_gemms)(options, held, runtime, roofline);
 }
 
 std::array<std::int64_t, 2> parse_shape(const std::string& text) {
@@ -135,19 +163,22 @@ int run(int argc, char** argv) {
       ->delimiter(',')
       ->check(CLI::IsMember(expert_layers()))
       ->needs(experts);
-  app.add_option("--python", options.pythons,
-                 "Add KTransformers or vLLM, with a Python that has it")
-      ->type_name("PEER PYTHON")
-      ->needs(experts);
+  app.add_option(
+         "--python", options.pythons,
+         "Add a peer, with a Python that has it: vLLM, and PyTorch or OpenVINO for GEMMs, or "
+         "KTransformers for experts")
+      ->type_name("PEER PYTHON");
   app.add_option("--m", options.batch_sizes, "Batch sizes M,M")
       ->delimiter(',')
       ->check(CLI::Range(1, 16384));
   app.add_option("--threads", options.threads, "Threads")->check(CLI::Range(1, 1024));
   app.add_option("--seconds", options.rounds.seconds,
-                 "Time for each row, once it has had 9 rounds, or 3 for experts");
+                 "Time for each row, once it has had 5 rounds, or 3 for experts");
   try {
     app.parse(argc, argv);
-    if (options.experts && app.count("--m") == 0) options.batch_sizes = {1, 4, 16, 64, 512};
+    if (options.experts && app.count("--format") == 0) std::erase(options.formats, "bf16");
+    if (options.experts && std::ranges::count(options.formats, "bf16") != 0)
+      throw CLI::ValidationError("--format", "experts are timed only in fp8, nvfp4 and mxfp4");
     if (options.experts) options.rounds.least = 3;  // A call may take seconds.
     if (!shapes.empty()) options.shapes.resize(shapes.size());
     std::ranges::transform(shapes, options.shapes.begin(), parse_shape);

@@ -50,7 +50,7 @@ class OneDnnPeer final : public Peer {
     return type_ == bf16 ? 4e-3 : 0.25;  // Its FP8 weights have no scales.
   }
 
-  measure::Work bind(const Matrix& a, const Matrix& out) override {
+  measure::Timer bind(const Matrix& a, const Matrix& out) override {
     const dnnl::matmul::primitive_desc plan = describe(a.rows, out.cols, a.cols, type_);
     if (!copies_ || packed_.get_desc() != plan.weights_desc()) prepack(plan.weights_desc());
     activations_ = std::make_unique<Mapping>(plan.src_desc().get_size());
@@ -60,11 +60,11 @@ class OneDnnPeer final : public Peer {
                   {DNNL_ARG_WEIGHTS, packed_},
                   {DNNL_ARG_DST, {plan.dst_desc(), engine(), out.values.data()}},
                   {DNNL_ARG_SCRATCHPAD, {plan.scratchpad_desc(), engine()}}};
-    return [this, matmul = dnnl::matmul(plan)] {
+    return measure::by_wall_clock([this, matmul = dnnl::matmul(plan)] {
       packed_.set_data_handle(copies_->copy(copies_->next()).data());
       matmul.execute(stream_, arguments_);
       stream_.wait();
-    };
+    });
   }
 
  private:
@@ -95,16 +95,26 @@ std::string implementation(DType type) {
   return plan ? plan.impl_info_str() : "none";
 }
 
+std::pair<dnnl::cpu_isa, std::string> isa_of(const Instructions& held) {
+  using enum dnnl::cpu_isa;
+  if (has_feature(held.target, Feature::bf16_dot)) return {avx512_core_bf16, "avx512_core_bf16"};
+  if (has_feature(held.target, Feature::avx512f)) {
+    if (held.adds_vnni) return {avx512_core_vnni, "avx512_core_vnni"};
+    return {avx512_core, "avx512_core"};
+  }
+  if (held.adds_vnni) return {avx2_vnni, "avx2_vnni"};
+  return {avx2, "avx2"};
+}
+
 }  // namespace
 
-std::string start_onednn(Target target) {
-  auto isa =
-      has_feature(target, Feature::avx512f) ? dnnl::cpu_isa::avx512_core : dnnl::cpu_isa::avx2;
-  if (has_feature(target, Feature::bf16_dot)) isa = dnnl::cpu_isa::avx512_core_bf16;
+std::string onednn_name(const Instructions& held) { return isa_of(held).second; }
+
+std::string start_onednn(const Instructions& held) {
+  const auto [isa, name] = isa_of(held);
   dnnl::set_max_cpu_isa(isa);
-  if (dnnl::get_effective_cpu_isa() != isa) {
-    throw std::runtime_error(fmt::format("oneDNN could not be held to {}", target.name()));
-  }
+  if (dnnl::get_effective_cpu_isa() != isa)
+    throw std::runtime_error(fmt::format("oneDNN could not be held to {}", name));
   const dnnl::version_t& version = *dnnl::version();
   if (version.cpu_runtime != DNNL_RUNTIME_OMP) throw std::runtime_error("oneDNN must use OpenMP");
   return fmt::format("oneDNN {}.{}.{} (f32: {}, bf16: {}, e4m3: {})", version.major, version.minor,

@@ -47,11 +47,11 @@ void print_titles(const std::vector<std::string>& titles) {
   fmt::print("\n{}\n", rule);
 }
 
-void print_header(const std::vector<std::string>& peer_names, const Modes& modes) {
+void print_header(const Row& first) {
   std::vector<std::string> titles{"N", "K", "M"};
-  for (const std::string& name : peer_names) titles.push_back(name + " ms");
-  for (const std::string& mode : modes)
-    titles.insert(titles.end(), {mode + " ms", "speedup", "roofline", "in place"});
+  for (const PeerTime& peer : first.peers) titles.push_back(peer.name + " ms");
+  for (const Outcome& outcome : first.ours)
+    titles.insert(titles.end(), {outcome.mode + " ms", "speedup", "roofline", "in place"});
   print_titles(titles);
 }
 
@@ -60,7 +60,8 @@ void print_row(const Row& row) {
   const auto print_time = [](double seconds) {
     fmt::print(" {:.{}f} |", 1e3 * seconds, seconds < 1e-3 ? 3 : 2);
   };
-  std::ranges::for_each(row.peer_seconds, print_time);
+  for (const PeerTime& peer : row.peers)
+    peer.seconds == 0 ? fmt::print(" not timed |") : print_time(peer.seconds);
   for (const Outcome& outcome : row.ours) {
     print_time(outcome.seconds);
     fmt::print(" {:.2f} | {:.0f}% | {:.2f} |", outcome.speedup, 100 * outcome.roofline,
@@ -70,15 +71,15 @@ void print_row(const Row& row) {
   std::fflush(stdout);
 }
 
-void print_summary(const std::vector<Row>& rows, const Modes& modes) {
+void print_summary(const std::vector<Row>& rows) {
   std::vector<std::string> titles{"M"};
-  for (const std::string& mode : modes)
-    titles.insert(titles.end(), {mode + " speedup (worst)", "roofline", "in place (worst)"});
+  for (const Outcome& outcome : rows.front().ours)
+    titles.insert(titles.end(),
+                  {outcome.mode + " speedup (worst)", "roofline", "in place (worst)"});
   print_titles(titles);
   std::set<std::int64_t> sizes;
   for (const Row& row : rows) sizes.insert(row.m);
   for (const std::int64_t m : sizes) print_group(rows, std::to_string(m), m, m);
-  print_group(rows, "up to 16", 1, 16);
   print_group(rows, "from 64", 64, *sizes.rbegin());
 
   const auto [least_bytes, most_bytes] = std::ranges::minmax(rows, {}, &Row::bytes_per_second);
