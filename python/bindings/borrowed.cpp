@@ -22,13 +22,12 @@ struct ElementType {
 
 /// Each of our types, and then those that carry their bits where a library lacks them.
 constexpr auto kElementTypes = [] {
-  std::array<ElementType, kDTypes.size() + 3> all{};
+  std::array<ElementType, kDTypes.size() + 2> all{};
   auto* next = all.begin();
   for (const DTypeTraits& row : kDTypes) {
     *next++ = {row.torch_name, static_cast<Code>(row.dlpack_code), std::max(row.bits, 8), row.type};
   }
   *next++ = {"uint8", Code::UInt, 8, {}};
-  *next++ = {"int8", Code::Int, 8, {}};
   *next = {"uint16", Code::UInt, 16, {}};
   return all;
 }();
@@ -151,9 +150,10 @@ Found from_array(std::string_view name, nb::handle tensor, std::uintptr_t stream
 
 std::optional<DType> type_of(const ElementType* element, DType wanted) {
   if (element == nullptr) return std::nullopt;
-  if (element->type) return element->type;
+  // int8 is one of our types, and also how some libraries hold bytes.
+  if (element->type && element->type != int8) return element->type;
   const bool fits = element->bits == 16 ? wanted == bf16 : traits(wanted).bits <= 8;
-  return fits ? std::optional(wanted) : std::nullopt;
+  return fits ? std::optional(wanted) : element->type;
 }
 
 void count_nibbles(std::string_view name, Found& found) {

@@ -38,7 +38,7 @@ std::optional<Format> format_of(const MaybeText& text) {
 
 Texts specs_of_model(const Path& model, int tp, const MaybeText& a, const MaybeText& b,
                      const MaybeText& out) {
-  ModelOptions options{.tp = tp, .a = format_of(a), .b = format_of(b)};
+  ModelOptions options{.tp = tp, .a = format_of(a), .b = format_of(b), .unquantized = true};
   if (out) options.out = Format::parse(*out).element();
   const nb::gil_scoped_release unlocked;
   return texts_of(model_specs(model, options));

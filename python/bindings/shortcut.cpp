@@ -1,4 +1,4 @@
-// The usual eager GEMM or layer of experts on the CPU, in one call from Python.
+// The usual eager GEMM, quantize or layer of experts on the CPU, in one call from Python.
 //
 // A large GEMM leaves the caches cold, and PyTorch's dispatcher and the op's Python then take ten
 // times as long as when warm: more than a tenth of the GEMM at M = 1. Whatever this declines,
@@ -76,10 +76,10 @@ struct Torch {
 class Shortcut {
  public:
   nb::object gemm(handle a, handle a_scales, std::optional<std::string_view> a_format, handle b,
-                  handle b_scales, std::string_view b_format, bool is_packed, handle bias,
-                  handle alpha, handle dtype) try {
+                  handle b_scales, std::optional<std::string_view> b_format, bool is_packed,
+                  handle bias, handle alpha, handle dtype) try {
     if (torch_.exchange == nullptr || torch_.is_observed()) return nb::none();
-    GemmSpec spec{.a = a_format ? format_of(*a_format) : Format(), .b = format_of(b_format)};
+    GemmSpec spec{.a = format_of(a_format), .b = format_of(b_format)};
     const bool is_nvfp4 = spec.a.scale_type() == e4m3 || spec.b.scale_type() == e4m3;
     if (is_nvfp4 && alpha.is_none()) return nb::none();
     const TensorView input = view(a, spec.a.element());
@@ -98,6 +98,7 @@ class Shortcut {
         .bias = view(bias, f32),
         .alpha = view(alpha, f32)};
     if (!a_format) spec.a = input.dtype();
+    if (!b_format) spec.b = weights.dtype();
     if (args.bias) spec.bias = args.bias.dtype();
     spec.out = args.out.dtype();
     run(spec, args);
@@ -108,17 +109,43 @@ class Shortcut {
     return nb::none();
   }
 
-  /// For an input that is not quantized.
-  nb::object experts(handle input, handle ids, handle weights, handle gate_up,
-                     handle gate_up_scales, handle down, handle down_scales,
+  /// For a format whose scales are row-major and one row high.
+  nb::object quantize(handle input, std::string_view format, handle encode_scale,
+                      handle static_scale, handle code_dtype, handle scale_dtype) try {
+    if (torch_.exchange == nullptr || torch_.is_observed()) return nb::none();
+    const Format out = format_of(format);
+    if (out.block_rows() != 1 || out.layout() != ScaleLayout::rowmajor) return nb::none();
+    if (out.scale_type() == e4m3 && encode_scale.is_none()) return nb::none();
+    const TensorView in = view(input, f32);
+    if (in.shape().size() < 2) return nb::none();
+    const TensorView matrix = as_matrix(in);
+    const std::int64_t k = matrix.shape()[1];
+    const nb::object codes = empty(in.shape(), k * traits(out.element()).bits / 8, code_dtype);
+    const nb::object scales = empty(matrix.shape(), (k - 1) / out.block_cols() + 1, scale_dtype);
+    run(QuantizeSpec{.k = k, .in = in.dtype(), .out = out},
+        QuantizeArgs{.in = matrix,
+                     .out = {as_matrix(view(codes, out.element())), view(scales, out.scale_type())},
+                     .encode_scale = view(encode_scale, f32),
+                     .static_scale = view(static_scale, f32)});
+    return nb::make_tuple(codes, scales);
+  } catch (const Declined&) {
+    return nb::none();
+  } catch (const Error&) {
+    return nb::none();
+  }
+
+  nb::object experts(handle input, handle input_scales,
+                     std::optional<std::string_view> input_format, handle ids, handle weights,
+                     handle gate_up, handle gate_up_scales, handle down, handle down_scales,
                      std::string_view format, bool is_packed, int gate, std::optional<float> limit,
                      handle gate_up_bias, handle down_bias, handle gate_up_alpha, handle down_alpha,
-                     handle dtype) try {
+                     handle inner_encode_scale, handle dtype) try {
     if (torch_.exchange == nullptr || torch_.is_observed()) return nb::none();
     const Format b = format_of(format);
-    if (b.scale_type() == e4m3 && (gate_up_alpha.is_none() || down_alpha.is_none()))
-      return nb::none();
-    const TensorView in = view(input, f32);
+    const Format a = format_of(input_format);
+    const bool is_nvfp4 = a.scale_type() == e4m3 || b.scale_type() == e4m3;
+    if (is_nvfp4 && (gate_up_alpha.is_none() || down_alpha.is_none())) return nb::none();
+    const TensorView in = view(input, a.element());
     const TensorView chosen = view(ids, int32);
     const TensorView first = view(gate_up, is_packed ? e8m0 : b.element());
     if (in.shape().size() != 2 || chosen.shape().size() != 2 || first.shape().size() != 3)
@@ -128,7 +155,7 @@ class Shortcut {
       return is_packed ? Operand(packed_in(codes), grid) : Operand(codes, grid);
     };
     const nb::object out = empty(in.shape(), in.shape()[1], dtype);
-    const ExpertsArgs args{.in = in,
+    const ExpertsArgs args{.in = {in, view(input_scales, a.scale_type())},
                            .ids = chosen,
                            .weights = view(weights, f32),
                            .gate_up = stack(first, gate_up_scales),
@@ -137,12 +164,13 @@ class Shortcut {
                            .gate_up_bias = view(gate_up_bias, f32),
                            .down_bias = view(down_bias, f32),
                            .gate_up_alpha = view(gate_up_alpha, f32),
-                           .down_alpha = view(down_alpha, f32)};
+                           .down_alpha = view(down_alpha, f32),
+                           .inner_encode_scale = view(inner_encode_scale, f32)};
     ExpertsSpec spec{.count = first.shape()[0],
                      .top_k = chosen.shape()[1],
                      .hidden = in.shape()[1],
                      .inner = first.shape()[1] / 2,
-                     .a = in.dtype(),
+                     .a = input_format ? a : Format(in.dtype()),
                      .b = b,
                      .out = args.out.dtype(),
                      .gate = static_cast<Gate>(gate),
@@ -159,10 +187,14 @@ class Shortcut {
  private:
   static constexpr std::size_t kMostKept = 4096;
 
-  Format format_of(std::string_view text) {
-    if (const auto found = formats_.find(text); found != formats_.end()) return found->second;
+  /// With no text, the operand is plain, and its dtype is still to be filled in.
+  Format format_of(std::optional<std::string_view> text) {
+    if (!text) return {};
+    if (const auto found = formats_.find(*text); found != formats_.end()) return found->second;
     if (formats_.size() == kMostKept) formats_.clear();
-    return formats_.emplace(text, Format::parse(text)).first->second;
+    const Format format = Format::parse(*text);
+    if (!format.scaled()) throw Declined();
+    return formats_.emplace(*text, format).first->second;
   }
 
   [[nodiscard]] TensorView view(handle tensor, DType type) const {
@@ -237,12 +269,15 @@ void bind_shortcut(nb::module_& module) {
   nb::class_<Shortcut>(module, "Shortcut")
       .def(nb::init())
       .def("gemm", &Shortcut::gemm, any("a"), any("a_scales"), any("a_format"), any("b"),
-           any("b_scales"), nb::arg("b_format"), nb::arg("is_packed"), any("bias"), any("alpha"),
+           any("b_scales"), any("b_format"), nb::arg("is_packed"), any("bias"), any("alpha"),
            any("dtype"))
-      .def("experts", &Shortcut::experts, any("input"), any("ids"), any("weights"), any("gate_up"),
-           any("gate_up_scales"), any("down"), any("down_scales"), nb::arg("format"),
-           nb::arg("is_packed"), nb::arg("gate"), any("limit"), any("gate_up_bias"),
-           any("down_bias"), any("gate_up_alpha"), any("down_alpha"), any("dtype"));
+      .def("quantize", &Shortcut::quantize, any("input"), nb::arg("format"), any("encode_scale"),
+           any("static_scale"), any("code_dtype"), any("scale_dtype"))
+      .def("experts", &Shortcut::experts, any("input"), any("input_scales"), any("input_format"),
+           any("ids"), any("weights"), any("gate_up"), any("gate_up_scales"), any("down"),
+           any("down_scales"), nb::arg("format"), nb::arg("is_packed"), nb::arg("gate"),
+           any("limit"), any("gate_up_bias"), any("down_bias"), any("gate_up_alpha"),
+           any("down_alpha"), any("inner_encode_scale"), any("dtype"));
 }
 
 }  // namespace blockjit::python

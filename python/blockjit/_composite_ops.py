@@ -26,8 +26,8 @@ def _fused_gemm_out(
     a_scales: Tensor | None,
     a_format: str | None,
     b: Tensor,
-    b_scales: Tensor,
-    b_format: str,
+    b_scales: Tensor | None,
+    b_format: str | None,
     is_packed: bool,
     bias: Tensor | None,
     alpha: Tensor | None,
@@ -58,8 +58,8 @@ def _fused_gemm(
     a_scales: Tensor | None,
     a_format: str | None,
     b: Tensor,
-    b_scales: Tensor,
-    b_format: str,
+    b_scales: Tensor | None,
+    b_format: str | None,
     is_packed: bool,
     bias: Tensor | None,
     alpha: Tensor | None,
@@ -71,7 +71,7 @@ def _fused_gemm(
     out_format: str | None,
     out_encode_scale: Tensor | None,
 ) -> None:
-    spec, left = gemm_operands(a, a_scales, a_format, b.shape[-2], b_format, bias, alpha)
+    spec, left = gemm_operands(a, a_scales, a_format, b, b_format, bias, alpha)
     spec += f" out={float_name(OUT_DTYPE, dtype) if out_format is None else parse(out_format).text}"
     spec += gate_keys("gemm", gate, limit)
     if group_starts is not None:
@@ -82,7 +82,7 @@ def _fused_gemm(
     _kernel.gemm(
         handle(spec, a.device),
         a=left,
-        b=as_weights(b, b_scales, parse(b_format), is_packed),
+        b=as_weights(b, b_scales, b_format, is_packed),
         out=(as_matrix(out[0]), None if out_format is None else out[1]),
         bias=bias,
         alpha=alpha,
@@ -169,8 +169,8 @@ def _experts(
         input=left,
         ids=as_matrix(ids),
         weights=as_matrix(weights),
-        gate_up=as_weights(gate_up, gate_up_scales, parse(format), is_packed),
-        down=as_weights(down, down_scales, parse(format), is_packed),
+        gate_up=as_weights(gate_up, gate_up_scales, format, is_packed),
+        down=as_weights(down, down_scales, format, is_packed),
         out=as_matrix(out),
         gate_up_bias=gate_up_bias,
         down_bias=down_bias,
@@ -181,10 +181,10 @@ def _experts(
 
 
 register(
-    "fused_gemm(Tensor a, Tensor? a_scales, str? a_format, Tensor b, Tensor b_scales, str b_format,"
-    " bool is_packed, Tensor? bias, Tensor? alpha, ScalarType dtype, Tensor? group_starts,"
-    " Tensor? group_counts, str gate, float? limit, str? out_format, Tensor? out_encode_scale)"
-    " -> (Tensor, Tensor)",
+    "fused_gemm(Tensor a, Tensor? a_scales, str? a_format, Tensor b, Tensor? b_scales,"
+    " str? b_format, bool is_packed, Tensor? bias, Tensor? alpha, ScalarType dtype,"
+    " Tensor? group_starts, Tensor? group_counts, str gate, float? limit, str? out_format,"
+    " Tensor? out_encode_scale) -> (Tensor, Tensor)",
     _fused_gemm_out,
     _fused_gemm,
 )

@@ -11,7 +11,7 @@ version: str
 
 class Kernel:
     def workspace_bytes(self, max_m: int) -> int: ...
-    def variant(self, m: int) -> str: ...
+    def variant(self, m: int, in_place: bool) -> str: ...
     @property
     def device(self) -> str: ...
     @property
@@ -109,15 +109,26 @@ class Shortcut:
         a_format: str | None,
         b: object,
         b_scales: object,
-        b_format: str,
+        b_format: str | None,
         is_packed: bool,
         bias: object,
         alpha: object,
         dtype: object,
     ) -> _T | None: ...
+    def quantize(
+        self,
+        input: _T,
+        format: str,
+        encode_scale: object,
+        static_scale: object,
+        code_dtype: object,
+        scale_dtype: object,
+    ) -> tuple[_T, _T] | None: ...
     def experts(
         self,
         input: _T,
+        input_scales: object,
+        input_format: str | None,
         ids: object,
         weights: object,
         gate_up: object,
@@ -132,6 +143,7 @@ class Shortcut:
         down_bias: object,
         gate_up_alpha: object,
         down_alpha: object,
+        inner_encode_scale: object,
         dtype: object,
     ) -> _T | None: ...
 

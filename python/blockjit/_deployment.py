@@ -12,6 +12,8 @@ from . import _core
 AnyPath: TypeAlias = str | PathLike[str]
 Progress: TypeAlias = Callable[[int, int], object]
 
+INT8_INPUTS = "int8:1x32"
+
 
 @dataclass(frozen=True)
 class CacheCounts:
@@ -70,8 +72,8 @@ def model_specs(
     out: str | None = None,
 ) -> list[str]:
     """The kernels of a checkpoint or a config.json, as `blockjit prewarm --model` finds them."""
-    if a is not None and a.lower() == "fp8":
-        a = "e4m3:1x128"
+    if a is not None:
+        a = {"fp8": "e4m3:1x128", "int8": INT8_INPUTS}.get(a.lower(), a)
     return _core.model_specs(model, tp, a, b and weights_format(b), out)
 
 

@@ -3,11 +3,15 @@
 import functools
 import math
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import torch
 
 from . import _core
+from ._deployment import INT8_INPUTS
 from ._errors import ArgumentError
+
+InputQuantization: TypeAlias = bool | Literal["int8"]
 
 # Scales of one byte are plain bytes, as other libraries have them.
 SCALE_DTYPES = {
@@ -35,6 +39,13 @@ def as_bytes(name: str, tensor: torch.Tensor, *own: torch.dtype) -> torch.Tensor
             f"{name} is {tensor.dtype}, but must be {', '.join(map(str, own))} or bytes"
         )
     return tensor if tensor.dtype == torch.uint8 else tensor.view(torch.uint8)
+
+
+def check_quantize_input(caller: str, how: object) -> None:
+    if isinstance(how, str | torch.dtype) and how != "int8":
+        raise ArgumentError(
+            f"{caller}: quantize_input is {how!r}, but must be False, True or 'int8'"
+        )
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -71,9 +82,12 @@ class Format:
         one_byte = {"e4m3": torch.float8_e4m3fn, "e8m0": torch.float8_e8m0fnu}
         return one_byte.get(self.scale_type, SCALE_DTYPES[self.scale_type])
 
-    @property
-    def for_inputs(self) -> str:
+    def for_inputs(self, how: InputQuantization) -> str | None:
         """What a layer with these weights quantizes its input to, as the C++ `Linear` does."""
+        if not how:
+            return None
+        if how == "int8":
+            return INT8_INPUTS if self.per_byte == 2 else None
         if self.per_byte == 2:
             return self.text.split(":")[0]
         block = "row" if self.block_cols == _WHOLE else f"1x{self.block_cols}"
@@ -116,9 +130,13 @@ class Format:
             return like.new_empty((*stack, cols, rows), dtype=dtype).mT
         return like.new_empty((*stack, rows, cols), dtype=dtype)
 
+    @property
+    def held_dtypes(self) -> tuple[torch.dtype, torch.dtype]:
+        """Those of the codes and the scales that the ops make."""
+        return torch.uint8 if self.per_byte == 2 else self.code_dtype, SCALE_DTYPES[self.scale_type]
+
     def empty_codes(self, like: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
-        dtype = torch.uint8 if self.per_byte == 2 else self.code_dtype
-        return like.new_empty((*shape[:-1], shape[-1] // self.per_byte), dtype=dtype)
+        return like.new_empty((*shape[:-1], shape[-1] // self.per_byte), dtype=self.held_dtypes[0])
 
 
 @functools.lru_cache(maxsize=256)

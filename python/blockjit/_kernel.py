@@ -58,9 +58,9 @@ class Kernel:
     def target(self) -> str:
         return self._handle.target
 
-    def variant(self, m: int) -> str:
-        """The name of the variant that serves `m`."""
-        return self._handle.variant(m)
+    def variant(self, m: int, *, in_place: bool = False) -> str:
+        """The name of the variant that serves `m`, with packed weights or with those `in_place`."""
+        return self._handle.variant(m, in_place)
 
     def workspace_bytes(self, max_m: int) -> int:
         """The workspace that is enough for every M up to `max_m`."""

@@ -16,6 +16,7 @@ from ._registry import (
     handle,
     need_rank,
     register,
+    weights_text,
 )
 
 OUT_DTYPE = "gemm: the output's dtype"
@@ -25,8 +26,8 @@ def gemm_operands(
     a: Tensor,
     a_scales: Tensor | None,
     a_format: str | None,
-    n: int,
-    b_format: str,
+    b: Tensor,
+    b_format: str | None,
     bias: Tensor | None,
     alpha: Tensor | None,
 ) -> tuple[str, tuple[Tensor, Tensor | None]]:
@@ -38,7 +39,8 @@ def gemm_operands(
             "gemm: nvfp4 needs an alpha, the product of the operands' decode scales"
         )
     a_text, k, left = as_activations("gemm: the dtype of a", a, a_scales, a_format)
-    spec = f"gemm n={n} k={k} a={a_text} b={parse(b_format).text}"
+    b_text = weights_text("gemm: the dtype of b", b, b_format)
+    spec = f"gemm n={b.shape[-2]} k={k} a={a_text} b={b_text}"
     if bias is not None:
         spec += f" bias={float_name('gemm: the dtype of bias', bias.dtype)}"
     return spec, left
@@ -49,8 +51,8 @@ def _gemm_out(
     a_scales: Tensor | None,
     a_format: str | None,
     b: Tensor,
-    b_scales: Tensor,
-    b_format: str,
+    b_scales: Tensor | None,
+    b_format: str | None,
     is_packed: bool,
     bias: Tensor | None,
     alpha: Tensor | None,
@@ -67,16 +69,16 @@ def _gemm(
     a_scales: Tensor | None,
     a_format: str | None,
     b: Tensor,
-    b_scales: Tensor,
-    b_format: str,
+    b_scales: Tensor | None,
+    b_format: str | None,
     is_packed: bool,
     bias: Tensor | None,
     alpha: Tensor | None,
     dtype: torch.dtype,
 ) -> None:
-    spec, left = gemm_operands(a, a_scales, a_format, b.shape[0], b_format, bias, alpha)
+    spec, left = gemm_operands(a, a_scales, a_format, b, b_format, bias, alpha)
     spec += f" out={float_name(OUT_DTYPE, dtype)}"
-    right = as_weights(b, b_scales, parse(b_format), is_packed)
+    right = as_weights(b, b_scales, b_format, is_packed)
     _kernel.gemm(
         handle(spec, a.device), a=left, b=right, out=as_matrix(out), bias=bias, alpha=alpha
     )
@@ -186,8 +188,8 @@ def _unpack(out: Tensor, packed: Tensor, format: str, k: int) -> None:
 
 
 register(
-    "gemm(Tensor a, Tensor? a_scales, str? a_format, Tensor b, Tensor b_scales, str b_format,"
-    " bool is_packed, Tensor? bias, Tensor? alpha, ScalarType dtype) -> Tensor",
+    "gemm(Tensor a, Tensor? a_scales, str? a_format, Tensor b, Tensor? b_scales,"
+    " str? b_format, bool is_packed, Tensor? bias, Tensor? alpha, ScalarType dtype) -> Tensor",
     _gemm_out,
     _gemm,
 )

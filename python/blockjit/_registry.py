@@ -89,9 +89,15 @@ def as_activations(
     return parsed.text, values.shape[-1] * parsed.per_byte, as_operand(values, scales, parsed)
 
 
+def weights_text(name: str, codes: Tensor, format: str | None) -> str:
+    """Weights with no format are plain floats. `name` is for an error about their dtype."""
+    return float_name(name, codes.dtype) if format is None else parse(format).text
+
+
 def as_weights(
-    codes: Tensor, scales: Tensor, format: Format, is_packed: bool
-) -> tuple[object, Tensor]:
+    codes: Tensor, scales: Tensor | None, format: str | None, is_packed: bool
+) -> tuple[object, Tensor | None]:
     """For a matrix or a stack."""
-    codes, scales = _readable(codes, scales, format)
+    if format is not None and scales is not None:
+        codes, scales = _readable(codes, scales, parse(format))
     return _core.packed_in(codes) if is_packed else codes, scales

@@ -14,6 +14,7 @@ from . import _core, _library  # noqa: F401
 from ._autograd import stand_ins_of
 from ._composite_ops import GATES
 from ._errors import ArgumentError
+from ._formats import parse
 
 __all__ = [
     "dequantize",
@@ -58,8 +59,8 @@ def _starts_and_counts(groups: tuple[Tensor, Tensor] | None) -> tuple[Tensor | N
 
 def gemm(
     a: Tensor | tuple[Tensor, Tensor],
-    b: tuple[Tensor, Tensor],
-    b_format: str,
+    b: Tensor | tuple[Tensor, Tensor],
+    b_format: str | None = None,
     *,
     a_format: str | None = None,
     bias: Tensor | None = None,
@@ -70,7 +71,7 @@ def gemm(
     gate: str = "none",
     limit: float | None = None,
 ) -> Tensor:
-    """alpha * a @ b.T + bias. `b` is (codes, scales), and so is `a` if it has an `a_format`.
+    """alpha * a @ b.T + bias. An operand that has a format is (codes, scales), and otherwise floats.
 
     `dtype` is by default that of `a`, or bfloat16 if `a` is quantized. `is_packed` says that the
     codes of `b` are from this module's `pack`. NVFP4 needs `alpha`: the product of the operands'
@@ -80,16 +81,16 @@ def gemm(
     then stacks. Rows in no group are zeros. A `gate`, such as "silu", halves the columns.
     """
     values, scales = _split("gemm", "a", a, a_format)
-    _need_pair("gemm: b", b)
+    weights = _split("gemm", "b", b, b_format)
     if dtype is None:
         dtype = values.dtype if scales is None else torch.bfloat16
     if alpha is not None:
         alpha = _scalar(alpha, values)
-    arguments = (values, scales, a_format, *b, b_format, is_packed, bias, alpha, dtype)
+    arguments = (values, scales, a_format, *weights, b_format, is_packed, bias, alpha, dtype)
     if groups is not None or gate != "none" or limit is not None:
         more = (*_starts_and_counts(groups), gate, limit, None, None)
         return cast(Tensor, _ops.fused_gemm.default(*arguments, *more)[0])
-    may_skip_dispatcher = not is_dynamo_compiling() and not stand_ins_of(values, scales, *b)
+    may_skip_dispatcher = not is_dynamo_compiling() and not stand_ins_of(values, scales, *weights)
     if may_skip_dispatcher and (out := _shortcut.gemm(*arguments)) is not None:
         return out
     return cast(Tensor, _ops.gemm.default(*arguments))
@@ -152,15 +153,14 @@ def experts(
     _need_pair("experts: down", down)
     if dtype is None:
         dtype = values.dtype if scales is None else torch.bfloat16
-    layer = (ids, weights.float(), *gate_up, *down, format, is_packed)
-    terms = (limit, gate_up_bias, down_bias, gate_up_alpha, down_alpha)
-    is_plain = scales is None and inner_encode_scale is None and gate in GATES
-    if is_plain and not is_dynamo_compiling() and not stand_ins_of(*gate_up, *down):
-        out = _shortcut.experts(values, *layer, GATES.index(gate), *terms, dtype)
+    layer = (values, scales, input_format, ids, weights.float(), *gate_up, *down, format, is_packed)
+    terms = (limit, gate_up_bias, down_bias, gate_up_alpha, down_alpha, inner_encode_scale, dtype)
+    may_skip_dispatcher = gate in GATES and not is_dynamo_compiling() and not stand_ins_of(*layer)
+    if may_skip_dispatcher:
+        out = _shortcut.experts(*layer, GATES.index(gate), *terms)
         if out is not None:
             return out
-    arguments = (values, scales, input_format, *layer, gate, *terms, inner_encode_scale, dtype)
-    return cast(Tensor, _ops.experts.default(*arguments))
+    return cast(Tensor, _ops.experts.default(*layer, gate, *terms))
 
 
 def quantize(
@@ -173,11 +173,14 @@ def quantize(
 ) -> tuple[Tensor, Tensor]:
     """Codes, and a matrix of scales with any padding. NVFP4 needs `encode_scale`.
 
-    FP8 with float32 scales may have a calibrated `static_scale`, which every block then takes.
+    FP8 or int8 with float32 scales may have a calibrated `static_scale`, which every block then takes.
     """
-    codes, scales = _ops.quantize.default(
-        input, format, _scalar(encode_scale, input), rounding, _scalar(static_scale, input)
-    )
+    encode, static = _scalar(encode_scale, input), _scalar(static_scale, input)
+    if rounding == "ceil" and not is_dynamo_compiling():
+        pair = _shortcut.quantize(input, format, encode, static, *parse(format).held_dtypes)
+        if pair is not None:
+            return pair
+    codes, scales = _ops.quantize.default(input, format, encode, rounding, static)
     return codes, scales
 
 

@@ -7,7 +7,7 @@ from .. import ops
 from .._composite_ops import gate_keys
 from .._deployment import weights_format
 from .._errors import ArgumentError
-from .._formats import parse
+from .._formats import InputQuantization, check_quantize_input, parse
 from .._module import QuantizedModule
 from ._expert_loops import ExpertsWithGradients, one_at_a_time
 from ._linear import Scalar, quantize_weight
@@ -20,8 +20,8 @@ class Experts(QuantizedModule):
     """A layer's experts with frozen weights, called as transformers calls its own.
 
     `gate_up` [count, 2 * inner, hidden] and `down` [count, hidden, inner] are (codes, scales),
-    which it does not copy. The keywords are those of `ops.experts`. `quantize_input` first
-    quantizes the input of both GEMMs. For that, NVFP4 needs `input_encode_scale` and
+    which it does not copy. The keywords are those of `ops.experts`. `quantize_input` is as for
+    `Linear`, and applies to both GEMMs. If it is True, NVFP4 needs `input_encode_scale` and
     `inner_encode_scale`, and each alpha must hold its input's decode scale too.
 
     On the CPU it is one call of the `experts` kernel. A GPU runs the experts one at a time.
@@ -54,11 +54,12 @@ class Experts(QuantizedModule):
         down_bias: Tensor | None = None,
         gate_up_alpha: Tensor | None = None,
         down_alpha: Tensor | None = None,
-        quantize_input: bool = False,
+        quantize_input: InputQuantization = False,
         input_encode_scale: Scalar = None,
         inner_encode_scale: Scalar = None,
     ) -> None:
         super().__init__()
+        check_quantize_input("Experts", quantize_input)
         parsed = parse(format)
         gate_keys("Experts", gate, limit)
         if gate == "none":
@@ -80,7 +81,7 @@ class Experts(QuantizedModule):
                 f"{list(self.down.shape)} it must be {needed}"
             )
         self.format, self.gate, self.limit, self.is_packed = parsed.text, gate, limit, False
-        self.input_format = parsed.for_inputs if quantize_input else None
+        self.input_format = parsed.for_inputs(quantize_input)
         self.stored_format = parsed.text
         """That of each expert's own layers, whose blocks may be taller than the stacks'."""
 
@@ -92,14 +93,14 @@ class Experts(QuantizedModule):
             "input_encode_scale": input_encode_scale,
             "inner_encode_scale": inner_encode_scale,
         }
-        takes_encode_scales = quantize_input and parsed.has_global_scale
+        takes_encode_scales = self.input_format == "nvfp4"
         for name, given in optional.items():
             is_encode_scale = name.endswith("scale")
             is_needed = takes_encode_scales if is_encode_scale else name.endswith("alpha")
             if given is None and is_needed and parsed.has_global_scale:
                 raise ArgumentError(f"Experts: {name} is missing, but nvfp4 needs it")
             if given is not None and is_encode_scale and not takes_encode_scales:
-                raise ArgumentError(f"Experts: {name} is only for nvfp4 with quantize_input")
+                raise ArgumentError(f"Experts: {name} is only for nvfp4 with quantize_input=True")
             if isinstance(given, int | float):
                 given = self.down.new_tensor(given, dtype=torch.float32)
             self.register_buffer(name, None if given is None else given.detach())

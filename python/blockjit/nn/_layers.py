@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .._errors import ArgumentError
+from .._formats import InputQuantization
 from ._experts import Experts
 from ._linear import Linear
 from ._places import Piece
@@ -20,7 +21,7 @@ _Module = TypeVar("_Module", bound=torch.nn.Module)
 class LayerMaker:
     dtype: torch.dtype
     device: torch.device
-    quantize_input: bool
+    quantize_input: InputQuantization
     pack: bool
     scratch: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.uint8, device="cpu"))
     """Holds each layer's codes until they are packed. A new tensor for each would leave holes in

@@ -6,7 +6,7 @@ from torch import Tensor
 from .. import ops
 from .._deployment import weights_format
 from .._errors import ArgumentError
-from .._formats import parse
+from .._formats import InputQuantization, check_quantize_input, parse
 from .._module import QuantizedModule, check_alpha, check_width
 from ._product import ProductWithGradients, product
 
@@ -56,9 +56,12 @@ class Linear(QuantizedModule):
     """`torch.nn.Linear` with frozen weights: codes [N, K] and their scales, which it does not copy.
 
     NVFP4 needs `decode_scale` (ModelOpt's `weight_scale_2`) or its reciprocal, `encode_scale`.
-    `quantize_input` first quantizes the input to the weights' format, one row high. For that, NVFP4
-    also needs one of the two `input_` scales, and FP8 may have `input_decode_scale`, its static
-    scale. The output has the input's dtype. `backward` gives the input's gradient, and the bias's.
+    The output has the input's dtype. `backward` gives the input's gradient, and the bias's.
+
+    `quantize_input=True` first quantizes the input to the weights' format, one row high. For that,
+    NVFP4 also needs one of the two `input_` scales, and FP8 may have `input_decode_scale`, its
+    static scale. `quantize_input="int8"` is faster for FP4 on the CPU, and needs no such scale. An
+    FP8 layer would gain nothing from it, and leaves its input as it is.
     """
 
     __module__ = "blockjit.nn"
@@ -80,11 +83,12 @@ class Linear(QuantizedModule):
         *,
         decode_scale: Scalar = None,
         encode_scale: Scalar = None,
-        quantize_input: bool = False,
+        quantize_input: InputQuantization = False,
         input_decode_scale: Scalar = None,
         input_encode_scale: Scalar = None,
     ) -> None:
         super().__init__()
+        check_quantize_input("Linear", quantize_input)
         parsed = parse(format)
         own_dtype = parsed.code_dtype
         if codes.ndim != 2 or codes.dtype not in (own_dtype, torch.uint8, torch.int8):
@@ -94,13 +98,13 @@ class Linear(QuantizedModule):
             )
         self.out_features, self.in_features = codes.shape[0], codes.shape[1] * parsed.per_byte
         self.format = parsed.text
-        self.input_format = parsed.for_inputs if quantize_input else None
+        self.input_format = parsed.for_inputs(quantize_input)
         self.is_packed = False
 
         alpha = for_input = static_scale = None
         if parsed.has_global_scale:
             alpha = _decode_scale("", decode_scale, encode_scale)
-            if quantize_input:
+            if self.input_format == "nvfp4":
                 of_input = _decode_scale("input_", input_decode_scale, input_encode_scale)
                 for_input, alpha = 1 / of_input, alpha * of_input
             check_alpha("Linear", alpha)
@@ -108,9 +112,9 @@ class Linear(QuantizedModule):
             scale is not None for scale in (decode_scale, encode_scale, input_encode_scale)
         ) or (input_decode_scale is not None and parsed.per_byte == 2):
             raise ArgumentError(f"Linear: a global scale is given, but {self.format} has none")
-        elif quantize_input and input_decode_scale is not None:
+        elif self.input_format is not None and input_decode_scale is not None:
             static_scale = _decode_scale("input_", input_decode_scale, None)
-            self.input_format = parsed.for_inputs.removesuffix(":e8m0")
+            self.input_format = self.input_format.removesuffix(":e8m0")
 
         self.register_buffer("weight", codes.detach().view(torch.uint8))
         self.register_buffer("scales", scales.detach())
@@ -124,12 +128,14 @@ class Linear(QuantizedModule):
             self.register_buffer(name, held)
 
     @classmethod
-    def from_float(cls, layer: torch.nn.Linear, format: str) -> "Linear":
+    def from_float(
+        cls, layer: torch.nn.Linear, format: str, *, quantize_input: InputQuantization = False
+    ) -> "Linear":
         """Quantizes the weights of a PyTorch layer, which is left as it was."""
         format = weights_format(format)
         codes, scales, scale = quantize_weight("Linear.from_float", layer.weight, format)
         bias = None if layer.bias is None else layer.bias.detach().clone()
-        return cls(codes, scales, format, bias, encode_scale=scale)
+        return cls(codes, scales, format, bias, encode_scale=scale, quantize_input=quantize_input)
 
     def pack(self) -> "Linear":
         """Replaces the codes with the layout that the CPU reads fastest, and returns the layer.

@@ -3,6 +3,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .._errors import ArgumentError
+from .._formats import InputQuantization, check_quantize_input
+
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
@@ -12,7 +15,7 @@ def load_model(
     *,
     dtype: torch.dtype | str | None = None,
     device: str | torch.device = "cpu",
-    quantize_input: bool = False,
+    quantize_input: InputQuantization = False,
     pack: bool = True,
     model_class: Any = None,  # noqa: ANN401
 ) -> "PreTrainedModel":
@@ -22,11 +25,14 @@ def load_model(
     `quantize_input`, and are packed on the CPU if `pack`. `dtype` is that of the activations and of
     the other weights, and by default the config's. `model_class` is by default
     `transformers.AutoModelForCausalLM`, or `AutoModelForImageTextToText` where only that can hold
-    the checkpoint.
+    the checkpoint. On the CPU, unquantized 16-bit layers such as the head run on our kernels too.
 
     A layer whose values the model needs, such as a tied head, is dequantized instead. It is an
     error if the model lacks a quantized layer of the checkpoint, or the checkpoint a parameter.
     """
+    check_quantize_input("load_model", quantize_input)
+    if quantize_input == "int8" and torch.device(device).type != "cpu":
+        raise ArgumentError(f"load_model: device is {device}, but int8 inputs run only on the CPU")
     # Importing transformers takes seconds, and `Linear` does not need it.
     from ._transformers import load
 

@@ -15,9 +15,11 @@ from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
 from transformers.utils.import_utils import is_peft_available
 
 from .._errors import ArgumentError, Error
+from .._formats import InputQuantization
 from . import _quantizer, _whole
 from ._layers import LayerMaker
 from ._places import Place, find_places, join_llama4_layers, kept_in_f32
+from ._plain_linear import PlainLinear
 from ._replacements import build
 from ._sources import Source, find_sources
 from ._stored import PlainTensor, QuantizedTensor, Stored, stored_tensors
@@ -101,11 +103,19 @@ def _replace_modules(
         model.set_submodule(name, build(place, module, functools.partial(bias_of, name), make))
 
 
+def _adopt_plain_layers(model: PreTrainedModel, sources: dict[str, list[Source]]) -> None:
+    """Those that are stored unquantized, or are tied. `prewarm --model` lists the same ones."""
+    for name, module in model.named_modules():
+        match sources.get(f"{name}.weight", []):
+            case [] | [Source(PlainTensor(), None)]:
+                PlainLinear.adopt(module)
+
+
 def load(
     path: str | os.PathLike[str],
     dtype: torch.dtype | str | None,
     device: torch.device,
-    quantize_input: bool,
+    quantize_input: InputQuantization,
     pack: bool,
     model_class: Any,  # noqa: ANN401
 ) -> PreTrainedModel:
@@ -158,4 +168,5 @@ def load(
     _whole.check_f16(model, sources)
     model.name_or_path = model.config.name_or_path = os.fspath(path)
     loaded: PreTrainedModel = model.to(device).requires_grad_(False).eval()
+    _adopt_plain_layers(loaded, sources)
     return loaded
