@@ -13,8 +13,6 @@ namespace {
 using testing::HasSubstr;
 using namespace std::string_view_literals;
 
-constexpr std::array kFastTargets{"avx2", "avx512", "avx512_bf16", "amx"};
-
 class CpuChoice : public testing::Test {
  protected:
   HostTarget choose(std::string_view lacking, const std::optional<Target>& wanted = {}) {
@@ -72,73 +70,31 @@ TEST_F(CpuChoice, ForcingATargetThatIsLackingNamesWhatIsMissing) {
                          [&] { return choose("amx-tile avx512vbmi", Target("amx")); }));
 }
 
+TEST(CpuChips, HaveVnniVariantsWhereOnlyTheChipHasIt) {
+  const Spec spec = Spec::parse("gemm n=64 k=64 a=int8:1x32 b=mxfp4 out=f32");
+  const auto chosen = [&](const char* target, std::string_view has) {
+    const Host host{.has = [&](std::string_view feature) { return feature == has; },
+                    .request_tiles = {}};
+    const Plan plan = make_plan(spec, Target(target), host.chip(Target(target)));
+    return plan.variants[plan.buckets.front().variant].name;
+  };
+  EXPECT_EQ(chosen("avx2", "avxvnni"), "vnni-1x32");
+  EXPECT_EQ(chosen("avx2", "avx512vnni"), "integer-1x32");
+  EXPECT_EQ(chosen("avx512", "avx512vnni"), "vnni-1x64");
+  EXPECT_EQ(chosen("avx512", "avxvnni"), "integer-1x64");
+  EXPECT_EQ(chosen("avx512_bf16", "avx512vnni"), "integer-1x64");
+}
+
 TEST(CpuFeatures, AreThoseThatLinuxReports) {
   const std::string cpuinfo = read_file("/proc/cpuinfo");
   for (const auto& [ours, theirs] : {std::pair{"avx2", " avx2"},
                                      {"avx512bw", " avx512bw"},
                                      {"avx512vbmi", " avx512vbmi"},
                                      {"avx512vnni", " avx512_vnni"},
+                                     {"avxvnni", " avx_vnni"},
                                      {"avx512bf16", " avx512_bf16"},
                                      {"amx-bf16", " amx_bf16"}}) {
     EXPECT_EQ(Host::here().has(ours), cpuinfo.find(theirs) != std::string::npos) << ours;
-  }
-}
-
-/// The share of the threads' time that is spent on tasks, if those are dealt out as threads come
-/// free.
-double busy_share(const Stage& stage, std::int64_t m, std::int64_t n, int threads) {
-  std::vector<double> busy(threads);
-  for (std::int64_t row = 0; row < m; row += stage.rows_per_task) {
-    for (std::int64_t task = 0; task < stage.tasks_across; ++task) {
-      *std::ranges::min_element(busy) +=
-          static_cast<double>(std::min(m - row, stage.rows_per_task) * n) /
-          static_cast<double>(stage.tasks_across);
-    }
-  }
-  return static_cast<double>(m * n) / threads / std::ranges::max(busy);
-}
-
-// The finest split does nearly half as much work again, so it is worth taking only below two
-// thirds. Where there is too little for every thread, tasks must be as small as they come: a vector
-// of columns by 16 rows, or AMX's 32 by 32.
-TEST(WorkSplit, KeepsFrom2To128ThreadsBusy) {
-  for (const char* target : kFastTargets) {
-    for (const std::int64_t n : {128, 576, 2112, 5120, 17408}) {
-      for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=f32 b=mxfp4", "a=nvfp4 b=nvfp4"}) {
-        const Plan plan =
-            make_plan(Spec::parse("gemm k=7168 out=bf16 n=" + std::to_string(n) + " " + formats),
-                      Target(target), Chip{});
-        for (const std::int64_t m : {1, 4, 16, 64, 65, 200, 512}) {
-          const auto bucket =
-              std::ranges::find_if(plan.buckets, [&](const Bucket& one) { return m <= one.m.max; });
-          const Variant& variant = plan.variants[bucket->variant];
-          const bool has_tiles = variant.name.starts_with("tile");
-          const std::int64_t pieces =
-              has_tiles ? ceil_div(m, 32) * ceil_div(n, 32) : ceil_div(m, 16) * ceil_div(n, 16);
-          for (const int threads : {2, 3, 4, 8, 16, 24, 32, 48, 64, 96, 128}) {
-            const Stage& stage = variant.route(RouteName::packed, m, threads).stages.back();
-            const double possible = std::min(1.0, static_cast<double>(pieces) / threads);
-            const bool has_plenty = pieces >= std::int64_t{16} * threads;
-            EXPECT_GE(busy_share(stage, m, n, threads), has_plenty ? 0.66 : 0.45 * possible)
-                << target << " " << formats << " n=" << n << " m=" << m << " on " << threads
-                << " threads";
-          }
-        }
-      }
-    }
-  }
-}
-
-TEST(WorkSplit, IsCoarsestOnFewThreads) {
-  for (const char* target : kFastTargets) {
-    const Plan plan = make_plan(Spec::parse("gemm n=5120 k=5120 a=bf16 b=mxfp8 out=f32"),
-                                Target(target), Chip{.is_amd = true});
-    for (const Bucket& bucket : plan.buckets) {
-      for (const int threads : {1, 2, 4})
-        EXPECT_EQ(
-            plan.variants[bucket.variant].route(RouteName::packed, bucket.m.min, threads).label(),
-            "packed");
-    }
   }
 }
 

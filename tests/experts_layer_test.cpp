@@ -91,6 +91,15 @@ TEST(ExpertsLayer, ItCanQuantizeBothInputs) {
   }
 }
 
+TEST(ExpertsLayer, Int8InputsIgnoreTheStoredInputScales) {
+  for (const Format& format : {nvfp4, mxfp4}) {
+    const Model model(format);
+    const Experts layer(shared_runtime(), model.experts,
+                        {.top_k = 2, .in = f32, .quantize_input = int8});
+    EXPECT_TRUE(is_near(model.through(layer), model.expected(int8_block))) << to_string(format);
+  }
+}
+
 TEST(ExpertsLayer, TheOutputsOfTensorParallelRanksSumToTheWhole) {
   const Model model(fp8_block(128, 128));
   std::vector<double> rest = model.expected({});

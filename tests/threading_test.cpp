@@ -88,7 +88,6 @@ TEST(Threading, ACallWorksWhileItsThreadIsEnding) {
 
 TEST(Stack, ATaskTouchesLessThan64KiB) {
   static constexpr std::size_t kPainted = std::size_t{1} << 20;
-  GemmCase call(parse_gemm("gemm n=200 k=256 a=bf16 b=e4m3:1x128 out=f32"), 70);
   class OnPaintedStack final : public Executor {
    public:
     void parallel_for(std::int64_t count, Task task) override {
@@ -118,8 +117,11 @@ TEST(Stack, ATaskTouchesLessThan64KiB) {
     const Task* task_ = nullptr;
     std::byte* top_ = nullptr;
   } executor;
-  for (const GemmKernel& kernel : every_variant(call.spec)) {
-    for (const Weights weights : kBothWeights) call.run(kernel, weights, &executor);
+  for (const char* formats : {"a=bf16 b=e4m3:1x128", "a=int8:1x32 b=nvfp4", "a=f32 b=f16"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=200 k=640 out=f32 ") + formats), 70);
+    for (const GemmKernel& kernel : every_variant(call.spec)) {
+      for (const Weights weights : kBothWeights) call.run(kernel, weights, &executor);
+    }
   }
   EXPECT_GT(executor.most, 16 << 10);
   EXPECT_LT(executor.most, 64 << 10);

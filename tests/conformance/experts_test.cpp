@@ -28,7 +28,10 @@ TEST_F(ExpertsOp, EachGateAndFormatIsRight) {
                                 {"b=mxfp4 gate=gpt_oss bias=bf16", "bf16"},
                                 {"b=mxfp4 gate=silu limit=1.25", "f32"},
                                 {"b=nvfp4:swizzled gate=gelu_tanh", "f16"},
-                                {"b=nvfp4 gate=silu", "nvfp4:swizzled"}}) {
+                                {"b=nvfp4 gate=silu", "nvfp4:swizzled"},
+                                {"b=nvfp4 gate=silu", "int8:1x32"},
+                                {"b=mxfp4 gate=gpt_oss bias=bf16", "int8:1x32"},
+                                {"b=bf16 gate=silu", "bf16"}}) {
     const ExpertsSpec spec = experts(std::string("count=4 top_k=2 hidden=160 inner=96 ") + keys, a);
     expect_right(spec, random_ids(spec, 13), {.alphas = 2});
   }
@@ -108,7 +111,8 @@ TEST_F(ExpertsOp, TheBitsAreTheSameOnOneToSixtyFourThreads) {
 
 void check_any_case() {
   const Place place = one_of(places());
-  const Format quantized = one_of<Format>({fp8_block(1, 32), fp8_row, mxfp8, mxfp4, nvfp4});
+  const Format quantized =
+      one_of<Format>({fp8_block(1, 32), fp8_row, mxfp8, mxfp4, nvfp4, int8_block});
   ExpertsSpec spec{.count = between(1, 9),
                    .top_k = between(1, 4),
                    .a = one_of<Format>({f32, f32, bf16, quantized.with_layout(any_layout())}),

@@ -4,8 +4,8 @@
 
 #include "runtime/ops/gemm/reference.hpp"
 #include "runtime/reference/elements.hpp"
-#include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/stack_case.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -141,6 +141,65 @@ TEST(GemmNumerics, EveryPairOfFp4CodesIsExactInAFullBlock) {
       operand->values.fill([](std::int64_t row, std::int64_t /*col*/) { return row; });
       set_every_scale(*operand, 2);
     }
+    expect_exact(call);
+  }
+}
+
+using CpuNumerics = OnCpus;
+
+// The weights get 12 added to them, and then 16 x 24 x 127 does not fit the 16-bit sums of AVX2.
+TEST_F(CpuNumerics, EveryFp4CodeIsExactAgainstTheLargestInt8InAFullBlock) {
+  constexpr std::array<std::uint32_t, 3> kExtremes{127, 256 - 127, 128};
+  for (const char* formats : {"a=int8:1x32 b=nvfp4", "a=int8:1x32 b=mxfp4", "a=int8:row b=mxfp4"}) {
+    GemmCase call(parse_gemm(std::string("gemm n=16 k=128 out=f32 ") + formats), 9);
+    call.b.values.fill([](std::int64_t row, std::int64_t /*col*/) { return row; });
+    call.a.values.fill([&](std::int64_t row, std::int64_t col) {
+      return kExtremes.at((row + (row < 3 ? 0 : col / (row - 2))) % 3);
+    });
+    set_every_scale(call.a, 0.5);
+    set_every_scale(call.b, 2);
+    expect_exact(call);
+    for (const GemmKernel& kernel : every_variant(call.spec)) {
+      call.run(kernel, Weights::packed);
+      EXPECT_EQ(call.out.value(0, 7), 128 * 127 * 6) << kernel.variant(9);
+      EXPECT_EQ(call.out.value(1, 7), 128 * -127 * 6) << kernel.variant(9);
+    }
+  }
+}
+
+TEST_F(CpuNumerics, EveryInt8ActivationIsExact) {
+  GemmCase call(parse_gemm("gemm n=64 k=64 a=int8:1x32 b=mxfp4 out=f32"), 256);
+  place_every_code(call.a.values);
+  make_one_hot(call.b.values);
+  expect_exact(call);
+}
+
+TEST_F(CpuNumerics, UnquantizedWeightsKeepEveryBit) {
+  for (const char* rest : {"k=64 a=bf16 b=bf16", "k=45 a=f32 b=bf16", "k=64 a=bf16 b=f16",
+                           "k=45 a=f16 b=f16", "k=45 a=bf16 b=f32"}) {
+    const GemmSpec spec = parse_gemm(std::string("gemm n=40 out=f32 ") + rest);
+    GemmCase call(spec, spec.k);
+    make_one_hot(call.a.values);
+    expect_exact(call);
+  }
+}
+
+// The CPU loads up to 16 scales of a column at once. Here some are loaded so, some a chunk at a
+// time, and the last one by one.
+TEST(GemmNumerics, EveryScaleOfALongRowMeetsItsOwnBlock) {
+  for (const Format& format : {nvfp4, mxfp4, mxfp8}) {
+    const std::int64_t blocks = 672 / format.block_cols();
+    GemmCase call({.n = 24, .k = 672, .a = bf16, .b = format, .out = f32}, blocks);
+    call.a.values.fill([&](std::int64_t row, std::int64_t col) {
+      return col == row * format.block_cols() + 3 ? reference::encode(bf16, 1) : 0;
+    });
+    call.b.values.fill([&](std::int64_t /*row*/, std::int64_t /*col*/) {
+      return reference::encode(format.element(), 1.5);
+    });
+    call.b.scales.fill([&](std::int64_t row, std::int64_t col) {
+      return format == nvfp4 ? (row * blocks + col) % 127 : 20 + (row * blocks + col) % 211;
+    });
+    call.b.set_scale_bits(9, 5, format == nvfp4 ? 0x7F : 0xFF);
     expect_exact(call);
   }
 }

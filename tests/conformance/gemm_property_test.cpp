@@ -12,6 +12,8 @@ GemmSpec any_spec(Format (*any_format)()) {
                 .a = one_of<Format>({any_float(), any_format()}),
                 .b = any_format(),
                 .out = one_of<DType>({f32, any_float()})};
+  // This is long enough to be summed in segments, which threads may share out.
+  if (!is_simulated() && between(0, 7) == 0) spec.k += 512 * between(1, 3);
   spec.k = fitted(fitted(spec.k, spec.a), spec.b);
   if (between(0, 1) == 1) spec.bias = any_float();
   return spec;
@@ -63,9 +65,20 @@ TEST(GemmProperties, SoIsAnyCallWithFp4Weights) {
     const auto any_fp4 = [] { return one_of<Format>({nvfp4, mxfp4}).with_layout(any_layout()); };
     GemmSpec spec = any_spec(any_fp4);
     if (between(0, 3) == 0) spec.a = any_fp8({32, 128, Format::kWhole});
+    if (between(0, 3) == 0 && !has_gpus()) spec.a = any_int8({32, 32, 96, Format::kWhole});
     check_one_case(spec, one_of(fast_places()));
   };
   EXPECT_TRUE(holds(fp4_weights, 750));
+}
+
+TEST(GemmProperties, SoIsAnyCallWithUnquantizedWeights) {
+  if (has_gpus()) GTEST_SKIP() << "only CPUs take unquantized weights";
+  const auto plain_weights = [] {
+    GemmSpec spec = any_spec([] { return Format(one_of<DType>({bf16, bf16, f16, f32})); });
+    if (between(0, 9) == 0) spec.a = any_fp8({32, Format::kWhole});
+    check_one_case(spec, one_of(places()));
+  };
+  EXPECT_TRUE(holds(plain_weights));
 }
 
 TEST(GemmProperties, SoIsAnyPairOfFormatsOnAnyTarget) {

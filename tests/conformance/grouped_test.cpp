@@ -14,7 +14,8 @@ using Gates = OnCpus;
 const std::vector<Range> kRanges{{50, 1}, {3, 37}, {-9, 0}, {41, 5}, {0, 2}};
 
 TEST_F(Grouped, EachGroupHasTheBitsOfADenseGemmOfItsOwnRows) {
-  for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=e4m3:1x128 b=mxfp4:swizzled"}) {
+  for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=e4m3:1x128 b=mxfp4:swizzled",
+                              "a=int8:1x32 b=nvfp4", "a=bf16 b=bf16"}) {
     const GemmSpec dense = parse_gemm(std::string("gemm n=45 k=160 out=f32 bias=bf16 ") + formats);
     GemmSpec spec = dense;
     spec.groups = std::ssize(kRanges);

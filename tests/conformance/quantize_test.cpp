@@ -99,6 +99,23 @@ TEST(Quantize, Fp8BlocksMayBeTinyRaggedOrWhole) {
   }
 }
 
+TEST(Quantize, AnOutputThatBypassesTheCacheIsRightAtAnyAlignment) {
+  if (is_simulated()) GTEST_SKIP() << "it is too large for a simulator";
+  GuardedMatrix in(bf16, 4100, 4096);
+  in.fill([](std::int64_t row, std::int64_t col) { return (row * 37 + col * 11) % 0x7000; });
+  ThreadExecutor threads(3);
+  for (const Spacing spacing : {Spacing::dense, Spacing::padded_rows}) {
+    EXPECT_TRUE(quantizes_right(spec_of(4096, bf16, "e4m3:128x128"), in,
+                                {.out = spacing, .executor = &threads}));
+  }
+}
+
+// The CPU measures 16 short blocks at a time, and the last 16 of a row may overlap the others.
+TEST(Quantize, ShortBlocksAreRightWhateverTheirNumber) {
+  for (const auto& [format, k] : {std::pair{"nvfp4", 256}, {"nvfp4", 304}, {"mxfp4", 1056}})
+    EXPECT_TRUE(quantizes_right(spec_of(k, bf16, format), bell_rows(bf16, 3, k)));
+}
+
 TEST(Quantize, TiesGoToTheEvenCodeAndZeroKeepsItsSign) {
   const Row fp4("mxfp4", {6, 0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, -0.25, -0.0, -5.0001});
   EXPECT_EQ(fp4.scale, 127);

@@ -85,6 +85,15 @@ TEST_F(Prewarm, AfterAnUpgradeTheFoldersManifestRebuildsEachSpecForItsTargets) {
   EXPECT_EQ(Runtime(options()).rebuild().compiled, 3);
 }
 
+TEST_F(Prewarm, AFolderServesChipsWithAndWithoutVnni) {
+  const Spec spec = Spec::parse("gemm m=1 n=64 k=64 a=int8:1x32 b=mxfp4 out=f32");
+  Runtime(options()).prewarm({spec}, {.targets = {Target("avx2"), Target("avx512")}});
+  std::string stored;
+  for (const fs::path& path : entries_in(cache)) stored += read_file(path);
+  for (const char* variant : {"integer-1x32", "vnni-1x32", "integer-1x64", "vnni-1x64"})
+    EXPECT_NE(stored.find(variant), std::string::npos) << variant;
+}
+
 TEST_F(Prewarm, ReportsProgressAndStopsWhenThatThrows) {
   Runtime runtime(options());
   const std::vector specs{Spec::parse(kGemm), Spec::parse(kCast)};

@@ -79,7 +79,39 @@ TEST_F(Tuning, AResultOfVersionOneIsRead) {
                  "device": )" +
           json(here().device).dump() + R"(, "threads": )" + std::to_string(here().threads) +
           R"(, "m": [9, 16], "variant": "half-1x32", "speedup": 1.1})");
-  EXPECT_EQ(Runtime(options()).compile(kSpec).variant(9), kWinner);
+  const GemmKernel kernel = Runtime(options()).compile(kSpec);
+  EXPECT_EQ(kernel.variant(9), kWinner);
+  EXPECT_EQ(kernel.variant(9, /*in_place=*/true), kWinner);
+}
+
+TEST_F(Tuning, PackedAndInPlaceWeightsEachRunTheirOwnWinner) {
+  store({here(), {9, 16}, kWinner, 1.25, Placement::packed});
+  store({here(), {9, 32}, "half-2x32", 1.5, Placement::in_place});
+  const GemmKernel kernel = Runtime(options()).compile(kSpec);
+  EXPECT_EQ(kernel.variant(17), usual(17));
+  // With lanes along K, the sums have another order, so the bits show which variant ran.
+  for (const auto& [weights, variant] :
+       {std::pair{Weights::packed, kWinner}, {Weights::in_place, "half-2x32"}}) {
+    EXPECT_EQ(kernel.variant(9, weights == Weights::in_place), variant);
+    GemmSpec pinned = kSpec;
+    pinned.variant = variant;
+    GemmCase call(kSpec, 9);
+    call.run(runtime_for(Target("avx2")).compile(pinned), weights);
+    const auto bits = call.output_bits();
+    call.run(kernel, weights);
+    EXPECT_EQ(call.output_bits(), bits);
+  }
+  ASSERT_EQ(run("blockjit inspect '" + to_string(Spec(kSpec)) + "'"), 0);
+  EXPECT_THAT(out, HasSubstr("M = 9..16 with packed weights runs half-1x32, 1.25 times as fast"));
+  EXPECT_THAT(out, HasSubstr("M = 9..32 with weights in place runs half-2x32, 1.50 times as fast"));
+}
+
+TEST_F(Tuning, TuningOnePlacementLeavesAResultOfVersionOneToTheOther) {
+  store({here(), {9, 16}, kWinner});
+  store({here(), {9, 16}, "", 0, Placement::packed});
+  const GemmKernel kernel = Runtime(options()).compile(kSpec);
+  EXPECT_EQ(kernel.variant(9), usual(9));
+  EXPECT_EQ(kernel.variant(9, /*in_place=*/true), kWinner);
 }
 
 TEST_F(Tuning, AWinnerTravelsWithTheFolderOnceItIsPrewarmed) {
@@ -105,7 +137,8 @@ TEST_F(Tuning, AResultThatCannotBeUsedYieldsTheDefaultAndIsKept) {
   quiet.log_level = LogLevel::off;
   std::vector<std::string> texts{"", good.dump().substr(0, 50), "[]"};
   for (const json& change :
-       {json{{"variant", "gone"}}, json{{"version", 2}}, json{{"m", "9"}}, json{{"m", {16, 9}}}}) {
+       {json{{"variant", "gone"}}, json{{"version", 3}}, json{{"version", 2}, {"weights", "both"}},
+        json{{"m", "9"}}, json{{"m", {16, 9}}}}) {
     json changed = good;
     changed.update(change);
     texts.push_back(changed.dump());
@@ -141,7 +174,7 @@ class Verdict : public Tuning {
 
   Verdict() {
     spec.m = {12, 13};
-    store({here(), {13, 13}, kEarlier});
+    store({here(), {13, 13}, kEarlier, 1.1, Placement::packed});
   }
 
   TuneResult tune(const Script& script) {
@@ -216,6 +249,17 @@ TEST_F(Tuning, ACommandThatSharesItsCpuSaysSoAndStoresNothing) {
   EXPECT_EQ(json::parse(out).at(0).at("noisy"), true);
   EXPECT_THAT(err, HasSubstr("1 of 1 ranges were too noisy"));
   EXPECT_THAT(results(), testing::IsEmpty());
+}
+
+TEST_F(Tuning, ABenchmarkThatSharesItsCpuSaysSo) {
+  ASSERT_EQ(run_script(fmt::format(R"(
+      taskset -c {0} sh -c 'while :; do :; done' &
+      trap "kill $!" EXIT
+      taskset -c {0} blockjit bench --json --threads 1 'quantize m=1 k=64 in=f32 out=mxfp8')",
+                                   ::sched_getcpu())),
+            0);
+  EXPECT_EQ(json::parse(out).at(0).at("noisy"), true);
+  EXPECT_THAT(err, HasSubstr("too noisy to trust 1 of 1 rows"));
 }
 
 TEST_F(Tuning, ANarrowResultOverridesAWideOneAndLeavesItTheRest) {

@@ -24,3 +24,10 @@ foreach(target avx512 avx512_bf16 amx)
   set_tests_properties(Emulated/${target}.PassesTheConformanceCases PROPERTIES
     ENVIRONMENT BLOCKJIT_CPU_TARGET=${target} TIMEOUT 7200 COST 100)
 endforeach()
+# These have every variant that VNNI changes: those whose activations are FP4 or int8.
+foreach(target avx2 avx512)
+  add_test(NAME Emulated/${target}.PassesTheIntegerCasesWithVnni COMMAND blockjit-emulated-tests
+    --gtest_brief=1 --gtest_filter=*Int8*:*PairOfFp4*:Formats/*/int8_*:Formats/*/nvfp4_*:Formats/*/mxfp4_*)
+  set_tests_properties(Emulated/${target}.PassesTheIntegerCasesWithVnni PROPERTIES
+    ENVIRONMENT "BLOCKJIT_CPU_TARGET=${target};BLOCKJIT_TEST_VNNI=1" TIMEOUT 7200)
+endforeach()

@@ -1,7 +1,5 @@
 // The target in BLOCKJIT_CPU_TARGET as a place, under Bochs, and the main function of its tests.
-// The default is amx.
 
-#include "runtime/base/settings.hpp"
 #include "tests/emulator/guest.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
@@ -9,8 +7,8 @@
 namespace blockjit::test {
 
 const std::vector<Place>& places() {
-  static const Target target = Settings(RuntimeOptions{}).cpu_target.value_or(Target("amx"));
-  static Guest guest(target);
+  static const Target target = emulated_target();
+  static Guest guest(target, emulates_vnni());
   static const std::vector<Place> all{{&runtime_for(target), Device::cpu()}};
   return all;
 }

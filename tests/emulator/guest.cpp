@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/settings.hpp"
+
 extern "C" const std::array<std::byte, 65536> monitor_rom;  // NOLINT(readability-identifier-naming)
 
 namespace blockjit::test {
@@ -150,20 +152,27 @@ void run(Bochs& bochs, std::int64_t count, Executor::Task task) {
 
 // Of Bochs's models, only Sapphire Rapids has BF16. Cannon Lake with two features added is
 // stricter.
-std::string oldest_cpu(Target target) {
-  const std::map<std::string_view, std::string> cpus{
+std::string oldest_cpu(Target target, bool adds_vnni) {
+  const std::map<std::string, std::string> cpus{
+      {"avx2 with VNNI", "model=arrow_lake"},
       {"avx512", "model=corei7_skylake_x"},
+      {"avx512 with VNNI", "model=corei7_skylake_x, add_features=\"avx512vnni\""},
       {"avx512_bf16", "model=corei3_cnl, add_features=\"avx512vnni avx512bf16\""},
       {"amx", "model=sapphire_rapids"}};
-  const auto found = cpus.find(target.name());
-  if (found == cpus.end())
-    throw std::runtime_error(fmt::format("no CPU is emulated for {}", target.name()));
+  const std::string name = fmt::format("{}{}", target.name(), adds_vnni ? " with VNNI" : "");
+  const auto found = cpus.find(name);
+  if (found == cpus.end()) throw std::runtime_error("no CPU is emulated for " + name);
   return found->second;
 }
 
 }  // namespace
 
-Guest::Guest(Target target) : cpu_(oldest_cpu(target)), older_(std::exchange(newest_, this)) {}
+Target emulated_target() { return Settings(RuntimeOptions{}).cpu_target.value_or(Target("amx")); }
+
+bool emulates_vnni() { return std::getenv("BLOCKJIT_TEST_VNNI") != nullptr; }
+
+Guest::Guest(Target target, bool adds_vnni)
+    : cpu_(oldest_cpu(target, adds_vnni)), older_(std::exchange(newest_, this)) {}
 
 Guest::~Guest() { newest_ = older_; }
 

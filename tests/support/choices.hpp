@@ -42,7 +42,17 @@ inline Format any_fp8(const std::vector<std::int64_t>& widths) {
   return one_of<Format>({typed, typed, typed, mxfp8}).with_layout(any_layout());
 }
 
+inline bool has_gpus() { return places().back().device.is_cuda(); }
+
+/// As `any_fp8`. Only CPUs have it.
+inline Format any_int8(const std::vector<std::int64_t>& widths) {
+  const Format like = any_fp8(widths);
+  return Format(int8, like.block_rows(), like.block_cols(), like.scale_type())
+      .with_layout(like.layout());
+}
+
 inline Format any_quantized() {
+  if (!has_gpus() && between(0, 7) == 0) return any_int8({between(1, 200), 32, Format::kWhole});
   const Format fp8 = any_fp8({between(1, 9), between(1, 200), 16, 48, 128, 4128, Format::kWhole});
   return one_of<Format>({fp8, fp8, fp8, mxfp4, nvfp4}).with_layout(any_layout());
 }
@@ -72,7 +82,7 @@ inline void need(const testing::AssertionResult& result) {
 
 /// Tries `native_cases` on this CPU, and fewer where each costs more.
 inline bool holds(void (*property)(), int native_cases = 250) {
-  int cases = places().back().device.is_cuda() ? 40 : native_cases;
+  int cases = has_gpus() ? 40 : native_cases;
   if (is_emulated()) cases = native_cases / 12;
   if (full_run()) cases *= 10;
   ::setenv("RC_PARAMS", ("seed=1 max_success=" + std::to_string(cases)).c_str(), 0);

@@ -17,7 +17,7 @@ std::vector<std::vector<double>> input_rows(const LinearWeights& weights, const 
                                             const std::optional<Format>& quantized_to) {
   const Format format = quantized_to.value_or(in.view().dtype());
   const TestOperand quantized(format, in.rows(), in.cols(), Spacing::dense, Flush::end);
-  const double decode_scale = quantized_to ? scalar_or_one(weights.input_decode_scale) : 1;
+  const double decode_scale = format == nvfp4 ? scalar_or_one(weights.input_decode_scale) : 1;
   if (quantized_to) {
     const auto encode_scale = static_cast<float>(1 / decode_scale);
     reference::quantize(

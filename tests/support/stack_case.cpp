@@ -69,8 +69,9 @@ TestStack::TestStack(const GemmSpec& spec, std::int64_t alphas, const CaseOption
       bias_(spec.bias.value_or(f32), groups_, spec.n, options.out, flush_),
       alpha_(f32, groups_, std::max<std::int64_t>(alphas, 1), options.out, flush_) {
   std::mt19937_64 random(options.seed + spec.k);
-  fill_between(codes_, -6, 6, random);
   const double scale = 0.5 / std::sqrt(spec.k);
+  const double largest = spec.b.scaled() ? 6 : 6 * scale;
+  fill_between(codes_, -largest, largest, random);
   fill_between(scales_, scale / 2, 2 * scale, random);
   fill_between(bias_, -1, 1, random);
   fill_between(alpha_, 0.5, 2, random);
@@ -92,6 +93,7 @@ TensorView TestStack::vectors(const GuardedMatrix& all) const {
 }
 
 Operand TestStack::in_place() const {
+  if (!spec_.b.scaled()) return stacked(codes_);
   return {stacked(codes_),
           ScaleGrid(spec_.b, 1, 1).swizzled() ? scales_.vector() : stacked(scales_)};
 }

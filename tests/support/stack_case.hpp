@@ -5,11 +5,11 @@
 
 namespace blockjit::test {
 
-/// The fixture for composite specs.
+/// The fixture for specs that no GPU runs.
 class OnCpus : public testing::Test {
  protected:
   void SetUp() override {
-    if (places().back().device.is_cuda()) GTEST_SKIP() << "composite specs run only on CPUs";
+    if (places().back().device.is_cuda()) GTEST_SKIP() << "these specs run only on CPUs";
   }
 };
 

@@ -1,0 +1,168 @@
+// How a call's work is shared among many threads. These count tasks, and time nothing.
+
+#include <omp.h>
+
+#include <numeric>
+#include <set>
+
+#include "codegen/plan.hpp"
+#include "runtime/cpu/openmp_executor.hpp"
+#include "runtime/cpu/team_credit.hpp"
+#include "tests/support/helpers.hpp"
+
+namespace blockjit::test {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+
+constexpr std::array kFastTargets{"avx2", "avx512", "avx512_bf16", "amx"};
+
+/// One call's last stage, with the work of each of its tasks.
+struct Multiplies {
+  /// A stage's name ends with its tasks' rows, their columns, and their part of K if that is split.
+  Multiplies(const Route& route, const GemmSpec& spec, std::int64_t m) {
+    const Stage& stage = route.stages.back();
+    std::array<std::int64_t, 3> size{0, 0, spec.k};
+    std::istringstream text(stage.symbol.substr(stage.symbol.rfind('_') + 1));
+    for (std::size_t i = 0; i < (route.splits_k ? 3 : 2); ++i) (text >> size.at(i)).ignore();
+    for (std::int64_t row = 0; row < m; row += size[0]) {
+      for (std::int64_t col = 0; col < spec.n; col += size[1]) {
+        for (std::int64_t k = 0; k < spec.k; k += size[2]) {
+          tasks.push_back(std::min(m - row, size[0]) * std::min(spec.n - col, size[1]) *
+                          std::min(spec.k - k, size[2]));
+        }
+      }
+    }
+    EXPECT_EQ(std::ssize(tasks), stage.tasks(m));
+  }
+
+  /// The most that one thread gets, if tasks are dealt out as threads come free.
+  [[nodiscard]] std::int64_t longest(int threads) const {
+    std::vector<std::int64_t> busy(threads);
+    for (const std::int64_t task : tasks) *std::ranges::min_element(busy) += task;
+    return std::ranges::max(busy);
+  }
+
+  std::vector<std::int64_t> tasks;
+};
+
+/// The share of the threads' time that goes to the call's multiplies.
+double busy_share(const Plan& plan, const GemmSpec& spec, std::int64_t m, int threads) {
+  const auto bucket = std::ranges::find_if(plan.buckets, [&](auto one) { return m <= one.m.max; });
+  const Route& route = plan.variants[bucket->variant].route(RouteName::packed, m, threads);
+  return static_cast<double>(m * spec.n * spec.k) / threads /
+         static_cast<double>(Multiplies(route, spec, m).longest(threads));
+}
+
+// A finer split does up to half as much work again, so a plan takes it only if that pays.
+TEST(WorkSplit, KeepsFrom8To192ThreadsBusy) {
+  double least = 1;
+  std::vector<double> all;
+  for (const char* target : kFastTargets) {
+    for (const char* shape : {"n=576 k=7168", "n=1024 k=2048", "n=2112 k=7168", "n=5120 k=5120",
+                              "n=7168 k=2048", "n=17408 k=5120"}) {
+      for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=int8:1x32 b=mxfp4"}) {
+        const Spec spec = Spec::parse(std::string("gemm out=bf16 ") + shape + " " + formats);
+        const Plan plan = make_plan(spec, Target(target), Chip{});
+        for (const std::int64_t m : {1, 4, 16, 64, 65, 512}) {
+          for (const int threads : {8, 16, 24, 32, 48, 64, 96, 128, 192}) {
+            const double share = all.emplace_back(busy_share(plan, spec.gemm(), m, threads));
+            least = std::min(least, share);
+            EXPECT_GE(share, 0.3) << target << " " << to_string(spec) << " at M=" << m << " on "
+                                  << threads << " threads";
+          }
+        }
+      }
+    }
+  }
+  EXPECT_GE(std::reduce(all.begin(), all.end()) / static_cast<double>(all.size()), 0.99) << least;
+}
+
+TEST(WorkSplit, IsCoarsestOnFewThreads) {
+  for (const char* target : kFastTargets) {
+    const Plan plan = make_plan(Spec::parse("gemm n=5120 k=5120 a=bf16 b=mxfp8 out=f32"),
+                                Target(target), Chip{.is_amd = true});
+    for (const Bucket& bucket : plan.buckets) {
+      const Variant& variant = plan.variants[bucket.variant];
+      for (const int threads : {1, 2, 4})
+        EXPECT_EQ(variant.route(RouteName::packed, bucket.m.min, threads).label(), "packed");
+    }
+  }
+}
+
+TEST(WorkSplit, SplitsKWhereNGivesTooFewTasks) {
+  const Plan plan =
+      make_plan(Spec::parse("gemm n=128 k=7168 a=bf16 b=mxfp8 out=f32"), Target("avx2"), Chip{});
+  const Variant& variant = plan.variants[plan.buckets.front().variant];
+  EXPECT_TRUE(variant.route(RouteName::packed, 1, 32).splits_k);
+  EXPECT_FALSE(variant.route(RouteName::packed, 1, 2).splits_k);
+}
+
+TEST(WorkSplit, AThreadsShareHasTheSameColumnsWhateverMIs) {
+  const Stage stage{.symbol = "multiply", .rows_per_task = 64, .tasks_across = 48};
+  for (const int threads : {2, 5, 16, 48, 100}) {
+    for (const std::int64_t down : {1, 2, 7}) {
+      const std::int64_t count = stage.tasks(64 * down);
+      std::set<std::int64_t> tasks;
+      for (std::int64_t number = 0; number < count; ++number) {
+        const std::int64_t task = stage.banded_task(number, count, threads);
+        tasks.insert(task);
+        // With one row of tasks, this number's thread has this column, give or take a band.
+        EXPECT_LE(std::abs(task % 48 - number / down), (48 + threads - 1) / threads - 1);
+      }
+      EXPECT_EQ(std::ssize(tasks), count);
+      EXPECT_EQ(*tasks.rbegin(), count - 1);
+    }
+  }
+}
+
+TEST(WorkSplit, PackingGivesEachThreadItsOwnShareHoweverSlowItIs) {
+  OpenMpExecutor executor(3, OpenMpExecutor::Shares::fixed);
+  std::array<int, 7> threads{};
+  for_each_index(executor, 7, [&](std::int64_t index) {
+    if (index == 2) std::this_thread::sleep_for(milliseconds(20));
+    threads.at(index) = omp_get_thread_num();
+  });
+  EXPECT_THAT(threads, testing::ElementsAre(0, 0, 1, 1, 2, 2, 2));
+}
+
+class BusyMachine : public testing::Test {
+ protected:
+  /// A call of 100 microseconds on each of two threads.
+  void call(TeamCredit::Duration waiting) {
+    now += microseconds(100) + waiting;
+    credit.add({.threads = 2,
+                .tasks = 8,
+                .own_tasks = 4,
+                .working = microseconds(100),
+                .waiting = waiting},
+               now);
+  }
+
+  TeamCredit credit;
+  TeamCredit::Clock::time_point now = TeamCredit::Clock::now();
+};
+
+TEST_F(BusyMachine, AStallSendsTheCallerOffAloneForAWhile) {
+  call(milliseconds(4));
+  EXPECT_TRUE(credit.prefers_alone(now + milliseconds(50)));
+  EXPECT_FALSE(credit.prefers_alone(now + milliseconds(250)));
+}
+
+TEST_F(BusyMachine, ARareStallOnAnIdleMachineChangesNothing) {
+  for (int round = 0; round < 5; ++round) {
+    for (int i = 0; i < 100; ++i) call(microseconds(50));
+    call(milliseconds(4));
+    EXPECT_FALSE(credit.prefers_alone(now));
+  }
+}
+
+TEST_F(BusyMachine, ALongQuietSpellBuysOnlyAFewStalls) {
+  for (int i = 0; i < 100'000; ++i) call({});
+  for (int i = 0; i < 8; ++i) call(milliseconds(4));
+  EXPECT_TRUE(credit.prefers_alone(now));
+}
+
+}  // namespace
+}  // namespace blockjit::test
