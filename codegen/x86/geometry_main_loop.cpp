@@ -16,7 +16,7 @@ int scale_run_of(const Format& format, std::int64_t k) {
 /// f32 to free the decoder's registers, and to multiply its scales in.
 bool should_decode_first(const GemmSpec& spec, const Tiling& tiling, const Isa& isa) {
   if (tiling.decode == Decode::tile) return true;
-  const int most_rows_beside_decoder = isa.has_avx512 ? 6 : 5;
+  const int most_rows_beside_decoder = isa.has_avx512 ? 8 : 5;
   if (!is_fp4(spec.b.element()) || tiling.block_rows <= most_rows_beside_decoder) return false;
   return tiling.decode != Decode::dot || spec.b.scale_type() == e4m3;
 }
@@ -35,6 +35,12 @@ bool suits_lanes_along_k(const GemmSpec& spec, const Tiling& tiling, int k_block
            spec.k % isa.vector_bytes() == 0;
   return is_fp8(spec.b.element()) && tiling.block_rows <= kMostRowsAlongK &&
          spec.k % isa.vector_bytes() == 0 && k_block >= isa.vector_bytes();
+}
+
+int strips_across(const Tiling& tiling, RouteName placement) {
+  if (placement != RouteName::packed || tiling.streams == 0 || tiling.splits_k)
+    return tiling.vectors;
+  return std::min(tiling.streams, tiling.vectors);
 }
 
 /// As many of a block's 8 columns as leave registers for the rows.
@@ -70,7 +76,7 @@ MainLoopShape::MainLoopShape(const GemmSpec& spec, const Tiling& tiling, RouteNa
       lanes_along_k(placement == RouteName::in_place &&
                     suits_lanes_along_k(spec, tiling, k_block, isa)),
       reorders_along_k(lanes_along_k && !has_plain_weights),
-      strips(lanes_along_k ? strips_along_k(spec, tiling.rows) : tiling.vectors),
+      strips(lanes_along_k ? strips_along_k(spec, tiling.rows) : strips_across(tiling, placement)),
       sets(lanes_along_k ? 1 : tiling.sets),
       sum_registers(uses_amx ? 0 : sets * tiling.rows * strips),
       holds_accumulators(isa.has_avx512 && !uses_amx && k_blocks_in_chunk > 1 &&

@@ -13,7 +13,7 @@ struct TileMapShape {
         strip_cols(loop.lanes_along_k ? 1 : isa.lanes()),
         panel_cols(loop.strips * strip_cols),
         block_cols(panels * panel_cols),
-        task_cols(loop.lanes_along_k ? tiling.vectors * isa.lanes() : block_cols),
+        task_cols(tiling.panels * tiling.vectors * isa.lanes()),
         segments(static_cast<int>(ceil_div(spec.k, std::int64_t{tiling.segment_chunks} * kChunk))),
         tasks_across(ceil_div(spec.n, task_cols) * (tiling.splits_k ? segments : 1)) {}
 
@@ -21,7 +21,7 @@ struct TileMapShape {
   int strip_cols;
   int panel_cols;
   int block_cols;
-  /// With lanes along K a block is narrow, so a task takes several, to be worth starting.
+  /// If its blocks are narrow, a task takes several, to be worth starting.
   int task_cols;
   int segments;  ///< Of K.
   std::int64_t tasks_across;

@@ -28,6 +28,9 @@ struct Isa {
             .has_amx = features.has(Feature::amx_bf16)};
   }
 
+  /// Only Zen 4 and later have this target as their best, so its tiles are sized for them.
+  [[nodiscard]] bool is_for_zen() const { return has_bf16_dot && !has_amx; }
+
   /// The f32 values in the widest vector.
   [[nodiscard]] int lanes() const { return has_avx512 ? 16 : 8; }
   [[nodiscard]] int vector_bytes() const { return lanes() * kFloatBytes; }

@@ -43,12 +43,9 @@ void MicroKernel::emit(const Address& activations, const Address& bytes) {
 
   Label next;
   Label multiplied;
-  if (geometry.loop.decodes_first) {
-    decode_chunk();
-  } else {
-    decoding_tile();
-    if (geometry.loop.keeps_decoded) as.jmp(multiplied);
-  }
+  geometry.loop.decodes_first ? decode_chunk() : decoding_tile();
+  if (prefetches_in_later_tiles()) source_.begin_later_tiles();
+  if (geometry.loop.keeps_decoded && !geometry.loop.decodes_first) as.jmp(multiplied);
   as.L(next);
   if (geometry.loop.keeps_decoded) decoded_tile();
   as.L(multiplied);
@@ -96,8 +93,10 @@ void MicroKernel::decoded_tile() {
       as.prefetcht0(ptr[kPrefetch + tile_bytes + line]);
     }
     as.add(kPrefetch, share);
+    if (prefetches_in_later_tiles()) source_.later_step(step_bytes_);
     multiplier_->multiply_decoded();
   });
+  if (prefetches_in_later_tiles()) source_.end_later_tile();
 }
 
 // Leaves the tile's first prepared row in `kActivations`.

@@ -32,6 +32,9 @@ class MicroKernel : StageContext {
   void decoding_tile();
   void decoded_tile();
   void next_tile();
+  [[nodiscard]] bool prefetches_in_later_tiles() const {
+    return geometry.loop.keeps_decoded && !geometry.loop.uses_amx;
+  }
 
   void find_scales();
   void along_k(const Emit& step);

@@ -31,9 +31,10 @@ void FloatMultiplier::begin_k_block() {
 }
 
 void FloatMultiplier::end_k_block() {
-  for (int row = 0; row < rows() && sets() == 2; ++row) {
-    for (int strip = 0; strip < strips(); ++strip) {
-      as.vaddps(sum(row, strip), sum(row, strip), sum(row, strip, 1));
+  for (int set = 1; set < sets(); ++set) {
+    for (int row = 0; row < rows(); ++row) {
+      for (int strip = 0; strip < strips(); ++strip)
+        as.vaddps(sum(row, strip), sum(row, strip), sum(row, strip, set));
     }
   }
 }

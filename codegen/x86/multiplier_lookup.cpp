@@ -23,8 +23,8 @@ class LookupMultiplier final : public FloatMultiplier {
         for (int i = 0; i < 2 && geometry.loop.keeps_decoded; ++i)
           as.vmovaps(decoded(vector + i, strip), weights[i]);
       }
-      multiply_rows(vector);
-      multiply_rows(vector + 1, second, sets() - 1);
+      multiply_rows(vector, 0, vector % sets());
+      multiply_rows(vector + 1, second, (vector + 1) % sets());
     }
   }
 

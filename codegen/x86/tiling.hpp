@@ -25,7 +25,10 @@ struct Tiling {
   int vectors = 1;     ///< Vectors of weights in a register tile. Their columns are a *panel*.
   int block_rows = 1;  ///< Rows that share one decoding of the weights. A multiple of `rows`.
   int panels = 1;      ///< Panels that share one pass over the activations.
-  /// Partial sums for each output. A small tile takes 2, or each add would wait for the one before.
+  /// If not 0, a task takes packed weights this many vectors at a time, each time along all of K.
+  /// Memory then has fewer streams to serve.
+  int streams = 0;
+  /// Partial sums for each output. A small tile takes several, or each add would wait for the last.
   int sets = 1;
   /// Whether E8M0 scales go into the decoded weights, which must be f32: bf16 would flush some.
   bool folds_e8m0 = false;

@@ -19,7 +19,7 @@ bool multiplies_integers(Decode decode) {
 /// The tilings for one way of multiplying. No block's accumulators and decoded weights may take a
 /// task past its 64 KiB of stack.
 struct Family {
-  /// Each M up to 6 has a register tile of exactly its rows, so that no multiply is spent on
+  /// Each M up to 6 or 8 has a register tile of exactly its rows, so that no multiply is spent on
   /// padding. These are the tiles' vectors of weights: as many as fit the registers beside the
   /// decoder's.
   std::vector<int> vectors_by_m;
@@ -42,24 +42,28 @@ Family avx2_family(Decode decode) {
 }
 
 /// The large block shares each decoding of the weights among twice the rows.
-Family avx512_family(Decode decode, const Format& weights) {
+Family avx512_family(Decode decode, const Format& weights, Isa isa) {
   Family family;
   if (decode == Decode::tile) {
     // AMX's tiles have 16 rows, so small M is left to the vector registers.
     family.block = {.rows = 32, .vectors = 2, .panels = 2};
-  } else if (!weights.scaled() || (decode != Decode::dot && !multiplies_integers(decode))) {
+  } else if (decode == Decode::dot && !weights.scaled()) {
+    // Zen 5 needs more than 12 sums in flight, and a wider panel would not fit the stack.
+    family.vectors_by_m = {4, 4, 2, 2, 2, 2};
+    family.block = {.rows = 8, .vectors = 2, .panels = 2};
+  } else if (decode != Decode::dot && !multiplies_integers(decode)) {
     family.vectors_by_m = {4, 4, 4, 4, 3, 3};
     family.block = {.rows = 4, .vectors = 3};
   } else {
-    // With a scale every 16 or 32 values, the accumulators are updated often. A smaller tile keeps
-    // them in registers. With many rows, NVFP4's scales go into its decoded weights instead.
+    // With a scale every 16 or 32 values, the accumulators are updated often, and a smaller tile
+    // keeps them in registers. A dot product of bf16 takes too long for a tile of so few sums.
     family.vectors_by_m =
         is_fp4(weights.element()) ? std::vector{4, 4, 3, 2, 2, 2} : std::vector{4, 4, 3, 3, 3, 3};
-    const bool has_short_k_blocks =
-        multiplies_integers(decode) || (weights.block_cols() <= 32 && weights.scale_type() != e4m3);
-    family.block = has_short_k_blocks ? Tiling{.rows = 4, .vectors = 2, .panels = 2}
-                                      : Tiling{.rows = 4, .vectors = 4};
+    family.block = multiplies_integers(decode) ? Tiling{.rows = 4, .vectors = 2, .panels = 2}
+                                               : Tiling{.rows = 4, .vectors = 4};
   }
+  if (isa.is_for_zen() && (decode == Decode::dot || multiplies_integers(decode)))
+    family.vectors_by_m.insert(family.vectors_by_m.end(), {2, 2});
   family.large_block = family.block;
   family.block.block_rows = 64;
   family.large_block.block_rows = 128;
@@ -83,15 +87,33 @@ int segment_chunks(const GemmSpec& spec, const Tiling& tiling, Isa isa) {
   return static_cast<int>(std::max(ceil_div(spec.k, segments * kChunk), kLeastSegmentChunks));
 }
 
+/// Completes a register tile that has all of a call's rows.
+Tiling few_rows_tiling(const GemmSpec& spec, Tiling tiling, Isa isa) {
+  tiling.block_rows = tiling.rows;
+  const int sums = tiling.rows * tiling.vectors;
+  const bool has_fp4 = is_fp4(spec.b.element());
+  if (isa.is_for_zen() && tiling.decode == Decode::dot) {
+    // One stream is the fastest from memory, if its sums are enough to hide a dot product's
+    // latency.
+    if (tiling.rows <= 2) tiling.streams = tiling.rows;
+    if (sums <= 2 * kFewSums) tiling.sets = tiling.rows == 1 && !has_fp4 ? 4 : 2;
+  } else if (isa.is_for_zen() && multiplies_integers(tiling.decode)) {
+    if (tiling.rows <= 2) tiling.streams = 1;
+  } else if (is_fp8(spec.b.element()) && sums <= kFewSums) {
+    // FP4 needs no second set: its K blocks are so short that the CPU overlaps one with the next.
+    tiling.sets = 2;
+  }
+  return tiling;
+}
+
 /// In order of the M that they suit.
 std::vector<Tiling> tilings_of(const GemmSpec& spec, Decode decode, Isa isa) {
-  const Family family = isa.has_avx512 ? avx512_family(decode, spec.b) : avx2_family(decode);
+  const Family family = isa.has_avx512 ? avx512_family(decode, spec.b, isa) : avx2_family(decode);
   std::vector<Tiling> tilings;
   for (const int vectors : family.vectors_by_m) {
     const int rows = static_cast<int>(tilings.size()) + 1;
-    // FP4 needs no second set: its K blocks are so short that the CPU overlaps one with the next.
-    const int sets = is_fp8(spec.b.element()) && rows * vectors <= kFewSums ? 2 : 1;
-    tilings.push_back({.rows = rows, .vectors = vectors, .block_rows = rows, .sets = sets});
+    tilings.push_back(
+        few_rows_tiling(spec, {.decode = decode, .rows = rows, .vectors = vectors}, isa));
   }
   // Folding costs two multiplies for each decoded vector, which a dozen rows do not win back. The
   // activations must have no scales: either scale may be extreme while their product is not.

@@ -25,6 +25,12 @@ class WeightSource : protected StageContext {
   /// Starts each pass of the innermost loop, which covers `step` bytes of each row.
   virtual void step(int step, const std::array<Vector, 2>& temps) = 0;
 
+  /// The register tiles that read decoded weights would leave the memory idle. So they prefetch the
+  /// panel's next chunk, a strip each. `begin_later_tiles` follows the chunk's last `step`.
+  virtual void begin_later_tiles() {}
+  virtual void later_step(int /*step*/) {}
+  virtual void end_later_tile() {}
+
   virtual void end_block() {}
 
  protected:
@@ -39,8 +45,8 @@ class WeightSource : protected StageContext {
   /// By how many bytes of a row the prefetches lead the loads.
   [[nodiscard]] int lead() const;
   /// Emits a comparison that is "greater or equal" once the prefetches have passed the end of the
-  /// rows, and should go to the next block's.
-  void compare_lead_with_end() const;
+  /// rows, and should go to the next block's. They start `further` bytes on than the chunk's own.
+  void compare_lead_with_end(int further = 0) const;
 };
 
 std::unique_ptr<WeightSource> make_packed_source(const StageContext& context);
