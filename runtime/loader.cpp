@@ -27,6 +27,7 @@ Kernel::State Loader::load_part(const Spec& spec, const Spec& whole, Device devi
     parts.push_back(load_part(part, whole, device, target));
   }
   record(spec);
+  const std::vector<Bucket> planned = plan.buckets;
   // It holds only buckets, which name the variants of `plan`.
   Plan in_place{.variants = {}, .buckets = plan.buckets, .unaligned = {}};
   const std::vector<Loaded> winners = adopt_winners(spec, device, target, plan, in_place);
@@ -44,8 +45,13 @@ Kernel::State Loader::load_part(const Spec& spec, const Spec& whole, Device devi
   const auto choices_of = [&](const std::vector<Bucket>& buckets) {
     std::vector<Kernel::State::Choice> choices;
     choices.reserve(buckets.size());
-    for (const Bucket& bucket : buckets)
-      choices.push_back({.m = bucket.m, .code = loading.at(bucket.variant).get()});
+    for (const Bucket& bucket : buckets) {
+      const auto usual = std::ranges::find_if(
+          planned, [&](const Bucket& one) { return bucket.m.min <= one.m.max; });
+      choices.push_back({.m = bucket.m,
+                         .code = loading.at(bucket.variant).get(),
+                         .is_tuned = bucket.variant != usual->variant});
+    }
     return choices;
   };
   Kernel::State kernel{.spec = fields_of(spec),

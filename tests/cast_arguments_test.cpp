@@ -103,7 +103,7 @@ TEST_F(CastArguments, Nvfp4NeedsOneGlobalScaleOfTheRightName) {
 }
 
 TEST_F(CastArguments, AStaticScaleIsForFp8AndInRange) {
-  EXPECT_TRUE(quantize_rejects("only FP8 with f32 scales takes one",
+  EXPECT_TRUE(quantize_rejects("only FP8 or int8 with f32 scales takes one",
                                [&](auto& args) { args.static_scale = global; }));
   const TestOperand rows(fp8_row, 120, 64, Spacing::dense, Flush::end);
   for (const float bad : {0.0F, -1.0F, INFINITY, NAN}) {

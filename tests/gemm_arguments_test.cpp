@@ -161,7 +161,8 @@ TEST_F(GemmArguments, PackChecksItsOwn) {
   const auto into = [&](std::span<std::byte> bytes) {
     return [&, bytes] { return runtime.pack(b, Device::cpu(), {.memory = bytes}); };
   };
-  EXPECT_TRUE(fails_with(kInvalid, "codes has dtype bf16", [&] { return runtime.pack(out); }));
+  EXPECT_TRUE(fails_with(kInvalid, "codes has dtype e8m0",
+                         [&] { return runtime.pack({b.data(), e8m0, b.shape()}); }));
   EXPECT_TRUE(fails_with(kInvalid, "codes has shape [0, 4]",
                          [&] { return runtime.pack(reshaped(b, {0, 4})); }));
   EXPECT_TRUE(fails_with(kInvalid, "memory has 64 bytes", into(memory.bytes().first(64))));

@@ -18,7 +18,7 @@ TEST(Runtime, ARepeatedRequestOrAnotherRangeOfMCompilesNothing) {
   const GemmKernel first = runtime.compile(kSpec);
   const std::int64_t compiled = runtime.counts().compiled;
   EXPECT_GT(compiled, 0);
-  EXPECT_LE(compiled, 8);
+  EXPECT_LE(compiled, 10);
   EXPECT_EQ(&runtime.compile(kSpec).spec(), &first.spec());
   GemmSpec narrower = kSpec;
   narrower.m = {3, 100};

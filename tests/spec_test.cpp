@@ -60,7 +60,6 @@ TEST(Spec, BadTextNamesItsFault) {
            {"gemm n=4 k=4 bias=e4m3" + rest, "bias is 'e4m3'"},
            {"gemm n=4 k=4 variant=a;\x1b" + rest, "variant is 'a;\\x1B'"},
            {"gemm n=4 k=4 a=fp8 b=mxfp8 out=f32", "a has format 'fp8'"},
-           {"gemm n=4 k=4 a=f32 b=bf16 out=f32", "b is bf16, but must be quantized"},
            {"gemm n=4 k=40 a=f32 b=mxfp4 out=f32", "k is 40, but b=mxfp4 needs a multiple of 32"},
            {"quantize k=40 in=f32 out=nvfp4", "out=nvfp4 needs a multiple of 16, such as 48"},
            {"dequantize k=48 in=mxfp4 out=f32", "in=mxfp4 needs a multiple of 32, such as 64"},

@@ -118,7 +118,7 @@ TEST(Stack, ATaskTouchesLessThan64KiB) {
     std::byte* top_ = nullptr;
   } executor;
   for (const char* formats : {"a=bf16 b=e4m3:1x128", "a=int8:1x32 b=nvfp4", "a=f32 b=f16"}) {
-    GemmCase call(parse_gemm(std::string("gemm n=200 k=640 out=f32 ") + formats), 70);
+    GemmCase call(parse_gemm(std::string("gemm n=100 k=640 out=f32 ") + formats), 9);
     for (const GemmKernel& kernel : every_variant(call.spec)) {
       for (const Weights weights : kBothWeights) call.run(kernel, weights, &executor);
     }

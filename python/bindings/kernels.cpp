@@ -218,7 +218,7 @@ void bind_kernels(nb::module_& module) {
   const auto any = [](const char* name) { return nb::arg(name).none(); };
   nb::class_<Kernel>(module, "Kernel")
       .def("workspace_bytes", &Kernel::workspace_bytes, "max_m"_a)
-      .def("variant", &Kernel::variant, "m"_a, "in_place"_a)
+      .def("variant", &Kernel::variant, "m"_a, any("in_place"))
       .def_prop_ro("device", [](const Kernel& kernel) { return to_string(kernel.device()); })
       .def_prop_ro("target", [](const Kernel& kernel) { return kernel.target().name(); });
   bind_handle(module, "Gemm", Op::gemm, &Spec::gemm)

@@ -58,8 +58,8 @@ class Kernel:
     def target(self) -> str:
         return self._handle.target
 
-    def variant(self, m: int, *, in_place: bool = False) -> str:
-        """The name of the variant that serves `m`, with packed weights or with those `in_place`."""
+    def variant(self, m: int, *, in_place: bool | None = None) -> str:
+        """The name of the variant that serves `m`. After tuning, it may depend on `in_place`."""
         return self._handle.variant(m, in_place)
 
     def workspace_bytes(self, max_m: int) -> int:

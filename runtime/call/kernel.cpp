@@ -21,11 +21,11 @@ void Kernel::State::check_m(std::int64_t m) const {
     fail(kCode, "{}: M is {}, but this handle was compiled for m={}", op(), m, to_string(range));
 }
 
-const LoadedVariant& Kernel::State::serving(std::int64_t m, RouteName route) const {
+const Kernel::State::Choice& Kernel::State::choice(std::int64_t m, RouteName route) const {
   check_m(m);
   const bool is_in_place = route == RouteName::in_place || route == RouteName::strided;
   const auto holds_m = [&](const Choice& one) { return m <= one.m.max; };
-  return *std::ranges::find_if(is_in_place ? in_place_choices : choices, holds_m)->code;
+  return *std::ranges::find_if(is_in_place ? in_place_choices : choices, holds_m);
 }
 
 std::int64_t Kernel::State::scratch_bytes(std::int64_t max_m) const {
@@ -76,10 +76,11 @@ std::size_t Kernel::workspace_bytes(std::int64_t max_m) const {
   return device().is_cuda() ? std::max<std::size_t>(bytes, 1) : bytes;
 }
 
-const std::string& Kernel::variant(std::int64_t m, bool in_place) const {
-  const RouteName route = in_place ? RouteName::in_place : RouteName::packed;
-  if (state().parts.empty()) return state().serving(m, route).variant().name;
-  return state().parts.front().serving(std::min(m, kCompositePassRows), route).variant().name;
+const std::string& Kernel::variant(std::int64_t m, std::optional<bool> in_place) const {
+  const State& dense = state().parts.empty() ? state() : state().parts.front();
+  if (!state().parts.empty()) m = std::min(m, kCompositePassRows);
+  const bool is_packed = in_place ? !*in_place : dense.choice(m, RouteName::packed).is_tuned;
+  return dense.serving(m, is_packed ? RouteName::packed : RouteName::in_place).variant().name;
 }
 
 Device Kernel::device() const { return state().device; }

@@ -15,6 +15,7 @@ struct Kernel::State {
   struct Choice {
     MRange m;
     std::shared_ptr<const LoadedVariant> code;
+    bool is_tuned = false;
   };
 
   AnySpec spec;
@@ -30,7 +31,10 @@ struct Kernel::State {
   [[nodiscard]] std::string_view op() const { return kOpNames.at(spec.index()); }
   /// Throws unless the spec's range holds it.
   void check_m(std::int64_t m) const;
-  [[nodiscard]] const LoadedVariant& serving(std::int64_t m, RouteName route) const;
+  [[nodiscard]] const Choice& choice(std::int64_t m, RouteName route) const;
+  [[nodiscard]] const LoadedVariant& serving(std::int64_t m, RouteName route) const {
+    return *choice(m, route).code;
+  }
   /// The most that any of its variants needs, for any M up to `max_m`.
   [[nodiscard]] std::int64_t scratch_bytes(std::int64_t max_m) const;
 

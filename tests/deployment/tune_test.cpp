@@ -88,7 +88,9 @@ TEST_F(Tuning, PackedAndInPlaceWeightsEachRunTheirOwnWinner) {
   store({here(), {9, 16}, kWinner, 1.25, Placement::packed});
   store({here(), {9, 32}, "half-2x32", 1.5, Placement::in_place});
   const GemmKernel kernel = Runtime(options()).compile(kSpec);
-  EXPECT_EQ(kernel.variant(17), usual(17));
+  EXPECT_EQ(kernel.variant(17, /*in_place=*/false), usual(17));
+  EXPECT_EQ(kernel.variant(17), "half-2x32");
+  EXPECT_EQ(kernel.variant(9), kWinner);
   // With lanes along K, the sums have another order, so the bits show which variant ran.
   for (const auto& [weights, variant] :
        {std::pair{Weights::packed, kWinner}, {Weights::in_place, "half-2x32"}}) {
@@ -110,7 +112,7 @@ TEST_F(Tuning, TuningOnePlacementLeavesAResultOfVersionOneToTheOther) {
   store({here(), {9, 16}, kWinner});
   store({here(), {9, 16}, "", 0, Placement::packed});
   const GemmKernel kernel = Runtime(options()).compile(kSpec);
-  EXPECT_EQ(kernel.variant(9), usual(9));
+  EXPECT_EQ(kernel.variant(9, /*in_place=*/false), usual(9));
   EXPECT_EQ(kernel.variant(9, /*in_place=*/true), kWinner);
 }
 

@@ -10,7 +10,7 @@ import tempfile
 import time
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import blockjit
 import generate
@@ -36,7 +36,7 @@ def resident_megabytes() -> float:
     return int(found[1]) * 1024 / 1e6
 
 
-def serve(pipe: Connection, folder: Path, is_ours: bool, dtype: torch.dtype) -> None:
+def serve(pipe: Connection, folder: Path, is_ours: bool, options: dict[str, Any]) -> None:
     """In a process of its own, so that its memory is its own. It generates at each request."""
     faulthandler.enable()
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -47,7 +47,7 @@ def serve(pipe: Connection, folder: Path, is_ours: bool, dtype: torch.dtype) -> 
     getattr(transformers, transformers.AutoConfig.from_pretrained(folder).architectures[0])
     before = resident_megabytes()
     load = blockjit.nn.load_model if is_ours else transformers.AutoModelForCausalLM.from_pretrained
-    model = load(folder, dtype=dtype)
+    model = load(folder, **options)
     weights = sum(tensor.nbytes for tensor in [*model.parameters(), *model.buffers()]) / 1e6
     long_prompt = torch.randint(100, 10000, (1, PROMPT_TOKENS), generator=torch.manual_seed(0))
     resident = None
@@ -95,9 +95,12 @@ def main() -> None:
         for kind, folder in folders.items():
             if folder != source:
                 blockjit.convert(source, folder, kind)
-            for name, dtype in DTYPES.items():
+            ways: dict[str, Any] = {name: {"dtype": dtype} for name, dtype in DTYPES.items()}
+            if kind == "nvfp4":
+                ways["int8"] = {"dtype": torch.bfloat16, "quantize_input": "int8"}
+            for name, way in ways.items():
                 pipes[f"{kind}, {name}"], theirs = context.Pipe()
-                arguments = (theirs, folder, folder != source, dtype)
+                arguments = (theirs, folder, folder != source, way)
                 context.Process(target=serve, args=arguments, daemon=True).start()
                 theirs.close()
 

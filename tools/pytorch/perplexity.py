@@ -1,12 +1,18 @@
-"""Converts a model to each format and back to bf16, and reports its perplexity in transformers."""
+"""A model's perplexity in each format.
+
+The weights are converted back to bf16 and run by transformers. FP4 also runs on our kernels, with
+its activations as they are, rounded to int8, and rounded to FP4.
+"""
 
 import argparse
+import functools
 import math
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import blockjit
 import torch
 from command import convert
 from huggingface_hub import snapshot_download
@@ -15,7 +21,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 WINDOW = 512
 
 
-def perplexity(folder: Path, text: str, windows: int) -> float:
+def perplexity(model: Any, windows: torch.Tensor) -> float:  # noqa: ANN401
+    with torch.inference_mode():
+        return math.exp(sum(model(row, labels=row).loss.item() for row in windows) / len(windows))
+
+
+def in_transformers(folder: Path) -> Any:  # noqa: ANN401
     """The arithmetic is f32, so that only the weights differ."""
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
@@ -23,14 +34,41 @@ def perplexity(folder: Path, text: str, windows: int) -> float:
     model, loading = loaded
     if any(loading.values()):
         sys.exit(f"{folder} did not load cleanly: {loading}")
-    tokens = AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt").input_ids[0]
-    if len(tokens) < windows * WINDOW:
-        sys.exit(
-            f"the text has {len(tokens)} tokens, and {windows} windows take {windows * WINDOW}"
+    return model
+
+
+def with_nvfp4_inputs(folder: Path, sample: torch.Tensor) -> Any:  # noqa: ANN401
+    """`convert` stores no input scales, so each layer's comes from its largest input on `sample`."""
+    model = blockjit.nn.load_model(folder, dtype=torch.float32, pack=False)
+    layers = {
+        each: name for name, each in model.named_modules() if isinstance(each, blockjit.nn.Linear)
+    }
+    largest: dict[torch.nn.Module, torch.Tensor] = {}
+    for layer in layers:
+        layer.register_forward_pre_hook(lambda own, x: largest.update({own: x[0].abs().max()}))
+    model(sample)
+    for layer, name in layers.items():
+        rounding = blockjit.nn.Linear(
+            layer.weight,
+            layer.scales,
+            layer.format,
+            layer.bias,
+            decode_scale=layer.alpha,
+            quantize_input=True,
+            input_decode_scale=largest[layer] / 2688,
         )
-    with torch.inference_mode():
-        rows = tokens[: windows * WINDOW].view(windows, 1, WINDOW)
-        return math.exp(sum(model(row, labels=row).loss.item() for row in rows) / windows)
+        model.set_submodule(name, rounding)
+    return model
+
+
+def on_our_kernels(folder: Path, to: str, windows: torch.Tensor, sample: torch.Tensor) -> str:
+    """The cells of W4A16, W4A8 and W4A4."""
+    if to == "fp8":
+        return " | |"
+    load = functools.partial(blockjit.nn.load_model, folder, dtype=torch.float32)
+    both = with_nvfp4_inputs(folder, sample) if to == "nvfp4" else load(quantize_input=True)
+    models = (load(), load(quantize_input="int8"), both)
+    return " | ".join(f"{perplexity(model, windows):.2f}" for model in models)
 
 
 def main() -> None:
@@ -45,18 +83,28 @@ def main() -> None:
     if not source.is_dir():
         wanted = ["*.safetensors", "*.json", "*.txt"]
         source = Path(snapshot_download(arguments.model, allow_patterns=wanted))
-    text = arguments.text.read_text()
+    text, needed = arguments.text.read_text(), (arguments.windows + 1) * WINDOW
+    tokens = AutoTokenizer.from_pretrained(source)(text, return_tensors="pt").input_ids[0]
+    if len(tokens) < needed:
+        sys.exit(
+            f"the text has {len(tokens)} tokens, but with one to calibrate on, it needs {needed}"
+        )
+    rows = tokens[:needed].view(-1, 1, WINDOW)
+    windows, sample = rows[:-1], rows[-1]
 
-    print("| Format | MB | Worst layer's error | Perplexity |\n|---|--:|--:|--:|")
+    print("| Format | MB | Worst layer's error | Perplexity | W4A16 | W4A8 | W4A4 |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     size = sum(path.stat().st_size for path in source.iterdir() if path.is_file())
-    print(f"| original | {size / 1e6:.0f} | | {perplexity(source, text, arguments.windows):.2f} |")
+    original = perplexity(in_transformers(source), windows)
+    print(f"| original | {size / 1e6:.0f} | | {original:.2f} | | | |")
     for to in ["fp8", "nvfp4", "mxfp4"]:
         with tempfile.TemporaryDirectory() as work:
             report = convert(source, Path(work, to), to)
             convert(Path(work, to), Path(work, "bf16"), "bf16")
             worst = max(layer["error"] or 0 for layer in report["layers"])
-            result = perplexity(Path(work, "bf16"), text, arguments.windows)
-        print(f"| `{to}` | {report['bytes'] / 1e6:.0f} | {worst:.3f} | {result:.2f} |")
+            theirs = perplexity(in_transformers(Path(work, "bf16")), windows)
+            ours = on_our_kernels(Path(work, to), to, windows, sample)
+        print(f"| `{to}` | {report['bytes'] / 1e6:.0f} | {worst:.3f} | {theirs:.2f} | {ours} |")
 
 
 if __name__ == "__main__":

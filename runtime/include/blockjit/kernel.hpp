@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <blockjit/device.hpp>
@@ -33,9 +34,11 @@ class BLOCKJIT_API Kernel {
 
   /// The name of the variant that serves `m`. On a GPU, views that are not aligned get a slower
   /// one. For a grouped GEMM and for `experts`, `m` here is the rows of one group. The name lives
-  /// as long as the handle. After tuning, weights that are read `in_place` may get another variant
-  /// than packed ones.
-  [[nodiscard]] const std::string& variant(std::int64_t m, bool in_place = false) const;
+  /// as long as the handle.
+  ///
+  /// Packed weights and those read `in_place` are tuned apart. Without that argument, this names
+  /// the variant for packed ones, unless only the others have a tuned one.
+  [[nodiscard]] const std::string& variant(std::int64_t m, std::optional<bool> in_place = {}) const;
 
   [[nodiscard]] Device device() const;
   [[nodiscard]] Target target() const;
