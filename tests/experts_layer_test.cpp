@@ -95,7 +95,7 @@ TEST(ExpertsLayer, Int8InputsIgnoreTheStoredInputScales) {
   for (const Format& format : {nvfp4, mxfp4}) {
     const Model model(format);
     const Experts layer(shared_runtime(), model.experts,
-                        {.top_k = 2, .in = f32, .quantize_input = int8});
+                        {.top_k = 2, .in = f32, .int8_input = true});
     EXPECT_TRUE(is_near(model.through(layer), model.expected(int8_block))) << to_string(format);
   }
 }

@@ -125,6 +125,39 @@ TEST(WorkSplit, PackingGivesEachThreadItsOwnShareHoweverSlowItIs) {
   EXPECT_THAT(threads, testing::ElementsAre(0, 0, 1, 1, 2, 2, 2));
 }
 
+// The second thread holds the first call up. Later calls run alone, unless they turn out long.
+TEST(WorkSplit, AfterAStallOnlyLongWorkGetsTheTeam) {
+  on_threads(1, [](int /*thread*/) {
+    OpenMpExecutor executor(2);
+    const auto had_team = [&](milliseconds of_second_task) {
+      std::atomic<bool> in_team = false;
+      for_each_index(executor, 4, [&](std::int64_t index) {
+        if (index == 1) std::this_thread::sleep_for(of_second_task);
+        if (omp_in_parallel() != 0) in_team = true;
+      });
+      return in_team.load();
+    };
+    const auto stall = [&] {
+      std::atomic<int> started = 0;
+      for_each_index(executor, 2, [&](std::int64_t /*index*/) {
+        if (omp_in_parallel() == 0) return;
+        ++started;
+        for (int wait = 0; wait < 100 && started < 2; ++wait)
+          std::this_thread::sleep_for(microseconds(100));
+        if (omp_get_thread_num() != 0) std::this_thread::sleep_for(milliseconds(60));
+      });
+    };
+    // This thread may itself lose its CPU at the wrong moment, so it has several tries.
+    bool ran_alone = false;
+    for (int turn = 0; turn < 20 && !ran_alone; ++turn) {
+      stall();
+      ran_alone = !had_team(milliseconds(0));
+    }
+    EXPECT_TRUE(ran_alone);
+    EXPECT_TRUE(had_team(milliseconds(30)));
+  });
+}
+
 class BusyMachine : public testing::Test {
  protected:
   /// A call of 100 microseconds on each of two threads.

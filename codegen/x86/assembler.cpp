@@ -154,12 +154,15 @@ void Assembler::or_bits(const Vector& result, const Vector& first, const Operand
 
 void Assembler::zero_stack(const RegExp& start, int bytes) {
   constexpr int kUnrolledBytes = 8 * kYmmBytes;
+  const int looped = bytes > kUnrolledBytes ? bytes - bytes % kUnrolledBytes : 0;
   zero(ymm0);
-  if (bytes > kUnrolledBytes) {
-    count(rax, kYmmBytes, bytes, [&] { vmovups(ptr[start + rax], ymm0); });
-    return;
+  if (looped != 0) {
+    count(rax, kUnrolledBytes, looped, [&] {
+      for (int offset = 0; offset < kUnrolledBytes; offset += isa_.vector_bytes())
+        vmovups(ptr[start + rax + offset], vector(0));
+    });
   }
-  for (int offset = 0; offset < bytes; offset += kYmmBytes) vmovups(ptr[start + offset], ymm0);
+  for (int offset = looped; offset < bytes; offset += kYmmBytes) vmovups(ptr[start + offset], ymm0);
 }
 
 void Assembler::clamp(const Reg64& value, std::int64_t most) {

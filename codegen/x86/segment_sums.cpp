@@ -28,9 +28,7 @@ void SegmentSums::add_own(const Emit& segment) {
   as.L(next);
   segment();
   each_vector(frame.totals, [&](const Address& totals, int col) {
-    as.vmovaps(ymm0, totals);
-    as.vaddps(ymm0, ymm0, ptr[frame.accumulators + kRowOffset + col]);
-    as.vmovaps(totals, ymm0);
+    add(totals, ptr[frame.accumulators + kRowOffset + col]);
   });
   as.cmp(frame.start, geometry.weight_row.bytes);
   as.jl(next);
@@ -40,7 +38,7 @@ void SegmentSums::add_shared(const Label& not_last) {
   const SplitKLayout& layout = geometry.split_k;
   const int row_bytes = geometry.map.block_cols * kFloatBytes;
   const auto each_nan_summary = [&](const auto& body) {
-    for (int col = 0; geometry.loop.has_fp8_as_f32 && col < row_bytes; col += kYmmBytes)
+    for (int col = 0; geometry.loop.has_fp8_as_f32 && col < row_bytes; col += step())
       body(ptr[frame.nans + col], ptr[kRecord + col]);
     as.lea(kRecordRow, ptr[kRecord + row_bytes]);
   };
@@ -55,8 +53,8 @@ void SegmentSums::add_shared(const Label& not_last) {
   as.lea(kRecord, ptr[kBlock + rax + kLineBytes]);
 
   const auto copy = [&](const Address& from, const Address& to) {
-    as.vmovaps(ymm0, from);
-    as.vmovaps(to, ymm0);
+    as.vmovups(temp_, from);
+    as.vmovups(to, temp_);
   };
   each_nan_summary(copy);
   each_vector(frame.accumulators,
@@ -73,32 +71,35 @@ void SegmentSums::add_shared(const Label& not_last) {
   as.lea(kRecord, ptr[kBlock + kLineBytes]);
   as.count(kSegment, 1, geometry.map.segments, [&] {
     each_nan_summary([&](const Address& own, const Address& recorded) {
-      as.vmovaps(ymm0, own);
-      as.vpmaxub(ymm0, ymm0, recorded);
-      as.vmovaps(own, ymm0);
+      as.vmovups(temp_, own);
+      as.vpmaxub(temp_, temp_, recorded);
+      as.vmovups(own, temp_);
     });
-    each_vector(frame.totals, [&](const Address& totals, int col) {
-      as.vmovaps(ymm0, totals);
-      as.vaddps(ymm0, ymm0, ptr[kRecordRow + col]);
-      as.vmovaps(totals, ymm0);
-    });
+    each_vector(frame.totals,
+                [&](const Address& totals, int col) { add(totals, ptr[kRecordRow + col]); });
     as.add(kRecord, layout.record_bytes);
   });
 }
 
 void SegmentSums::zero_totals() {
-  as.zero(ymm0);
-  each_vector(frame.totals, [&](const Address& totals, int /*col*/) { as.vmovaps(totals, ymm0); });
+  as.zero(temp_);
+  each_vector(frame.totals, [&](const Address& totals, int /*col*/) { as.vmovups(totals, temp_); });
 }
 
-// For each 8 columns of each row that exists. `col` counts bytes. `kRowOffset` is the row's place
+void SegmentSums::add(const Address& totals, const Address& sums) {
+  as.vmovups(temp_, totals);
+  as.vaddps(temp_, temp_, sums);
+  as.vmovups(totals, temp_);
+}
+
+// For each vector of each row that exists. `col` counts bytes. `kRowOffset` is the row's place
 // in the frame's arrays, and `kRecordRow` moves down a record in step with it.
 void SegmentSums::each_vector(const RegExp& sums,
                               const std::function<void(const Address&, int col)>& body) {
   const int row_bytes = geometry.map.block_cols * kFloatBytes;
   as.xor_(kRowOffset, kRowOffset);
   as.count(kRow, 1, rows_.rows, [&] {
-    for (int col = 0; col < row_bytes; col += kYmmBytes) body(ptr[sums + kRowOffset + col], col);
+    for (int col = 0; col < row_bytes; col += step()) body(ptr[sums + kRowOffset + col], col);
     as.add(kRowOffset, geometry.accumulators.row_bytes);
     as.add(kRecordRow, row_bytes);
   });

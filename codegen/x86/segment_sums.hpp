@@ -19,10 +19,14 @@ class SegmentSums : StageContext {
   void add_shared(const Label& not_last);
 
  private:
+  [[nodiscard]] int step() const { return static_cast<int>(temp_.getBit()) / 8; }
   void zero_totals();
+  void add(const Address& totals, const Address& sums);
   void each_vector(const RegExp& sums, const std::function<void(const Address&, int col)>& body);
 
   const RowBlock& rows_;
+  /// With lanes along K, a block has only 8 columns.
+  Vector temp_ = geometry.loop.lanes_along_k ? ymm0 : as.vector(0);
 };
 
 /// Emits the body of the stage that zeroes the counts of `SplitKLayout`. It is one task.

@@ -3,7 +3,8 @@
 namespace blockjit::x86 {
 namespace {
 
-/// The large block decodes less often, but makes fewer tasks. Below this N there would be too few.
+/// The large block decodes less often, but makes fewer tasks. Below this N it gains
+/// only on Zen 5.
 constexpr std::int64_t kLeastLargeN = 2048;
 /// With this few partial sums, each add would wait for the one before, so a tile takes two sets.
 constexpr int kFewSums = 4;
@@ -196,7 +197,7 @@ std::vector<Tiling> chosen_tilings(const GemmSpec& spec, Isa isa, Chip chip) {
   if (const std::vector<Tiling> amx = amx_tilings(spec, isa); !amx.empty()) {
     std::erase_if(tilings, [](const Tiling& tiling) { return tiling.block_rows > tiling.rows; });
     tilings.insert(tilings.end(), amx.begin(), amx.end());
-  } else if (spec.n < kLeastLargeN) {
+  } else if (spec.n < kLeastLargeN && !isa.is_for_zen()) {
     tilings.pop_back();
   }
   return tilings;

@@ -22,7 +22,7 @@ int thread_count(const ConvertOptions& options) {
 }  // namespace
 
 Jobs::Jobs(const ConvertOptions& options, const ConvertProgress& start)
-    : executor_(thread_count(options)),
+    : executor_(thread_count(options), OpenMpExecutor::Shares::fixed),
       report_(options.progress),
       progress_(start),
       scratch_(executor_.threads()) {}

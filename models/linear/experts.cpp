@@ -41,28 +41,28 @@ struct Experts::State {
       fail(kCode, "experts: in is {}, but must be f32, f16 or bf16", to_string(in));
     ExpertStack first("gate_up");
     ExpertStack second("down");
+    const auto how = linear::input_quantization(options.quantize_input, options.int8_input);
     for (const ExpertWeights& expert : experts) {
       if (options.gate == Gate::gpt_oss && expert.gate_up.size() == 2)
         fail(kCode, "experts: gpt_oss takes gate and up as one layer, whose rows alternate");
-      first.add(expert.gate_up, options.quantize_input);
-      second.add({expert.down}, options.quantize_input);
+      first.add(expert.gate_up, how);
+      second.add({expert.down}, how);
     }
     check_stacks(first, second);
 
     const linear::Part& part = first.first();
     const TensorView& bias = part.bias ? part.bias : second.first().bias;
-    const ExpertsSpec spec{
-        .m = options.m,
-        .count = std::ssize(experts),
-        .top_k = options.top_k,
-        .hidden = second.n(),
-        .inner = second.k(),
-        .a = linear::input_format(part.format, options.quantize_input).value_or(in),
-        .b = linear::finer_format(first.format(), second.format()),
-        .out = options.out.value_or(in),
-        .gate = options.gate,
-        .limit = options.limit,
-        .bias = bias ? std::optional(bias.dtype()) : std::nullopt};
+    const ExpertsSpec spec{.m = options.m,
+                           .count = std::ssize(experts),
+                           .top_k = options.top_k,
+                           .hidden = second.n(),
+                           .inner = second.k(),
+                           .a = linear::input_format(part.format, how).value_or(in),
+                           .b = linear::finer_format(first.format(), second.format()),
+                           .out = options.out.value_or(in),
+                           .gate = options.gate,
+                           .limit = options.limit,
+                           .bias = bias ? std::optional(bias.dtype()) : std::nullopt};
     kernel = runtime.compile(spec);
     if (spec.a.scaled())
       quantizer =

@@ -119,13 +119,17 @@ TensorView sliced_bias(const std::string& name, const TensorView& bias, std::int
 
 }  // namespace
 
+InputQuantization input_quantization(bool quantize_input, bool int8_input) {
+  if (quantize_input && int8_input)
+    fail(kCode, "quantize_input and int8_input are both set, but a layer can do only one");
+  if (int8_input) return InputQuantization::to_int8;
+  return quantize_input ? InputQuantization::like_weights : InputQuantization::none;
+}
+
 std::optional<Format> input_format(const Format& weights, InputQuantization how) {
-  if (!how) return std::nullopt;
-  if (const std::optional<DType> type = how.type()) {
-    if (type != int8)
-      fail(kCode, "quantize_input is {}, but must be false, true or int8", to_string(*type));
+  if (how == InputQuantization::none) return std::nullopt;
+  if (how == InputQuantization::to_int8)
     return is_fp4(weights.element()) ? std::optional(int8_block) : std::nullopt;
-  }
   if (is_fp4(weights.element())) return weights.with_layout(ScaleLayout::rowmajor);
   return fp8_block(1, weights.block_cols())
       .with_scale_type(weights.scale_type() == e8m0 ? e8m0 : f32);

@@ -9,6 +9,11 @@
 
 namespace blockjit::linear {
 
+enum class InputQuantization { none, like_weights, to_int8 };
+
+/// From a layer's two options. Throws if both are set.
+InputQuantization input_quantization(bool quantize_input, bool int8_input);
+
 /// What a layer with these weights quantizes its input to, if anything.
 std::optional<Format> input_format(const Format& weights, InputQuantization how);
 

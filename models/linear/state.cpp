@@ -18,7 +18,7 @@ constexpr ErrorCode kCode = ErrorCode::invalid_argument;
 constexpr std::int64_t kRowAlignment = 16;
 
 std::vector<Part> checked_parts(const std::vector<LinearWeights>& weights,
-                                InputQuantization quantize_input) {
+                                linear::InputQuantization quantize_input) {
   if (weights.empty()) fail(kCode, "linear: there are no parts to fuse");
   std::vector<Part> parts;
   for (const LinearWeights& one : weights) {
@@ -133,7 +133,8 @@ Linear::State::State(Runtime& runtime, const std::vector<LinearWeights>& weights
     fail(kCode, "linear: {} is {}, but must be f32, f16 or bf16", is_float(in) ? "out" : "in",
          to_string(is_float(in) ? out : in));
   }
-  const std::vector<Part> parts = checked_parts(weights, options.quantize_input);
+  const std::vector<Part> parts = checked_parts(
+      weights, linear::input_quantization(options.quantize_input, options.int8_input));
   k = linear::length(parts.front().k);
   for (const LinearWeights& part : weights) {
     if (!options.pack) store.share(part.owner);

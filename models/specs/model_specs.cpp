@@ -122,11 +122,12 @@ class Collector {
   }
 
   [[nodiscard]] std::vector<Format> inputs_of(const Layer& layer) const {
+    using enum linear::InputQuantization;
     if (options_.a == int8_block)
-      return {linear::input_format(layer.format, int8).value_or(dtype_)};
+      return {linear::input_format(layer.format, to_int8).value_or(dtype_)};
     std::vector<Format> inputs{options_.a.value_or(dtype_)};
     if (!options_.a && layer.can_quantize_input)
-      inputs.push_back(linear::input_format(layer.format, true).value_or(dtype_));
+      inputs.push_back(linear::input_format(layer.format, like_weights).value_or(dtype_));
     return inputs;
   }
 

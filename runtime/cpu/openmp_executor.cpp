@@ -93,16 +93,17 @@ void run_with_team(int team, std::int64_t first, std::int64_t end, Task task) {
   credit.add(region, closed);
 }
 
-/// The first task shows whether the rest are long enough for the team after all.
+/// The team gets the rest after all, once the tasks so far show that the work is long.
 void run_alone(int team, std::int64_t count, Task task) {
   const Clock::time_point start = Clock::now();
-  task(0);
-  if (Clock::now() - start > TeamCredit::kLongWork / (count - 1)) {
-    run_with_team(team, 1, count, task);
-    return;
+  std::int64_t done = 0;
+  Clock::duration spent{};
+  for (; done < count && spent <= TeamCredit::kLongWork / count * done; ++done) {
+    task(done);
+    spent = Clock::now() - start;
   }
-  for (std::int64_t index = 1; index < count; ++index) task(index);
-  worked_alone += Clock::now() - start;
+  worked_alone += spent;
+  if (done < count) run_with_team(team, done, count, task);
 }
 
 }  // namespace

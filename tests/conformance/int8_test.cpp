@@ -59,12 +59,13 @@ TEST_F(Int8, ALayerRoundsItsInputOnlyForFp4AndNeedsNoInputScale) {
     TestLayer layer(format, 24, 96);
     layer.weights.input_decode_scale = {};
     const Linear linear(*places().back().runtime, layer.weights,
-                        {.out = f32, .quantize_input = int8, .pack = true, .m = 3});
+                        {.out = f32, .pack = true, .m = 3, .int8_input = true});
     EXPECT_EQ(linear.specs().back().gemm().a, input.value_or(bf16));
     EXPECT_TRUE(is_near(output_of(linear, in), expected_output(layer.weights, in, input)));
   }
-  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "must be false, true or int8", [] {
-    return Linear(shared_runtime(), TestLayer(mxfp4, 8, 32).weights, {.quantize_input = e4m3});
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "are both set", [] {
+    return Linear(shared_runtime(), TestLayer(mxfp4, 8, 32).weights,
+                  {.quantize_input = true, .int8_input = true});
   }));
 }
 

@@ -265,6 +265,15 @@ TEST_F(Model, AGpuTargetPassesOverTheExpertsThatOnlyACpuRuns) {
   EXPECT_EQ(occurrences(run_json(command + ",avx2").dump(), "experts "), 2);
 }
 
+TEST_F(Model, AGpuPassesOverAManifestsCpuSpecsUnlessItHasNoOthers) {
+  write_file(folder.path() / "both",
+             "gemm n=8 k=64 a=bf16 b=bf16 out=bf16\nquantize k=64 in=bf16 out=mxfp8\n");
+  EXPECT_EQ(run_json("blockjit inspect --manifest both --target sm_90a").size(), 1);
+  write_file(folder.path() / "int8", "quantize k=64 in=bf16 out=int8:1x32\n");
+  EXPECT_NE(run("blockjit inspect --manifest int8 --target sm_90a"), 0);
+  EXPECT_THAT(err, testing::HasSubstr("int8 kernels run only on CPUs"));
+}
+
 TEST_F(Model, EachToolsConfigGivesItsFormat) {
   const auto compressed = [](const json& weights) {
     return json{{"quant_method", "compressed-tensors"},

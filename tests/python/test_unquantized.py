@@ -61,6 +61,21 @@ def test_a_tied_head_runs_on_our_kernel_and_stays_a_linear_layer(tmp_path):
     plain.assert_near(head.weight.grad, x.double().sum(0).expand(256, 128))
 
 
+def test_pytorch_keeps_subclasses_and_forward_derivatives(tmp_path):
+    class Doubling(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            out = super().__torch_function__(function, types, args, kwargs)
+            return 2 * out if function is torch.nn.functional.linear else out
+
+    head = nn.load_model(quantized(tmp_path, "llama", "fp8")).lm_head
+    x = torch.randn(2, 128).bfloat16()
+    expected = x.double() @ head.weight.double().T
+    plain.assert_near(torch.func.jvp(head, (x,), (x,))[1], expected)
+    head.weight = torch.nn.Parameter(head.weight.as_subclass(Doubling), requires_grad=False)
+    plain.assert_near(head(x).as_subclass(torch.Tensor), 2 * expected)
+
+
 def test_a_folder_without_the_heads_kernel_still_serves_the_model(tmp_path, run_python):
     folder = quantized(tmp_path, "llama", "fp8")
     specs = blockjit.model_specs(folder)

@@ -17,18 +17,23 @@ std::vector<ManifestLine> Arguments::all_lines() const {
     if (op_named(text)) fail(ErrorCode::invalid_spec, "put each spec in quotes: '{} k=...'", text);
     all.push_back({.spec = Spec::parse(text)});
   }
+  std::vector<ManifestLine> listed;
   for (const std::string& path : manifests) {
-    std::ranges::move(read_manifest_lines(path), std::back_inserter(all));
+    std::ranges::move(read_manifest_lines(path), std::back_inserter(listed));
   }
-  // A GPU runs a model's experts on its dense GEMMs, and leaves unquantized layers to others.
+  for (const std::string& path : models) {
+    for (const Spec& spec : model_specs(path, model)) listed.push_back({.spec = spec});
+  }
+  // A GPU runs a model's experts on its dense GEMMs, and leaves unquantized layers to others. If
+  // nothing else is listed, they stay, and get an error that says so.
   const auto is_cpu = [](const std::string& name) { return !is_cuda(Target(name)); };
+  const auto is_cpu_only = [](const ManifestLine& line) {
+    return !cpu_only_feature(line.spec).empty();
+  };
   const bool has_cpu =
       targets.empty() ? !named_device().is_cuda() : std::ranges::any_of(targets, is_cpu);
-  for (const std::string& path : models) {
-    for (const Spec& spec : model_specs(path, model)) {
-      if (has_cpu || cpu_only_feature(spec).empty()) all.push_back({.spec = spec});
-    }
-  }
+  if (!has_cpu && !std::ranges::all_of(listed, is_cpu_only)) std::erase_if(listed, is_cpu_only);
+  std::ranges::move(listed, std::back_inserter(all));
   if (all.empty()) {
     fail(ErrorCode::invalid_argument,
          "there are no specs; give one in quotes, a --manifest that holds one, or a --model");

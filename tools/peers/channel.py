@@ -8,10 +8,19 @@ has loaded them.
 import os
 import socket
 import struct
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+
+
+def warm_up(call: Callable[[], object]) -> None:
+    """Keeps the peer's threads busy until they are spread over the cores, as ours are."""
+    end = time.perf_counter() + 0.02
+    while time.perf_counter() < end:
+        call()
 
 
 @dataclass

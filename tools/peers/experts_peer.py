@@ -6,13 +6,14 @@ each call's ids (i32). We answer the seconds that the calls took (f64), and the 
 """
 
 import argparse
+import functools
 import importlib
 import os
 import time
 from collections.abc import Callable
 
 import torch
-from channel import Channel, Weights
+from channel import Channel, Weights, warm_up
 from torch import Tensor
 
 # Writes its last argument, from the input, the router's weights and its ids.
@@ -137,8 +138,9 @@ def serve(
         weights = channel.receive(torch.float32, tokens, options.top_k)
         routings = list(channel.receive(torch.int32, calls, tokens, options.top_k).to(peer.ids))
         out = torch.zeros_like(x)
-        # This wakes its threads, with experts that the first timed call does not start with.
-        layer(x[:1], weights[:1], (routings[0][:1] + 1) % options.count, out[:1])
+        # With experts that the first timed call does not start with.
+        others = (routings[0][:1] + 1) % options.count
+        warm_up(functools.partial(layer, x[:1], weights[:1], others, out[:1]))
         start = time.perf_counter()
         for ids in routings:
             layer(x, weights, ids, out)

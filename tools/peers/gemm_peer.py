@@ -11,21 +11,24 @@ import itertools
 import os
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 import torch
-from channel import Channel, Weights
+from channel import Channel, Weights, warm_up
 from torch import Tensor
 
-# A call that is quicker than this is preceded by an untimed one, which wakes the peer's threads.
+# A longer call needs no warming up.
 SHORT_SECONDS = 0.05
 
 
 class Peer(Protocol):
     products: int
     """How many products one `run` makes, each with its own copy of the weights."""
+    overhead: float
+    """The seconds of a `run` that go to Python and to dispatching, which are not counted."""
 
     def bind(self, x: Tensor) -> Tensor:
         """Takes the input of the next runs, and returns its product."""
@@ -36,8 +39,13 @@ class Peer(Protocol):
 class TorchOp:
     products = 1
 
-    def __init__(self, op: Callable[..., Tensor], tensors: list[Tensor], copies: int) -> None:
-        self.op = op
+    def __init__(
+        self, op: Callable[..., Tensor], tensors: list[Tensor], tiny: list[Tensor], copies: int
+    ) -> None:
+        """`tiny` is like `tensors`, but for 32 x 128 weights, which take next to no time."""
+        self.op, self.copies = op, itertools.cycle([tiny])
+        self.bind(torch.zeros(1, 128))
+        self.overhead = min(timeit.repeat(self.run, number=100, repeat=20)) / 100
         self.copies = itertools.cycle([[each.clone() for each in tensors] for _ in range(copies)])
 
     def bind(self, x: Tensor) -> Tensor:
@@ -51,10 +59,11 @@ class TorchOp:
 def load_vllm(weights: Weights, copies: int) -> Peer:
     os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
     importlib.import_module("vllm._custom_ops")
-    op = torch.ops._C.fp8_scaled_mm_cpu.default
+    op, pack = torch.ops._C.fp8_scaled_mm_cpu.default, torch.ops._C.convert_weight_packed
     return TorchOp(
         lambda x, codes, scales: op(x, codes, scales, [128, 128], None, x.dtype, True),
-        [torch.ops._C.convert_weight_packed(weights.codes), weights.scales],
+        [pack(weights.codes), weights.scales],
+        [pack(torch.zeros(32, 128, dtype=weights.codes.dtype)), torch.ones(1, 1)],
         copies,
     )
 
@@ -63,6 +72,7 @@ class OpenVino:
     """An inference takes some microseconds to start, so each model has several products."""
 
     MODELS = 16
+    overhead = 0.0
 
     def __init__(self, weights: Weights, copies: int, options: argparse.Namespace) -> None:
         # Without this package, importing OpenVINO sends nothing.
@@ -112,7 +122,7 @@ class OpenVino:
         input = self._tensor(x.to(dtype), self.precision, *x.shape)
         for request in self.requests:
             request.set_input_tensor(input)
-            self._infer(request)  # The first call at each size prepares its kernels.
+            request.infer(share_outputs=True)  # The first call at each size makes its kernels.
         self._check_kernel()
         out = self.requests[0].get_output_tensor(0).data
         return torch.from_numpy(out.view(np.uint8)).view(dtype)
@@ -125,15 +135,12 @@ class OpenVino:
         if "f4e2m1" not in types or f"brgemm_{self.isa}_{self.precision}" not in kernels:
             raise SystemExit(f"OpenVINO runs {kernels} on {types}")
 
-    def _infer(self, request: Any) -> None:  # noqa: ANN401
-        request.infer(share_outputs=True)
-
     def run(self) -> None:
-        self._infer(next(self.turns))
+        next(self.turns).infer(share_outputs=True)
 
 
 def hold_to(isa: str) -> None:
-    """`isa` is oneDNN's name. PyTorch and OpenVINO each have a oneDNN, and read these at first use."""
+    """`isa` is oneDNN's name. PyTorch and OpenVINO read these at their first use."""
     os.environ["ONEDNN_MAX_CPU_ISA"] = isa.upper()
     os.environ["ATEN_CPU_CAPABILITY"] = "avx2" if isa.startswith("avx2") else "avx512"
 
@@ -144,12 +151,12 @@ def serve(channel: Channel, peer: Peer, k: int) -> None:
         rows, calls = channel.receive(torch.int64, 2).tolist()
         out = peer.bind(channel.receive(torch.float32, rows, k)).clone() if rows else None
         if seconds < SHORT_SECONDS:
-            peer.run()
+            warm_up(peer.run)
         runs, start = -(-calls // peer.products), time.perf_counter()
         for _ in range(runs):
             peer.run()
         seconds = (time.perf_counter() - start) / runs
-        channel.answer(seconds / peer.products * calls)
+        channel.answer((seconds - peer.overhead) / peer.products * calls)
         if out is not None:
             channel.answer_floats(out)
 
@@ -173,7 +180,8 @@ def main() -> None:
     copies = -(-options.rotation_bytes // (weights.codes.nbytes + weights.scales.nbytes))
     peer: Peer
     if options.peer == "PyTorch":
-        peer = TorchOp(torch.nn.functional.linear, [weights.codes], copies)
+        tiny = weights.codes.new_zeros(32, 128)
+        peer = TorchOp(torch.nn.functional.linear, [weights.codes], [tiny], copies)
     elif options.peer == "vLLM":
         peer = load_vllm(weights, copies)
     else:

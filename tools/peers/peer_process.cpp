@@ -34,8 +34,11 @@ PeerProcess::PeerProcess(std::string name, std::vector<std::string> command)
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw std::system_error(errno, std::generic_category(), "socketpair");
   socket_ = ends[0];
-  // Its weights get huge pages, as those in our process do.
-  command.insert(command.begin(), {"env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"});
+  // Its weights get huge pages, as those in our process do. Its outputs reuse freed memory, and so
+  // take no page faults.
+  command.insert(command.begin(), {"env",
+                                   "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:"
+                                   "glibc.malloc.trim_threshold=0x400000000"});
   std::vector<char*> words(command.size() + 1);
   std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
   posix_spawn_file_actions_t actions;

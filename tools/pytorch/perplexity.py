@@ -38,7 +38,7 @@ def in_transformers(folder: Path) -> Any:  # noqa: ANN401
 
 
 def with_nvfp4_inputs(folder: Path, sample: torch.Tensor) -> Any:  # noqa: ANN401
-    """`convert` stores no input scales, so each layer's comes from its largest input on `sample`."""
+    """`convert` stores no input scales, so each comes from a layer's largest input on `sample`."""
     model = blockjit.nn.load_model(folder, dtype=torch.float32, pack=False)
     layers = {
         each: name for name, each in model.named_modules() if isinstance(each, blockjit.nn.Linear)

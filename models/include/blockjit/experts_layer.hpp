@@ -26,10 +26,11 @@ struct ExpertsOptions {
   /// Whether both GEMMs' inputs are quantized first, as for a `Linear`. A token is quantized once
   /// for all its experts. So NVFP4 takes the largest of gate's and up's input decode scales, and
   /// FP8 takes no static scale.
-  InputQuantization quantize_input{};
+  bool quantize_input = false;
   MRange m{};
   /// For packing. Without it, that uses OpenMP.
   Executor* executor = nullptr;
+  bool int8_input = false;  ///< As for a `Linear`.
 };
 
 /// Each is as in `ExpertsArgs`.

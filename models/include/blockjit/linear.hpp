@@ -46,36 +46,20 @@ struct LinearWeights {
   std::shared_ptr<const void> owner{};
 };
 
-/// Whether a layer quantizes its input first, and to what.
-///
-///     false   It does not.
-///     true    To the weights' format, with blocks one row high.
-///     int8    For FP4 weights on the CPU, to `int8_block`, which needs no calibrated scale.
-///             A layer with other weights would gain nothing, and leaves its input as it is.
-class InputQuantization {
- public:
-  constexpr InputQuantization(bool like_weights = false) : is_on_(like_weights) {}
-  constexpr InputQuantization(DType type) : is_on_(true), type_(type) {}
-
-  constexpr operator bool() const { return is_on_; }
-  /// Empty if it follows the weights.
-  [[nodiscard]] constexpr std::optional<DType> type() const { return type_; }
-
- private:
-  bool is_on_;
-  std::optional<DType> type_;
-};
-
 struct LinearOptions {
   DType in = bf16;
   std::optional<DType> out{};  ///< By default, the same as `in`.
-  InputQuantization quantize_input{};
+  /// Whether the input is quantized first, to the weights' format with blocks one row high.
+  bool quantize_input = false;
   /// Whether the layer copies every tensor, into the form that its device reads fastest.
   bool pack = false;
   MRange m{};
   /// For packing on the CPU. Without it, that uses OpenMP.
   Executor* executor = nullptr;
   Device device = Device::cpu();
+  /// Instead of `quantize_input`, and only on the CPU: whether the input of FP4 weights is rounded
+  /// to `int8_block`. That is faster, and needs no calibrated scale. Other weights ignore it.
+  bool int8_input = false;
 };
 
 /// `workspace`, `executor` and `stream` are as for a GEMM.

@@ -14,7 +14,7 @@ struct ModelOptions {
   int tp = 1;
   /// The activations. By default there are two: the model's dtype, and what a `Linear` with
   /// `quantize_input` makes of it. `int8_block` is only for FP4 layers, and the others then get the
-  /// model's dtype, as with `quantize_input`.
+  /// model's dtype, as with `int8_input`.
   std::optional<Format> a{};
   /// The weights, for a model that is quantized as it is loaded. By default, the checkpoint's.
   std::optional<Format> b{};

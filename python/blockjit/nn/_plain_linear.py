@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from .. import ops
 from .._errors import Error
@@ -36,18 +37,23 @@ class PlainLinear(torch.nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        needs_gradient = torch.is_grad_enabled() and any(
-            each is not None and each.requires_grad for each in (input, weight, bias)
-        )
+        tensors = (input, weight) if bias is None else (input, weight, bias)
         if (
-            needs_gradient
-            or not _suits_kernel(weight)
-            or input.dtype != weight.dtype
-            or torch.is_autocast_enabled("cpu")
+            all(_suits_kernel(each) and each.dtype == weight.dtype for each in tensors)
+            and not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors))
+            and forward_ad._current_level < 0
+            and not torch.is_autocast_enabled("cpu")
         ):
-            return torch.nn.functional.linear(input, weight, bias)
-        return ops.gemm(input, weight, bias=bias)
+            return ops.gemm(input, weight, bias=bias)
+        return torch.nn.functional.linear(input, weight, bias)
 
 
-def _suits_kernel(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.dtype in _DTYPES
+def _suits_kernel(tensor: Tensor) -> bool:
+    """A subclass, such as another library's quantized weight, has a `linear` of its own."""
+    return (
+        type(tensor) in (Tensor, torch.nn.Parameter)
+        and tensor.is_cpu
+        and tensor.dtype in _DTYPES
+        and tensor.layout == torch.strided
+        and not tensor.is_nested
+    )
