@@ -71,7 +71,7 @@ def gemm(
     gate: str = "none",
     limit: float | None = None,
 ) -> Tensor:
-    """alpha * a @ b.T + bias. An operand that has a format is (codes, scales), and otherwise floats.
+    """alpha * a @ b.T + bias. An operand is (codes, scales) if it has a format, or else floats.
 
     `dtype` is by default that of `a`, or bfloat16 if `a` is quantized. `is_packed` says that the
     codes of `b` are from this module's `pack`. NVFP4 needs `alpha`: the product of the operands'
@@ -173,7 +173,7 @@ def quantize(
 ) -> tuple[Tensor, Tensor]:
     """Codes, and a matrix of scales with any padding. NVFP4 needs `encode_scale`.
 
-    FP8 or int8 with float32 scales may have a calibrated `static_scale`, which every block then takes.
+    FP8 or int8 with float32 scales may have a calibrated `static_scale`, for every block.
     """
     encode, static = _scalar(encode_scale, input), _scalar(static_scale, input)
     if rounding == "ceil" and not is_dynamo_compiling():
