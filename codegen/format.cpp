@@ -69,8 +69,8 @@ Block parse_block(std::string_view text, DType element, std::string_view block) 
   const auto rows = parse_integer(extents.front());
   const auto cols = parse_integer(extents.back());
   if (extents.size() != 2 || !rows || !cols) {
-    reject(text, fmt::format("{0} needs a block next, as in {0}:128x128, {0}:row or {0}:tensor",
-                             to_string(element)));
+    reject(text, fmt::format("{0} needs a block next, as in {0}:{1}, {0}:row or {0}:tensor",
+                             to_string(element), is_int8(element) ? "1x32" : "128x128"));
   }
   return {*rows, *cols};
 }

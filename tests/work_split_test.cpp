@@ -49,7 +49,8 @@ struct Multiplies {
 
 /// The share of the threads' time that goes to the call's multiplies.
 double busy_share(const Plan& plan, const GemmSpec& spec, std::int64_t m, int threads) {
-  const auto bucket = std::ranges::find_if(plan.buckets, [&](auto one) { return m <= one.m.max; });
+  const auto bucket =
+      std::ranges::find_if(plan.buckets, [&](const Bucket& one) { return m <= one.m.max; });
   const Route& route = plan.variants[bucket->variant].route(RouteName::packed, m, threads);
   return static_cast<double>(m * spec.n * spec.k) / threads /
          static_cast<double>(Multiplies(route, spec, m).longest(threads));

@@ -1,5 +1,7 @@
 #include "codegen/x86/scale_groups.hpp"
 
+#include <span>
+
 #include "codegen/x86/elements.hpp"
 
 namespace blockjit::x86 {

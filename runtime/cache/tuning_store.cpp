@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <xxhash.h>
 
-#include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -122,19 +122,19 @@ std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spe
   for (const CacheFolder& folder : folders) {
     const std::set<fs::path> files = results_in(folder_for(folder, shape, target));
     if (files.empty() || !folder.distrust().empty()) continue;
-    const std::ptrdiff_t first = std::ssize(winners);
+    std::multimap<std::pair<bool, std::int64_t>, Winner> in_order;
     for (const fs::path& path : files) {
       try {
         const Winner winner = read_winner(path, shape, target);
-        if (winner.m.min >= 1 && winner.m.min <= winner.m.max) winners.push_back(winner);
+        if (winner.m.min < 1 || winner.m.min > winner.m.max) continue;
+        in_order.insert(
+            {{winner.placement != Placement::any, winner.m.min - winner.m.max}, winner});
       } catch (const std::exception& error) {
         log.write(LogLevel::warn,
                   fmt::format("the tuning result {} is not used: {}", path.string(), error.what()));
       }
     }
-    std::ranges::stable_sort(winners.begin() + first, winners.end(), {}, [](const Winner& one) {
-      return std::pair(one.placement != Placement::any, one.m.min - one.m.max);
-    });
+    for (const auto& [place, winner] : in_order) winners.push_back(winner);
   }
   return winners;
 }

@@ -44,7 +44,7 @@ constexpr int kMostShares = 256;
 using Clock = TeamCredit::Clock;
 using Task = Executor::Task;
 
-thread_local TeamCredit credit;
+constinit thread_local TeamCredit credit;
 thread_local Clock::duration worked_alone;
 
 void run_fixed_shares(int team, std::int64_t count, Task task) {

@@ -29,6 +29,8 @@ class TeamCredit {
     Duration waiting{};  ///< For the team, before those and after.
   };
 
+  constexpr TeamCredit() noexcept = default;
+
   [[nodiscard]] bool prefers_alone(Clock::time_point now) const { return now < alone_until_; }
 
   void add(const Region& region, Clock::time_point now) {

@@ -121,8 +121,8 @@ class CommandLine {
       };
       sub.add_option_function<std::string>(name, set, help)->type_name("FORMAT")->needs(models);
     };
-    add_format("--a", "The model's activations; by default, both plain and quantized", model.a,
-               {{"fp8", fp8_block(1, 128)}, {"int8", int8_block}});
+    add_format("--a", "The model's activations, such as int8; by default, both plain and quantized",
+               model.a, {{"fp8", fp8_block(1, 128)}, {"int8", int8_block}});
     add_format("--b", "The model's weights, if it is quantized as it loads", model.b,
                {{"fp8", fp8_block(128, 128)}});
     const auto set_out = [&model](const std::string& text) {

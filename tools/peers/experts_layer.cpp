@@ -62,8 +62,9 @@ ExpertsLayer::ExpertsLayer(Runtime& runtime, const ExpertsSpec& spec, const Inst
   if (spec.b.element() != e2m1 || (host_chip(held.target).has_vnni && !peers_have_vnni)) return;
   ExpertsSpec rounding = spec;
   rounding.a = int8_block;
-  with_int8_.emplace(runtime.compile(QuantizeSpec{.k = spec.hidden, .in = bf16, .out = int8_block}),
-                     runtime.compile(rounding));
+  with_int8_ = std::make_unique<std::pair<QuantizeKernel, ExpertsKernel>>(
+      runtime.compile(QuantizeSpec{.k = spec.hidden, .in = bf16, .out = int8_block}),
+      runtime.compile(rounding));
 }
 
 measure::Work ExpertsLayer::int8_layer(ExpertsArgs args, measure::RandomRouter& router) {
@@ -73,7 +74,7 @@ measure::Work ExpertsLayer::int8_layer(ExpertsArgs args, measure::RandomRouter& 
           .format = int8_block, .rows = floats.shape()[0], .cols = floats.shape()[1]},
       5);
   args.in = rounded->operand();
-  return [kernels = with_int8_.value(), args, floats, rounded, &router] {
+  return [kernels = *with_int8_, args, floats, rounded, &router] {
     router.next();
     kernels.first({.in = floats, .out = args.in});
     kernels.second(args);

@@ -40,7 +40,8 @@ class ExpertsLayer {
   measure::StackWeights down_;
   ExpertsWeights weights_;
   ExpertsKernel kernel_;
-  std::optional<std::pair<QuantizeKernel, ExpertsKernel>> with_int8_;
+  /// Null if int8 is not timed.
+  std::unique_ptr<std::pair<QuantizeKernel, ExpertsKernel>> with_int8_;
   std::array<DenseGemms, 2> dense_;
   ExpertsPeers peers_;
   std::set<const ExpertsPeer*> hopeless_;

@@ -39,6 +39,8 @@ struct Options {
   measure::Rounds rounds{.least = 5, .most = 61, .seconds = 1};
 };
 
+std::string script(const char* name) { return fmt::format("{}/{}", BLOCKJIT_PEER_SCRIPTS, name); }
+
 void compare_lookups(Runtime& runtime) {
   const GemmSpec spec{.n = 5120, .k = 5120, .a = bf16, .b = fp8_block(128, 128)};
   const auto times = measure::interleave(
@@ -71,11 +73,10 @@ void compare_gemms(const Options& options, const Instructions& held, Runtime& ru
       Layer layer(runtime, {.n = n, .k = k, .a = bf16, .b = format}, held, options.threads);
       for (const auto& [peer, library] : python_peers(format, held.target)) {
         if (!options.pythons.contains(library)) continue;
-        layer.add(
-            make_process_peer(peer,
-                              {options.pythons.at(library), BLOCKJIT_PEER_SCRIPTS "/gemm_peer.py",
-                               peer, onednn_name(held), std::to_string(options.threads), name},
-                              layer.weights()));
+        layer.add(make_process_peer(peer,
+                                    {options.pythons.at(library), script("gemm_peer.py"), peer,
+                                     onednn_name(held), std::to_string(options.threads), name},
+                                    layer.weights()));
       }
       for (const std::int64_t m : options.batch_sizes) {
         const Row row = layer.compare(m, roofline, options.rounds);
@@ -103,8 +104,8 @@ void compare_experts(const Options& options, const Instructions& held, Runtime& 
       for (const auto& [peer, python] : options.pythons) {
         add_process_experts(
             layer.peers(), peer,
-            {python, BLOCKJIT_PEER_SCRIPTS "/experts_peer.py", peer,
-             std::string(runtime.target().name()), std::to_string(options.threads), format},
+            {python, script("experts_peer.py"), peer, std::string(runtime.target().name()),
+             std::to_string(options.threads), format},
             layer.weights());
       }
       const std::size_t first = rows.size();
