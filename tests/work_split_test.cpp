@@ -6,6 +6,7 @@
 #include <set>
 
 #include "codegen/plan.hpp"
+#include "codegen/sizes.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cpu/team_credit.hpp"
 #include "tests/support/helpers.hpp"
@@ -47,13 +48,45 @@ struct Multiplies {
   std::vector<std::int64_t> tasks;
 };
 
-/// The share of the threads' time that goes to the call's multiplies.
-double busy_share(const Plan& plan, const GemmSpec& spec, std::int64_t m, int threads) {
+const Variant& variant_at(const Plan& plan, std::int64_t m) {
   const auto bucket =
       std::ranges::find_if(plan.buckets, [&](const Bucket& one) { return m <= one.m.max; });
-  const Route& route = plan.variants[bucket->variant].route(RouteName::packed, m, threads);
+  return plan.variants[bucket->variant];
+}
+
+/// The share of the threads' time that goes to the call's multiplies.
+double busy_share(const Plan& plan, const GemmSpec& spec, std::int64_t m, int threads) {
+  const Route& route = variant_at(plan, m).route(RouteName::packed, m, threads);
   return static_cast<double>(m * spec.n * spec.k) / threads /
          static_cast<double>(Multiplies(route, spec, m).longest(threads));
+}
+
+// The finest split does nearly half as much work again, so it is worth taking only below two
+// thirds. Where there is too little for every thread, tasks must be as small as they come: a vector
+// of columns by 16 rows, or AMX's 32 by 32.
+TEST(WorkSplit, KeepsFrom2To128ThreadsBusy) {
+  for (const char* target : kFastTargets) {
+    for (const std::int64_t n : {128, 576, 2112, 5120, 17408}) {
+      for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=f32 b=mxfp4", "a=nvfp4 b=nvfp4"}) {
+        const Spec spec =
+            Spec::parse("gemm k=7168 out=bf16 n=" + std::to_string(n) + " " + formats);
+        const Plan plan = make_plan(spec, Target(target), Chip{});
+        for (const std::int64_t m : {1, 4, 16, 64, 65, 200, 512}) {
+          const bool has_tiles = variant_at(plan, m).name.starts_with("tile");
+          const std::int64_t pieces =
+              has_tiles ? ceil_div(m, 32) * ceil_div(n, 32) : ceil_div(m, 16) * ceil_div(n, 16);
+          for (const int threads : {2, 3, 4, 8, 16, 24, 32, 48, 64, 96, 128}) {
+            const double possible = std::min(1.0, static_cast<double>(pieces) / threads);
+            const bool has_plenty = pieces >= std::int64_t{16} * threads;
+            EXPECT_GE(busy_share(plan, spec.gemm(), m, threads),
+                      has_plenty ? 0.66 : 0.45 * possible)
+                << target << " " << formats << " n=" << n << " m=" << m << " on " << threads
+                << " threads";
+          }
+        }
+      }
+    }
+  }
 }
 
 // A finer split does up to half as much work again, so a plan takes it only if that pays. The worst
@@ -93,7 +126,7 @@ TEST(WorkSplit, IsCoarsestOnFewThreads) {
 TEST(WorkSplit, SplitsKWhereNGivesTooFewTasks) {
   const Plan plan =
       make_plan(Spec::parse("gemm n=128 k=7168 a=bf16 b=mxfp8 out=f32"), Target("avx2"), Chip{});
-  const Variant& variant = plan.variants[plan.buckets.front().variant];
+  const Variant& variant = variant_at(plan, 1);
   EXPECT_TRUE(variant.route(RouteName::packed, 1, 32).splits_k);
   EXPECT_FALSE(variant.route(RouteName::packed, 1, 2).splits_k);
 }
