@@ -33,7 +33,7 @@ std::string name_of(const testing::TestParamInfo<const char*>& test) {
 class EveryVariant : public testing::TestWithParam<const char*> {};
 
 TEST_P(EveryVariant, GivesTheSameRightBitsHoweverItsWorkIsSplit) {
-  if (places().back().device.is_cuda()) GTEST_SKIP() << "a GPU's work has one split";
+  if (has_gpus()) GTEST_SKIP() << "a GPU's work has one split";
   const GemmSpec spec = parse_gemm(std::string("gemm n=71 ") + GetParam());
   for (const GemmKernel& kernel : every_variant(spec)) {
     // One row more than the block that a name starts with, or than two of the finest split's.
@@ -73,7 +73,7 @@ class SplitK : public testing::TestWithParam<const char*> {};
 
 // K has three segments, and the last is short. Every byte of the workspace starts as 0xFF.
 TEST_P(SplitK, GivesTheBitsOfOneThreadAndKeepsANanInItsColumn) {
-  if (places().back().device.is_cuda()) GTEST_SKIP() << "a GPU's work has one split";
+  if (has_gpus()) GTEST_SKIP() << "a GPU's work has one split";
   const GemmSpec spec = parse_gemm(std::string("gemm n=19 k=1088 out=f32 ") + GetParam());
   for (const Place& place : fast_places()) {
     const GemmKernel kernel = place.compile(spec);

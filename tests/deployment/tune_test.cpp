@@ -18,6 +18,15 @@ const GemmSpec kSpec{.n = 40, .k = 256, .a = bf16, .b = fp8_block(128, 128)};
 /// No planner picks it for these M.
 constexpr const char* kWinner = "half-1x32";
 
+/// A script that runs `command` on one CPU, which another process keeps busy.
+std::string beside_a_spinner(std::string_view command) {
+  return fmt::format(R"(
+      taskset -c {0} sh -c 'while :; do :; done' &
+      trap "kill $!" EXIT
+      taskset -c {0} {1})",
+                     ::sched_getcpu(), command);
+}
+
 class Tuning : public Deployment {
  protected:
   [[nodiscard]] Machine here() const { return Machine::of(Device::cpu(), Settings(options())); }
@@ -242,11 +251,8 @@ TEST_F(Verdict, NoiseInAnyRaceStoresNothingAndKeepsTheOldResult) {
 }
 
 TEST_F(Tuning, ACommandThatSharesItsCpuSaysSoAndStoresNothing) {
-  ASSERT_EQ(run_script(fmt::format(R"(
-      taskset -c {0} sh -c 'while :; do :; done' &
-      trap "kill $!" EXIT
-      taskset -c {0} blockjit tune --json --threads 1 'gemm m=1 n=8 k=64 a=f32 b=mxfp8 out=f32')",
-                                   ::sched_getcpu())),
+  ASSERT_EQ(run_script(beside_a_spinner(
+                "blockjit tune --json --threads 1 'gemm m=1 n=8 k=64 a=f32 b=mxfp8 out=f32'")),
             0);
   EXPECT_EQ(json::parse(out).at(0).at("noisy"), true);
   EXPECT_THAT(err, HasSubstr("1 of 1 ranges were too noisy"));
@@ -254,11 +260,8 @@ TEST_F(Tuning, ACommandThatSharesItsCpuSaysSoAndStoresNothing) {
 }
 
 TEST_F(Tuning, ABenchmarkThatSharesItsCpuSaysSo) {
-  ASSERT_EQ(run_script(fmt::format(R"(
-      taskset -c {0} sh -c 'while :; do :; done' &
-      trap "kill $!" EXIT
-      taskset -c {0} blockjit bench --json --threads 1 'quantize m=1 k=64 in=f32 out=mxfp8')",
-                                   ::sched_getcpu())),
+  ASSERT_EQ(run_script(beside_a_spinner(
+                "blockjit bench --json --threads 1 'quantize m=1 k=64 in=f32 out=mxfp8'")),
             0);
   EXPECT_EQ(json::parse(out).at(0).at("noisy"), true);
   EXPECT_THAT(err, HasSubstr("too noisy to trust 1 of 1 rows"));

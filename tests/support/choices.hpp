@@ -42,8 +42,6 @@ inline Format any_fp8(const std::vector<std::int64_t>& widths) {
   return one_of<Format>({typed, typed, typed, mxfp8}).with_layout(any_layout());
 }
 
-inline bool has_gpus() { return places().back().device.is_cuda(); }
-
 /// As `any_fp8`. Only CPUs have it.
 inline Format any_int8(const std::vector<std::int64_t>& widths) {
   const Format like = any_fp8(widths);

@@ -26,6 +26,7 @@ struct Place {
 
 /// The best comes last.
 const std::vector<Place>& places();
+inline bool has_gpus() { return places().back().device.is_cuda(); }
 
 /// All but the `generic` CPU target, unless that is the only one.
 std::vector<Place> fast_places();
@@ -35,7 +36,7 @@ std::vector<Place> places_of(std::string_view prefix);
 
 /// Whether they are far too slow for a real layer.
 bool is_simulated();
-inline bool is_emulated() { return is_simulated() && !places().back().device.is_cuda(); }
+inline bool is_emulated() { return is_simulated() && !has_gpus(); }
 
 /// Whether a quick run tries only native kernels there. A simulated sm_90a's others use no
 /// instruction that sm_80 and sm_120a both lack.

@@ -9,7 +9,7 @@ namespace blockjit::test {
 class OnCpus : public testing::Test {
  protected:
   void SetUp() override {
-    if (places().back().device.is_cuda()) GTEST_SKIP() << "these specs run only on CPUs";
+    if (has_gpus()) GTEST_SKIP() << "these specs run only on CPUs";
   }
 };
 
