@@ -5,15 +5,23 @@ Standard input is that socket, and carries raw little-endian arrays. The peer fi
 has loaded them.
 """
 
+import importlib
 import os
 import socket
 import struct
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 
 import torch
 from torch import Tensor
+
+
+def vllm_ops() -> ModuleType:
+    """Loads vLLM's kernels into `torch.ops._C`, with its usage reports off."""
+    os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
+    return importlib.import_module("vllm._custom_ops")
 
 
 def warm_up(call: Callable[[], object]) -> None:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 
 import torch
-from channel import Channel, Weights, warm_up
+from channel import Channel, Weights, vllm_ops, warm_up
 from torch import Tensor
 
 # Writes its last argument, from the input, the router's weights and its ids.
@@ -110,8 +110,7 @@ class Vllm:
         return None
 
     def load(self, gate_up: Weights, down: Weights) -> Layer:
-        os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
-        ops = importlib.import_module("vllm._custom_ops")
+        ops = vllm_ops()
         w1, w2 = (torch.ops._C.convert_weight_packed(each.codes) for each in (gate_up, down))
         scales = [gate_up.scales, down.scales]
         method, block = ops.CPUQuantMethod.FP8_W8A16, [128, 128]

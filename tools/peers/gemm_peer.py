@@ -17,7 +17,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from channel import Channel, Weights, warm_up
+from channel import Channel, Weights, vllm_ops, warm_up
 from torch import Tensor
 
 # A longer call needs no warming up.
@@ -57,8 +57,7 @@ class TorchOp:
 
 
 def load_vllm(weights: Weights, copies: int) -> Peer:
-    os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1")
-    importlib.import_module("vllm._custom_ops")
+    vllm_ops()
     op, pack = torch.ops._C.fp8_scaled_mm_cpu.default, torch.ops._C.convert_weight_packed
     return TorchOp(
         lambda x, codes, scales: op(x, codes, scales, [128, 128], None, x.dtype, True),
