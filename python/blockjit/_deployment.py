@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from . import _core
+from ._hub import local_path
 
 AnyPath: TypeAlias = str | PathLike[str]
 Progress: TypeAlias = Callable[[int, int], object]
@@ -103,15 +104,17 @@ def convert(
     allow_unscaled: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
+    revision: str | None = None,
 ) -> ConvertReport:
     """Converts a checkpoint to "bf16", "f16", "f32", "fp8", "nvfp4" or "mxfp4".
 
-    The options are those of `blockjit convert`, and `progress(done, total)` counts bytes. After a
-    stop, the same call resumes.
+    `source` is a folder, a file or a Hub id, and `revision` is a Hub model's branch, tag or commit.
+    The other options are those of `blockjit convert`, and `progress(done, total)` counts bytes.
+    After a stop, the same call resumes.
     """
-    format = weights_format(to)
+    format, path = weights_format(to), local_path("convert", source, revision=revision)
     layers, left_out, notes = _core.convert(
-        source, destination, format, _listed(skip), block_size, allow_unscaled, threads, progress
+        path, destination, format, _listed(skip), block_size, allow_unscaled, threads, progress
     )
     for note in notes:
         warnings.warn(note, stacklevel=2)
