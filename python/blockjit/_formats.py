@@ -23,7 +23,7 @@ SCALE_DTYPES = {
 }
 _FLOAT_NAMES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 _TILE_ROWS = {"swizzled": 128, "swizzled8x4": 8}
-_WHOLE = 2**63 - 1
+WHOLE = 2**63 - 1
 
 
 def float_name(name: str, dtype: torch.dtype) -> str:
@@ -53,7 +53,7 @@ def round_up(size: int, multiple: int) -> int:
 
 
 def _blocks(size: int, block: int) -> int:
-    return torch.sym_min(size, 1) if block == _WHOLE else (size + block - 1) // block  # type: ignore[no-untyped-call]
+    return torch.sym_min(size, 1) if block == WHOLE else (size + block - 1) // block  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Format:
             return INT8_INPUTS if self.per_byte == 2 else None
         if self.per_byte == 2:
             return self.text.split(":")[0]
-        block = "row" if self.block_cols == _WHOLE else f"1x{self.block_cols}"
+        block = "row" if self.block_cols == WHOLE else f"1x{self.block_cols}"
         return f"e4m3:{block}" + (":e8m0" if self.scale_type == "e8m0" else "")
 
     def transposed(self, n: int, k: int) -> str:
@@ -106,7 +106,7 @@ class Format:
         """
         if rows % self.block_rows == 0:
             return self.text
-        tallest = rows if self.block_rows == _WHOLE else math.gcd(rows, self.block_rows)
+        tallest = rows if self.block_rows == WHOLE else math.gcd(rows, self.block_rows)
         return parse(self.with_block(tallest, self.block_cols)).text
 
     def with_block(self, rows: int, cols: int) -> str:

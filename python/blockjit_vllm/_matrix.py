@@ -1,0 +1,168 @@
+"""Cuts and joins stored matrices into the one that a rank multiplies by."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from blockjit import ArgumentError, ops
+from blockjit._formats import WHOLE, InputQuantization, parse
+from blockjit.nn import Linear
+from blockjit.nn._product import product
+
+from ._origins import Part
+
+# The fast GEMMs need FP8's blocks to be a multiple of this wide.
+_NARROWEST_FP8_BLOCK = 32
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A part, and all of the stored layer that it is cut from."""
+
+    part: Part
+    whole: Linear
+
+    @classmethod
+    def read(cls, part: Part, quantize_input: InputQuantization) -> "Piece":
+        stored = part.stored
+        _check_cut(part)
+        try:
+            tensors = stored.read_codes(part.expert)
+            whole = Linear(format=stored.format, quantize_input=quantize_input, **tensors)
+        except ArgumentError as error:
+            raise ArgumentError(f"blockjit: {stored.layer}: {error}") from None
+        return cls(part, whole)
+
+    @property
+    def input_scale(self) -> Tensor | None:
+        """As `product` takes it."""
+        whole = self.whole
+        return whole.input_decode_scale if whole.alpha is None else whole.input_encode_scale
+
+    @property
+    def kind(self) -> tuple[str, float | None]:
+        """Pieces of one kind can be one GEMM."""
+        return self.whole.format, None if self.input_scale is None else float(self.input_scale)
+
+
+def _check_cut(part: Part) -> None:
+    format, k = parse(part.stored.format), part.stored.k
+    if part.k == k or format.block_cols >= k:
+        return
+    step = format.block_cols
+    if format.per_byte == 1:
+        step = math.gcd(step, _NARROWEST_FP8_BLOCK)
+    if part.k % step == 0 and part.first_col % step == 0:
+        return
+    ranks = [str(count) for count in range(1, k // step + 1) if k % (count * step) == 0] or ["1"]
+    raise ArgumentError(
+        f"blockjit: tensor parallelism cuts the {k} inputs of {part.stored.layer} into slices of "
+        f"{part.k}, but {format.text} can be cut only at multiples of {step}. For this layer, the "
+        f"tensor-parallel size can be {', '.join(ranks)}. Experts stay whole with "
+        "--enable-expert-parallel"
+    )
+
+
+def _finer(block: int, is_whole: bool, edges: list[int]) -> int:
+    """The largest block that has a boundary at each of these edges, and fits in the old ones."""
+    return math.gcd(0 if is_whole else block, *edges) or block
+
+
+def common_format(matrices: Sequence[Sequence[Piece]]) -> str:
+    """For matrices whose pieces share a stored format, and lie one above another.
+
+    Each of its blocks lies in one stored block, so each piece keeps its own scales. It is the format
+    that the C++ `Linear` chooses, and so the one that `prewarm --model` compiles.
+    """
+    stored = parse(matrices[0][0].whole.format)
+    if stored.per_byte == 2:
+        return stored.text
+    row_edges, col_edges = [], []
+    for pieces in matrices:
+        offset = 0
+        for part in (piece.part for piece in pieces):
+            changes = (part.rows // stored.block_rows).diff().nonzero().flatten()
+            row_edges += [offset, *(changes + offset + 1).tolist()]
+            offset += len(part.rows)
+            if (edge := stored.block_cols - part.first_col % stored.block_cols) < part.k:
+                col_edges.append(edge)
+    rows = _finer(stored.block_rows, stored.block_rows == WHOLE, row_edges)
+    cols = _finer(stored.block_cols, stored.block_cols == WHOLE, col_edges)
+    if (rows, cols) == (stored.block_rows, stored.block_cols):
+        return stored.text
+    return parse(stored.with_block(rows, cols)).text
+
+
+def _codes(piece: Piece) -> Tensor:
+    part, per_byte = piece.part, parse(piece.whole.format).per_byte
+    columns = piece.whole.weight.narrow(1, part.first_col // per_byte, part.k // per_byte)
+    return columns.index_select(0, part.rows)
+
+
+def _scales(piece: Piece, format: str) -> Tensor:
+    """A stored scale is repeated for each block of `format` that lies in its own."""
+    part, stored, own = piece.part, parse(piece.whole.format), parse(format)
+    rows = part.rows[:: min(own.block_rows, len(part.rows))]
+    cols = part.first_col + torch.arange(0, part.k, min(own.block_cols, part.k), device="cpu")
+    grid = piece.whole.scales.index_select(0, rows // stored.block_rows)
+    return grid.index_select(1, cols // stored.block_cols)
+
+
+def _alpha(pieces: Sequence[Piece]) -> Tensor | None:
+    """One value, or one for each row if the pieces have different ones."""
+    rows = [
+        each.whole.alpha.expand(len(each.part.rows))
+        for each in pieces
+        if each.whole.alpha is not None
+    ]
+    if not rows:
+        return None
+    alpha = torch.cat(rows)
+    return alpha[0].clone() if (alpha == alpha[0]).all() else alpha
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """What `product` takes for a quantized layer, but for its bias."""
+
+    codes: Tensor
+    scales: Tensor
+    alpha: Tensor | None
+    input_scale: Tensor | None
+    format: str
+    input_format: str | None
+    is_packed: bool = False
+
+    @classmethod
+    def join(cls, pieces: Sequence[Piece], format: str) -> "Matrix":
+        """The pieces must be of one kind."""
+        return cls(
+            torch.cat([_codes(piece) for piece in pieces]),
+            torch.cat([_scales(piece, format) for piece in pieces]),
+            _alpha(pieces),
+            pieces[0].input_scale,
+            format,
+            pieces[0].whole.input_format,
+        )
+
+    def ready_on(self, device: torch.device) -> "Matrix":
+        if device.type == "cpu":
+            return replace(self, codes=ops.pack(self.codes, self.format), is_packed=True)
+        tensors = {name: each for name, each in vars(self).items() if isinstance(each, Tensor)}
+        return replace(self, **{name: each.to(device) for name, each in tensors.items()})  # type: ignore[arg-type]
+
+    def __call__(self, input: Tensor, bias: Tensor | None) -> Tensor:
+        return product(
+            input,
+            bias,
+            self.codes,
+            self.scales,
+            self.alpha,
+            self.input_scale,
+            self.format,
+            self.input_format,
+            self.is_packed,
+        )
