@@ -61,6 +61,7 @@ struct Config::Stored {
   Json root;
 
   explicit Stored(const fs::path& path) : root(read_json(path)) {}
+  explicit Stored(Json parsed) : root(std::move(parsed)) {}
 
   static const Json& value(const Stored* stored, const char* key) {
     static const Json kNull;
@@ -82,9 +83,19 @@ Config::Config(const fs::path& folder, const fs::path& name) : path_((folder / n
     params_ = std::make_shared<const Stored>(path);
     for (const char* key : kParamsKeys) scheme_.read(at(params_->root, key), path);
   }
+  if (is_there(path_)) read_model(read_json(path_));
+}
+
+Config Config::parse(const std::string& text) {
+  Config config;
+  config.path_ = kConfigName;
+  config.read_model(parse_json(config.path_, text));
+  return config;
+}
+
+void Config::read_model(Json root) {
   const fs::path path = path_;
-  if (!is_there(path)) return;
-  stored_ = std::make_shared<const Stored>(path);
+  stored_ = std::make_shared<const Stored>(std::move(root));
   model_type_ = text_at(stored_->root, "model_type");
   has_submodels_ = at(stored_->root, "text_config").is_object() ||
                    at(stored_->root, "vision_config").is_object();

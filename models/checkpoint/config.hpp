@@ -26,6 +26,8 @@ class Config {
   /// Throws `bad_file`, or `unsupported` for a scheme that is not FP8 or FP4 alone.
   explicit Config(const std::filesystem::path& folder,
                   const std::filesystem::path& name = kConfigName);
+  /// From the text of a config.json alone.
+  static Config parse(const std::string& text);
 
   [[nodiscard]] bool exists() const { return stored_ != nullptr; }
   [[nodiscard]] const std::string& model_type() const { return model_type_; }
@@ -60,6 +62,10 @@ class Config {
 
  private:
   struct Stored;
+
+  Config() = default;
+  /// Takes in config.json.
+  void read_model(nlohmann::ordered_json root);
 
   std::shared_ptr<const Stored> stored_;
   std::shared_ptr<const Stored> params_;

@@ -8,6 +8,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
+#include "models/checkpoint/conv1d.hpp"
 #include "models/checkpoint/json_lookup.hpp"
 #include "models/checkpoint/signs.hpp"
 
@@ -17,11 +18,6 @@ namespace {
 constexpr ErrorCode kCode = ErrorCode::bad_file;
 constexpr std::int64_t kUsualBlock = 128;
 constexpr std::int64_t kModelOptPadding = 16;
-
-void transpose(StoredLayer& layer) {
-  std::swap(layer.shape.back(), layer.shape[layer.shape.size() - 2]);
-  layer.arrangement.transposed = true;
-}
 
 /// Whether the scales are this format's grid, in the layer's order.
 bool has_grid(const StoredLayer& layer, const Format& format) {
@@ -135,19 +131,20 @@ void FormatReader::read_elements(const std::string& name, StoredLayer& layer) co
     fail(kCode, "{} has scales and the shape {}, but must be a matrix that is not empty",
          layer.codes->where(), codes.shape);
   }
-  if (!is_fp8) read_fp4(layer, said);
+  if (!is_fp8) read_fp4(name, layer, said);
 }
 
-void FormatReader::read_fp4(StoredLayer& layer, const Declaration& said) const {
+void FormatReader::read_fp4(const std::string& name, StoredLayer& layer,
+                            const Declaration& said) const {
   const std::int64_t block = layer.format.block_cols();
   if (layer.family->is_gpt_oss) {
     layer.shape.back() *= block;
   } else if (holds_bytes(layer.codes->header.dtype)) {
     // The scales show which side is packed: it is the one that they have fewer of.
     const bool packs_rows =
-        layer.shape.size() == 3 && 2 * layer.n() % block == 0 &&
+        (layer.shape.size() == 3 || is_conv1d(name, shards_)) && 2 * layer.n() % block == 0 &&
         layer.scales->header.shape == layer.stacked({2 * layer.n() / block, layer.k()});
-    if (packs_rows && !(said.swizzled_scales == true)) transpose(layer);
+    if (packs_rows && !(said.swizzled_scales == true)) layer.transpose();
     layer.shape.back() *= 2;
   }
   if (layer.k() % block != 0) {
@@ -233,11 +230,16 @@ void FormatReader::read_blocks(const std::string& name, StoredLayer& layer,
   }
   layer = *found;
   layer.format = layer.format.with_scale_type(scale_type);
+  // Only square blocks are the same for a matrix and its transpose.
+  if (!layer.is_stack() && layer.format.block_rows() == layer.format.block_cols() &&
+      is_conv1d(name, shards_)) {
+    layer.transpose();
+  }
 }
 
 std::optional<StoredLayer> FormatReader::fp8_in_order(StoredLayer layer, const Declaration& said,
                                                       bool transposed) const {
-  if (transposed) transpose(layer);
+  if (transposed) layer.transpose();
   std::vector<Format> fitting =
       said.format ? std::vector{said.format->with_scale_type(f32)} : blocks_;
   std::erase_if(fitting, [&](const Format& format) { return !fits(layer, format); });

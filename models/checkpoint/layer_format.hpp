@@ -26,7 +26,7 @@ class FormatReader {
                    std::optional<bool> is_transposed) const;
 
  private:
-  void read_fp4(StoredLayer& layer, const Declaration& said) const;
+  void read_fp4(const std::string& name, StoredLayer& layer, const Declaration& said) const;
   [[nodiscard]] bool is_swizzled(const StoredLayer& layer, const Declaration& said) const;
   [[nodiscard]] std::optional<StoredLayer> fp8_in_order(StoredLayer layer, const Declaration& said,
                                                         bool transposed) const;

@@ -8,6 +8,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
+#include "models/checkpoint/conv1d.hpp"
 #include "models/checkpoint/layer_format.hpp"
 #include "models/checkpoint/markers.hpp"
 #include "models/checkpoint/stack_order.hpp"
@@ -228,6 +229,7 @@ class LayerFinder {
     StoredLayer& layer = add(kDeepSeekV3, tensor);
     layer.format = *type;
     layer.shape = tensor.header.shape;
+    if (is_conv1d(stem_of(tensor.name, kDeepSeekV3.plain), shards_)) layer.transpose();
   }
 
   const Shards& shards_;
@@ -243,6 +245,12 @@ class LayerFinder {
 
 Contents::Contents(const std::filesystem::path& path, const CheckpointOptions& options)
     : config(folder_of(path)), shards(path, config) {
+  LayerFinder(*this, options).find();
+}
+
+Contents::Contents(const std::string& config_text, SafetensorsHeader tensors)
+    : config(Config::parse(config_text)), shards(std::move(tensors)) {
+  const CheckpointOptions options;
   LayerFinder(*this, options).find();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
 #include <blockjit/checkpoint.hpp>
@@ -16,6 +17,8 @@ struct Contents {
   /// Throws unless every tensor that has to do with quantization is part of a layer that we can
   /// read, or is known to change no weight.
   Contents(const std::filesystem::path& path, const CheckpointOptions& options);
+  /// Of an unquantized model that is in no file, from the text of its config.json.
+  Contents(const std::string& config_text, SafetensorsHeader tensors);
 
   Config config;
   Shards shards;

@@ -36,7 +36,7 @@ MatrixReader::MatrixReader(const StoredLayer& layer, std::int64_t matrix, const 
       codes_{open(*layer.codes), layer.codes->header.offset + layer.codes_offset(matrix),
              format_.element(), k_} {
   if (arrangement_.transposed) {
-    codes_.type = e4m3;  // Whole bytes move, so FP4's pairs stay together.
+    if (is_fp4(codes_.type)) codes_.type = e4m3;  // Whole bytes move, so FP4's pairs stay together.
     codes_.cols = n_;
   }
   if (layer.scales == nullptr) return;
@@ -51,7 +51,8 @@ TensorView MatrixReader::codes(const Tile& tile, Buffer& out, Buffer& spare) con
   const std::int64_t row_bytes = bytes_of(type, tile.width());
   const std::span<std::byte> dense = out.take(tile.height() * row_bytes);
   if (arrangement_.transposed) {
-    const Tile stored{{bytes_of(type, tile.cols.begin), bytes_of(type, tile.cols.end)}, tile.rows};
+    const std::int64_t per_row = is_fp4(type) ? 2 : 1;
+    const Tile stored{{tile.cols.begin / per_row, tile.cols.end / per_row}, tile.rows};
     static_cast<void>(transpose(codes_.read(stored, spare), out));
   } else {
     static_cast<void>(codes_.read(tile, out));

@@ -27,8 +27,10 @@ std::filesystem::path folder_of(const std::filesystem::path& path);
 struct ModelFiles {
   /// `path` is a folder or one file. Throws `bad_file` if that leaves a choice, or finds nothing.
   ModelFiles(const std::filesystem::path& path, const Config& config);
+  /// For a model that is in no file.
+  ModelFiles() = default;
 
-  bool is_one_file;  ///< Whether the path named a file.
+  bool is_one_file = true;  ///< False if the path named a folder.
   std::filesystem::path folder;
   std::vector<std::string> names;  ///< In the folder.
   std::string index_name;          ///< Empty if no index gave the names.

@@ -9,6 +9,11 @@
 #include "models/checkpoint/widen.hpp"
 
 namespace blockjit::checkpoint {
+namespace {
+
+constexpr ErrorCode kCode = ErrorCode::bad_file;
+
+}  // namespace
 
 std::int64_t StoredTensor::elements() const {
   if (std::ranges::count(header.shape, 0) != 0) return 0;
@@ -43,24 +48,32 @@ std::string StoredTensor::read_all() const {
 }
 
 Shards::Shards(const std::filesystem::path& path, const Config& config) : ModelFiles(path, config) {
-  constexpr ErrorCode kCode = ErrorCode::bad_file;
   for (const std::string& name : names) {
     SafetensorsHeader parsed = SafetensorsHeader::read(folder / name);
-    const Shard& shard = files.emplace_back(Shard{.name = name,
-                                                  .number = files.size(),
-                                                  .path = folder / name,
-                                                  .absolute_path = absolute(folder / name),
-                                                  .header = std::move(parsed)});
-    for (const auto& [tensor, header] : shard.header.tensors) {
-      const auto [first, is_new] = tensors.emplace(tensor, StoredTensor{tensor, shard, header});
-      if (!is_new) fail(kCode, "{} is also in {}", first->second.where(), shard.path.string());
-    }
+    add({.name = name,
+         .number = files.size(),
+         .path = folder / name,
+         .absolute_path = absolute(folder / name),
+         .header = std::move(parsed)});
   }
   if (index_name.empty()) return;
   for (const auto& [tensor, shard] : index.shards) {
     if (find(tensor) != nullptr) continue;
     fail(kCode, "{} puts {} in {}, but no shard has it", (folder / index_name).string(),
          quote(tensor), quote(shard));
+  }
+}
+
+Shards::Shards(SafetensorsHeader header) {
+  constexpr const char* kName = "the model";
+  add({.name = kName, .path = kName, .absolute_path = {}, .header = std::move(header)});
+}
+
+void Shards::add(Shard next) {
+  const Shard& shard = files.emplace_back(std::move(next));
+  for (const auto& [tensor, header] : shard.header.tensors) {
+    const auto [first, is_new] = tensors.emplace(tensor, StoredTensor{tensor, shard, header});
+    if (!is_new) fail(kCode, "{} is also in {}", first->second.where(), shard.path.string());
   }
 }
 

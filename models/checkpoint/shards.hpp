@@ -44,6 +44,8 @@ struct StoredTensor {
 struct Shards : ModelFiles {
   /// Throws `bad_file` unless they are all there, once each.
   Shards(const std::filesystem::path& path, const Config& config);
+  /// One shard that is in no file, and so cannot be opened.
+  explicit Shards(SafetensorsHeader header);
   Shards(const Shards&) = delete;
   Shards& operator=(const Shards&) = delete;
   ~Shards() = default;
@@ -53,6 +55,9 @@ struct Shards : ModelFiles {
 
   std::deque<Shard> files;
   std::map<std::string_view, StoredTensor> tensors;
+
+ private:
+  void add(Shard next);
 };
 
 }  // namespace blockjit::checkpoint

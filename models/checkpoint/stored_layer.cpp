@@ -27,6 +27,11 @@ std::int64_t StoredLayer::scales_offset(std::int64_t matrix) const {
   return scales->elements() == 1 ? 0 : scales->header.bytes / matrices() * matrix;
 }
 
+void StoredLayer::transpose() {
+  std::swap(shape.back(), shape[shape.size() - 2]);
+  arrangement.transposed = !arrangement.transposed;
+}
+
 void StoredLayer::check_multiplies() const {
   if (!has_crosswise_blocks) return;
   fail(ErrorCode::unsupported,

@@ -63,6 +63,9 @@ struct StoredLayer {
   [[nodiscard]] std::int64_t codes_offset(std::int64_t matrix) const;
   [[nodiscard]] std::int64_t scales_offset(std::int64_t matrix) const;
 
+  /// Changes which side of the file's matrices is taken for k.
+  void transpose();
+
   /// Throws `unsupported` if it `has_crosswise_blocks`.
   void check_multiplies() const;
   [[nodiscard]] Checkpoint::Layer summary(const std::string& name) const;

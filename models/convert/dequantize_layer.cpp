@@ -62,10 +62,7 @@ StoredLayer simplified(StoredLayer layer) {
   const Format& format = layer.format;
   if (format.element() != e4m3 || format.block_rows() != format.block_cols()) return layer;
   // Square blocks do not care which side is k, so there is no need to transpose twice.
-  if (layer.arrangement.transposed) {
-    std::swap(layer.shape[1], layer.shape[2]);
-    layer.arrangement.transposed = false;
-  }
+  if (layer.arrangement.transposed) layer.transpose();
   // With one scale, a convolution's weight need not be taken for a great many tiny matrices.
   const bool has_one_scale = layer.scales == nullptr || layer.scales->elements() == 1;
   if (has_one_scale && layer.shape.size() > 3 && layer.matrices() != 0) {

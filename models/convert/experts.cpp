@@ -67,9 +67,7 @@ checkpoint::StoredLayers plain_stacks(const checkpoint::Contents& source) {
   }
   const checkpoint::StackOrders orders = orders_of(source, stacks);
   for (auto& [name, stack] : stacks) {
-    if (orders.is_transposed(name) != true) continue;
-    std::swap(stack.shape[1], stack.shape[2]);
-    stack.arrangement.transposed = true;
+    if (orders.is_transposed(name) == true) stack.transpose();
   }
   return stacks;
 }

@@ -9,6 +9,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "codegen/fail.hpp"
 #include "codegen/sizes.hpp"
 #include "codegen/text.hpp"
 #include "models/convert/experts.hpp"
@@ -96,6 +97,25 @@ const Layer* quantized_stack(const checkpoint::Config& config, const ConvertRepo
   return found == report.layers.end() ? nullptr : &*found;
 }
 
+/// The first that is quantized, or null. vLLM transposes the codes of such a layer but not its
+/// scales, and raises only if their shape is then wrong. So this throws unless one layer shows it.
+const Layer* quantized_conv1d(const ConvertReport& report, const Format& to) {
+  const Layer* first = nullptr;
+  bool is_misread = false;
+  for (const Layer& layer : report.layers) {
+    if (layer.source.experts || !layer.source.transposed || !layer.left_alone.empty()) continue;
+    if (first == nullptr) first = &layer;
+    const ScaleGrid grid(to, layer.source.n, layer.source.k);
+    if (grid.rows != grid.cols) return first;
+    is_misread = is_misread || grid.rows > 1;
+  }
+  if (!is_misread) return first;
+  fail(ErrorCode::unsupported,
+       "convert: each quantized Conv1D layer, such as {}, would have a square grid of scales, "
+       "which vLLM would misread with no error. Skip those too, or do not skip c_attn",
+       quote(first->name));
+}
+
 }  // namespace
 
 bool suits_gpt_oss_layout(const checkpoint::Config& config, const ConvertReport& report,
@@ -123,7 +143,9 @@ OutputLayout::OutputLayout(const checkpoint::Contents& source, const ConvertRepo
   const bool has_type = !config.model_type().empty();
   const Layer* const stack = quantized_stack(config, report);
   std::string dropped;
-  if (stack != nullptr && (has_type || kind != Kind::deepseek)) {
+  if (const Layer* const conv1d = quantized_conv1d(report, to)) {
+    dropped = fmt::format("the scales of the Conv1D layer {}", quote(conv1d->name));
+  } else if (stack != nullptr && (has_type || kind != Kind::deepseek)) {
     dropped = fmt::format("the scales of the stack {}", quote(stack->name));
   } else {
     if (!has_type || (kind == Kind::deepseek && misread_as_deepseek(source, report, to).empty()))

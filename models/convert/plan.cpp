@@ -102,12 +102,23 @@ PlannedFile text_file(std::string name, std::string text) {
 
 Plan::Plan(const std::filesystem::path& source, const ConvertOptions& options)
     : source_(source, options.source), to_(checked_target(options)) {
+  make(source.string(), options);
+}
+
+Plan::Plan(const std::string& config, SafetensorsHeader tensors,
+           const QuantizationPlanOptions& options)
+    : source_(config, std::move(tensors)),
+      to_(checked_target({.to = options.to})),
+      only_(options.only) {
+  make("the model", {.to = options.to, .skip = options.skip});
+}
+
+void Plan::make(const std::string& name, const ConvertOptions& options) {
   to_.scaled() ? choose_quantized(options) : choose_dequantized();
   if (to_.scaled() ? groups.empty() : changes_.empty()) {
     std::set<std::string> reasons;
     for (const ConvertReport::Layer& layer : report.layers) reasons.insert(layer.left_alone);
-    fail(kCode, "convert: {} has no layer to {}{}", source.string(),
-         to_.scaled() ? "quantize" : "dequantize",
+    fail(kCode, "convert: {} has no layer to {}{}", name, to_.scaled() ? "quantize" : "dequantize",
          reasons.empty() ? "" : fmt::format(". Each is left alone: {}", fmt::join(reasons, "; ")));
   }
   for (const checkpoint::StoredTensor* leftover : source_.leftovers) changes_[leftover] = {};
@@ -150,6 +161,7 @@ std::vector<const StoredLayer*> Plan::sort_layers(const ConvertOptions& options)
         if (matches(glob, name, layer)) unused_globs.erase(glob);
       }
       std::string reason = reason_to_leave(name, layer, source_, options);
+      if (reason.empty() && only_ && !only_->contains(layer.codes->name)) reason = "skipped";
       if (reason.empty() && unordered.contains(name)) reason = "no shape shows its inputs' side";
       report.layers.push_back(
           {.name = name, .source = layer.summary(name), .left_alone = reason, .to = layer.format});

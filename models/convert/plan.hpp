@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,9 @@ class Plan {
  public:
   /// Throws if the options make no sense for this source.
   Plan(const std::filesystem::path& source, const ConvertOptions& options);
+  /// For a model that is in no file. The plan has no tensor's bytes, so it cannot be written.
+  Plan(const std::string& config, SafetensorsHeader tensors,
+       const QuantizationPlanOptions& options);
 
   /// In the order of writing. The index and the config come last, so nothing loads before then.
   std::vector<PlannedFile> files;
@@ -62,6 +66,8 @@ class Plan {
   [[nodiscard]] std::string fingerprint() const;
 
  private:
+  /// Messages call the source `name`.
+  void make(const std::string& name, const ConvertOptions& options);
   void choose_dequantized();
   void plan_dequantized(const checkpoint::StoredLayer& layer, std::size_t index, DType to);
   void plan_quantized(const checkpoint::StoredLayer& layer, std::size_t index,
@@ -77,6 +83,7 @@ class Plan {
 
   checkpoint::Contents source_;
   Format to_;
+  std::optional<std::set<std::string>> only_;  ///< As in `QuantizationPlanOptions`.
   /// Those that are not quantized are no layers of a checkpoint, but become them.
   checkpoint::StoredLayers stacks_;
   /// What a tensor becomes, if it is not copied. An item with no outputs is dropped.

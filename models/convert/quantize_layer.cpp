@@ -12,9 +12,6 @@ namespace {
 
 using checkpoint::StoredLayer;
 
-/// NVFP4's rounding gives at most about 0.2. More means that block scales have underflowed.
-constexpr double kErrorOfLostScales = 0.3;
-
 /// Calls `body(index, values)` for each row of a dense view, in f32.
 template <typename Body>
 void each_row(const TensorView& plain, Scratch& scratch, const Body& body) {

@@ -89,9 +89,10 @@ std::string reason_to_leave(const std::string& name, const StoredLayer& layer,
   for (const std::string& glob : options.skip) {
     if (matches(glob, name, layer)) return "skipped";
   }
-  if (is_among(source.config.model_type(),
+  if (!layer.arrangement.transposed &&
+      is_among(source.config.model_type(),
                {"gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp"})) {
-    return "stored transposed, as Conv1D";
+    return "no shape shows whether it is stored transposed, as Conv1D";
   }
   if (is_used_without_its_scales(name, source)) return "used unscaled by the model's code";
   if (is_reordered_without_its_scales(name, source.config, options.to) ||

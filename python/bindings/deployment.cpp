@@ -1,7 +1,9 @@
 // Prewarming and converting.
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -79,6 +81,46 @@ auto convert_checkpoint(const Path& source, const Path& destination, const std::
                     done.warnings);
 }
 
+using TensorFields = std::tuple<std::string, std::string, std::vector<std::int64_t>>;
+
+QuantizationPlan plan_for(const std::string& config, const std::vector<TensorFields>& fields,
+                          const std::string& to, const Texts& skip,
+                          const std::optional<std::set<std::string>>& only) {
+  std::vector<QuantizationPlan::Tensor> tensors;
+  tensors.reserve(fields.size());
+  for (const auto& [name, dtype, shape] : fields) tensors.push_back({name, dtype, shape});
+  return plan_quantization(config, tensors, {.to = Format::parse(to), .skip = skip, .only = only});
+}
+
+void bind_quantization_plan(nb::module_& module) {
+  using Plan = QuantizationPlan;
+  nb::class_<Plan::Tensor>(module, "PlannedTensor")
+      .def_ro("name", &Plan::Tensor::name)
+      .def_ro("dtype", &Plan::Tensor::dtype)
+      .def_ro("shape", &Plan::Tensor::shape);
+  nb::class_<Plan::Layer>(module, "PlannedLayer")
+      .def_ro("name", &Plan::Layer::name)
+      .def_ro("weight", &Plan::Layer::weight)
+      .def_ro("n", &Plan::Layer::n)
+      .def_ro("k", &Plan::Layer::k)
+      .def_ro("experts", &Plan::Layer::experts)
+      .def_ro("transposed", &Plan::Layer::transposed)
+      .def_ro("source", &Plan::Layer::source)
+      .def_ro("first_row", &Plan::Layer::first_row)
+      .def_ro("scale_groups", &Plan::Layer::scale_groups)
+      .def_ro("tensors", &Plan::Layer::tensors)
+      .def_ro("writes_transposed", &Plan::Layer::writes_transposed)
+      .def_ro("writes_encode_scale", &Plan::Layer::writes_encode_scale);
+  nb::class_<Plan>(module, "QuantizationPlan")
+      .def_ro("layers", &Plan::layers)
+      .def_ro("left_alone", &Plan::left_alone)
+      .def_ro("config_entry", &Plan::config_entry)
+      .def_ro("warnings", &Plan::warnings);
+  module.def("plan_quantization", plan_for, "config"_a, "tensors"_a, "to"_a, "skip"_a,
+             "only"_a.none());
+  module.attr("error_of_lost_scales") = kErrorOfLostScales;
+}
+
 }  // namespace
 
 void bind_deployment(nb::module_& module) {
@@ -94,6 +136,7 @@ void bind_deployment(nb::module_& module) {
              "progress"_a.none());
   module.def("convert", convert_checkpoint, "source"_a, "destination"_a, "to"_a, "skip"_a,
              "block_size"_a.none(), "allow_unscaled"_a, "threads"_a.none(), "progress"_a.none());
+  bind_quantization_plan(module);
 }
 
 }  // namespace blockjit::python

@@ -8,6 +8,7 @@ _Progress: TypeAlias = Callable[[int, int], object] | None
 _T = TypeVar("_T")
 
 version: str
+error_of_lost_scales: float
 
 class Kernel:
     def workspace_bytes(self, max_m: int) -> int: ...
@@ -156,6 +157,38 @@ class Checkpoint:
         self, name: str, expert: int | None, allocate: Callable[[str, str, list[int]], _T]
     ) -> dict[str, _T]: ...
 
+class PlannedTensor:
+    name: str
+    dtype: str
+    shape: list[int]
+
+class PlannedLayer:
+    name: str
+    weight: str
+    n: int
+    k: int
+    experts: int | None
+    transposed: bool
+    source: str
+    first_row: int
+    scale_groups: list[str]
+    tensors: list[PlannedTensor]
+    writes_transposed: bool
+    writes_encode_scale: bool
+
+class QuantizationPlan:
+    layers: list[PlannedLayer]
+    left_alone: dict[str, str]
+    config_entry: str
+    warnings: list[str]
+
+def plan_quantization(
+    config: str,
+    tensors: Sequence[tuple[str, str, Sequence[int]]],
+    to: str,
+    skip: Sequence[str],
+    only: set[str] | None,
+) -> QuantizationPlan: ...
 def compile(spec: str, device: str) -> Gemm | Experts | Quantize | Dequantize | Relayout: ...
 def pack(codes: object, format: str, memory: object) -> PackedWeights: ...
 def unpack(memory: object, format: str, codes: object) -> None: ...

@@ -78,6 +78,7 @@ def load_whole(folder: Path, kind: str, must_load: bool) -> Any:
         case("llama", hidden_size=960, head_dim=64),
         case("falcon"),
         case("biogpt"),
+        case("gpt2", loads=(), hidden_size=256),
         case("roberta"),
         case("t5", **T5),
         # transformers renames or splits the layers of these as it loads them.

@@ -38,8 +38,8 @@ class BLOCKJIT_API Checkpoint {
     std::int64_t n = 0;                     ///< Outputs.
     std::int64_t k = 0;                     ///< Inputs.
     std::optional<std::int64_t> experts{};  ///< For a stack of matrices.
-    /// Whether the model's unquantized weight is [experts,k,n], as in Llama 4 and gpt-oss, rather
-    /// than [experts,n,k]. `weights` gives [n,k] either way.
+    /// Whether the model's unquantized weight has its matrices as [k,n], as do GPT-2's `Conv1D`
+    /// layers and the experts of Llama 4 and gpt-oss. `weights` gives [n,k] either way.
     bool transposed = false;
     /// The name of that unquantized weight: the layer's own, or that and ".weight".
     std::string weight{};

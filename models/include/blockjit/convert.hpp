@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -69,5 +71,61 @@ struct ConvertReport {
 BLOCKJIT_API ConvertReport convert(Runtime& runtime, const std::filesystem::path& source,
                                    const std::filesystem::path& destination,
                                    const ConvertOptions& options = {});
+
+/// NVFP4's rounding gives a layer a relative error of at most about 0.2. `convert` refuses one
+/// above this, which means that its block scales have underflowed.
+inline constexpr double kErrorOfLostScales = 0.3;
+
+struct QuantizationPlanOptions {
+  /// `fp8_block(128, 128)`, `nvfp4` or `mxfp4`.
+  Format to{};
+  /// As for `convert`.
+  std::vector<std::string> skip{};
+  /// If it is given, only the weights of these names may be quantized.
+  std::optional<std::set<std::string>> only{};
+};
+
+/// What `convert` would decide, for a program that quantizes a model's tensors itself.
+struct QuantizationPlan {
+  struct Tensor {
+    std::string name;
+    std::string dtype;  ///< As safetensors spells it, such as "BF16".
+    std::vector<std::int64_t> shape;
+  };
+  struct Layer {
+    // The first six are as in the output's `Checkpoint::layers`.
+    std::string name;
+    std::string weight;
+    std::int64_t n = 0;
+    std::int64_t k = 0;
+    std::optional<std::int64_t> experts{};
+    bool transposed = false;
+    /// The tensor that has its values. That is `weight`, unless a stack is written as numbered
+    /// experts. The layer then starts at `first_row` among the rows of all the stack's matrices.
+    std::string source{};
+    std::int64_t first_row = 0;
+    /// A name for each matrix. In NVFP4, all the matrices of one name share a global scale.
+    std::vector<std::string> scale_groups{};
+    /// What to write: the codes, the scales, and for NVFP4 the global scale.
+    std::vector<Tensor> tensors{};
+    /// Whether each matrix of codes and of scales is written transposed. FP4's bytes move whole.
+    bool writes_transposed = false;
+    /// Whether the global scale to write is the encode scale, rather than its reciprocal.
+    bool writes_encode_scale = false;
+  };
+
+  std::vector<Layer> layers{};
+  /// Each weight that is not quantized, and why.
+  std::map<std::string, std::string> left_alone{};
+  /// The JSON of config.json's `quantization_config`.
+  std::string config_entry{};
+  std::vector<std::string> warnings{};
+};
+
+/// Plans for an unquantized model, from the text of its config.json and its tensors. It opens no
+/// file. Throws if no layer would be quantized.
+BLOCKJIT_API QuantizationPlan
+plan_quantization(const std::string& config, const std::vector<QuantizationPlan::Tensor>& tensors,
+                  const QuantizationPlanOptions& options);
 
 }  // namespace blockjit
