@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ._errors import Error
+from ._errors import ArgumentError, Error
 
 # The keywords of `local_path` that say what to download, and how.
 DOWNLOAD_OPTIONS = ("revision", "cache_dir", "token", "force_download", "local_files_only")
@@ -49,6 +49,8 @@ def local_path(
 ) -> Path:
     """A `str` that is no file or folder here is a Hub id, if it has the form of one."""
     if not isinstance(source, str) or Path(source).exists() or not _HUB_ID.fullmatch(source):
+        if (revision := options.get("revision")) not in (None, "main"):
+            raise ArgumentError(f"{caller}: revision is {revision!r}, but {source} is no Hub id")
         return Path(source, subfolder)
     absent = f"{caller}: there is no file or folder {source!r}"
     if importlib.util.find_spec("huggingface_hub") is None:

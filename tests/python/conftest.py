@@ -22,6 +22,19 @@ def device(request):
 
 
 @pytest.fixture
+def hub_model():
+    """The Hub id of a small real model."""
+    import huggingface_hub
+
+    hub_id = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    try:
+        huggingface_hub.hf_hub_download(hub_id, "config.json")
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    return hub_id
+
+
+@pytest.fixture
 def run_python(tmp_path):
     """Runs a script or its text, outside the checkout and with a cold cache, for its output."""
 

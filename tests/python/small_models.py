@@ -29,6 +29,7 @@ def small_model(kind="llama", heads=2, **changes):
         "phi3": text,
         "falcon": {"vocab_size": 256, "hidden_size": 128, "num_attention_heads": 2}
         | {"num_hidden_layers": 1},
+        "gpt2": {"vocab_size": 256, "n_embd": 256, "n_head": 2, "n_layer": 2, "n_positions": 64},
         "mamba": {"vocab_size": 256, "hidden_size": 128, "num_hidden_layers": 1},
         "granitemoe": experts,
         "aria_text": text | {"moe_num_experts": 4, "moe_topk": 2, "moe_num_shared_experts": 1},

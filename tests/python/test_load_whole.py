@@ -14,6 +14,7 @@ from blockjit._formats import parse
 from blockjit.nn._reads import read_by_other_modules
 from blockjit.nn._values import write_values
 from safetensors.torch import save_file
+from small_models import small_model
 from stored_models import TOKENS, StoredModel, in_blocks, logits
 
 ATTENTION = "model.layers.0.self_attn"
@@ -96,7 +97,7 @@ def test_deepseek_v3s_prediction_layer_is_left_out_as_its_class_says(tmp_path):
         ("deepseek_v32", ("_proj.weight", "wk.weight"), "indexer.wk", "indexer.weights_proj"),
         ("mamba", ("_proj.weight",), "in_proj", "dt_proj"),
         ("qwen2", ("_proj.weight", "embed_tokens.weight"), "q_proj", "embed_tokens"),
-        ("falcon", ("dense.weight",), None, "dense"),
+        ("falcon", ("dense.weight", "word_embeddings.weight"), "dense", "word_embeddings"),
     ],
 )
 def test_a_weight_that_the_model_reads_is_dequantized(
@@ -104,7 +105,7 @@ def test_a_weight_that_the_model_reads_is_dequantized(
 ):
     names = StoredModel(tmp_path, kind).quantize(endings=endings).check()
     assert not any(name.endswith(dequantized) for name in names)
-    assert stays_quantized is None or any(name.endswith(stays_quantized) for name in names)
+    assert any(name.endswith(stays_quantized) for name in names)
 
 
 def test_stacks_that_the_class_keeps_in_f32_are_dequantized_in_their_order(tmp_path, monkeypatch):
@@ -226,6 +227,15 @@ def resident_bytes(field):
         return int(re.search(rf"{field}:\s*(\d+) kB", status.read())[1]) << 10
 
 
+def peak_growth(load):
+    ctypes.CDLL(None).malloc_trim(0)  # Freed memory would hide the growth.
+    with open("/proc/self/clear_refs", "w") as references:
+        references.write("5")  # Resets the peak.
+    before = resident_bytes("VmRSS")
+    load()
+    return resident_bytes("VmHWM") - before
+
+
 def test_peak_memory_is_near_the_checkpoints_size(tmp_path):
     stored = StoredModel(tmp_path, num_hidden_layers=1, intermediate_size=8192).quantize()
     stored.load()  # This pays for the imports.
@@ -234,10 +244,17 @@ def test_peak_memory_is_near_the_checkpoints_size(tmp_path):
     for number in range(1, 40):
         stored.tensors |= {name.replace(".0.", f".{number}."): each for name, each in first.items()}
     stored.write()
-    ctypes.CDLL(None).malloc_trim(0)  # Freed memory would hide the growth.
-    with open("/proc/self/clear_refs", "w") as references:
-        references.write("5")  # Resets the peak.
-    before = resident_bytes("VmRSS")
-    nn.load_model(tmp_path)
     size = (tmp_path / "model.safetensors").stat().st_size
-    assert 0.8 * size < resident_bytes("VmHWM") - before < 1.2 * size
+    assert 0.8 * size < peak_growth(lambda: nn.load_model(tmp_path)) < 1.2 * size
+
+
+def test_quantizing_as_it_loads_peaks_near_the_quantized_size(tmp_path):
+    def load():
+        config = nn.BlockjitConfig("fp8")
+        transformers.AutoModelForCausalLM.from_pretrained(tmp_path, quantization_config=config)
+
+    small_model(num_hidden_layers=1, intermediate_size=8192).save_pretrained(tmp_path)
+    load()  # This pays for the imports and the kernels.
+    small_model(num_hidden_layers=40, intermediate_size=8192).save_pretrained(tmp_path)
+    size = (tmp_path / "model.safetensors").stat().st_size / 2  # FP8 has half of bf16's bytes.
+    assert 0.8 * size < peak_growth(load) < 1.2 * size

@@ -45,6 +45,8 @@ def assert_matches_dequantized(folder, kind="llama"):
         ("llama4_text", "nvfp4"),
         ("llava", "nvfp4"),
         ("bert", "fp8"),
+        ("gpt2", "fp8"),
+        ("gpt2", "mxfp4"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*transformers")
@@ -134,13 +136,7 @@ def test_what_cannot_be_loaded_is_an_error(tmp_path):
             nn.load_model(folder)
 
 
-def test_the_example_answers_with_a_real_model(run_python):
-    import huggingface_hub
-
-    try:
-        huggingface_hub.hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "config.json")
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
+def test_the_example_answers_with_a_real_model(run_python, hub_model):
     prompt = "What is the capital of France?"
     out = run_python(
         plain.ROOT / "examples/generate.py", "--check", "--tokens", "12", "--prompt", prompt

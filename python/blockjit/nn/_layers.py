@@ -17,6 +17,11 @@ from ._stored import PlainTensor, QuantizedTensor
 _Module = TypeVar("_Module", bound=torch.nn.Module)
 
 
+def check_device(device: torch.device, quantize_input: InputQuantization) -> None:
+    if quantize_input == "int8" and device.type != "cpu":
+        raise ArgumentError(f"device is {device}, but int8 inputs run only on the CPU")
+
+
 @dataclass(frozen=True)
 class LayerMaker:
     dtype: torch.dtype
@@ -26,6 +31,9 @@ class LayerMaker:
     scratch: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.uint8, device="cpu"))
     """Holds each layer's codes until they are packed. A new tensor for each would leave holes in
     the heap, of up to a quarter of the model's size."""
+
+    def __post_init__(self) -> None:
+        check_device(self.device, self.quantize_input)
 
     @property
     def packs(self) -> bool:
@@ -85,4 +93,4 @@ class LayerMaker:
         try:
             return Linear(format=format, bias=bias, quantize_input=self.quantize_input, **parts)
         except ArgumentError as error:
-            raise ArgumentError(f"load_model: {stored.layer}: {error}") from None
+            raise ArgumentError(f"{stored.layer}: {error}") from None

@@ -37,18 +37,26 @@ def _any_requires_grad(*tensors: Tensor | None) -> bool:
     return any(each is not None and each.requires_grad for each in tensors)
 
 
+def largest_magnitude(caller: str, weight: Tensor) -> Tensor:
+    lowest, highest = weight.aminmax()
+    amax = torch.maximum(-lowest, highest).float()
+    if not amax.isfinite():
+        raise ArgumentError(f"{caller}: the weights hold a NaN or an infinity")
+    return amax
+
+
+def encode_scale_for(amax: Tensor) -> Tensor:
+    """NVFP4's, for weights whose largest magnitude this is."""
+    return torch.where(amax == 0, 1, amax.new_tensor(2688) / amax).clamp(max=2.0**118)
+
+
 def quantize_weight(
     caller: str, weight: Tensor, format: str
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Its codes, its scales, and for NVFP4 its encode scale."""
     weight = weight.detach()
-    lowest, highest = weight.aminmax()
-    amax = torch.maximum(-lowest, highest).float()
-    if not amax.isfinite():
-        raise ArgumentError(f"{caller}: the weights hold a NaN or an infinity")
-    scale = None
-    if parse(format).has_global_scale:
-        scale = torch.where(amax == 0, 1, amax.new_tensor(2688) / amax).clamp(max=2.0**118)
+    amax = largest_magnitude(caller, weight)
+    scale = encode_scale_for(amax) if parse(format).has_global_scale else None
     return *ops.quantize(weight, format, encode_scale=scale), scale
 
 

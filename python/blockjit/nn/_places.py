@@ -10,6 +10,7 @@ from typing import TypeGuard
 import torch
 from transformers import PreTrainedModel
 from transformers.core_model_loading import Concatenate, MergeModulelist, Transpose
+from transformers.pytorch_utils import Conv1D
 
 from .._errors import Error
 from .._formats import parse
@@ -58,6 +59,16 @@ class Piece:
         return isinstance(stored, QuantizedTensor) and stored.is_transposed != self.is_transposed
 
 
+def first_rows(pieces: list[Piece]) -> list[int]:
+    """Where each of a weight's pieces starts, among the rows of its expert."""
+    starts: list[int] = []
+    filled: dict[int | None, int] = {}
+    for piece in pieces:
+        starts.append(filled.get(piece.expert, 0))
+        filled[piece.expert] = starts[-1] + piece.matrix_shape[0]
+    return starts
+
+
 def is_llama4(module: torch.nn.Module) -> bool:
     return type(module).__name__ == "Llama4TextExperts"
 
@@ -66,10 +77,23 @@ def is_llama4_list(module: torch.nn.Module) -> TypeGuard[torch.nn.ModuleList]:
     return type(module).__name__ == "SequentialLlama4TextExperts"
 
 
-def _weights_of(module: torch.nn.Module) -> dict[str, str]:
+def _is_linear(module: torch.nn.Module) -> bool:
+    """Whether all that it does is to multiply by its weight and add its bias."""
+    kind = type(module)
+    if kind is Conv1D or kind.__name__ == "FalconLinear":
+        return True
+    return isinstance(module, torch.nn.Linear) and kind.forward is torch.nn.Linear.forward
+
+
+def _is_transposed(module: torch.nn.Module) -> bool:
+    """Whether its matrices are [inputs, outputs]."""
+    return type(module) is Conv1D or is_llama4(module) or getattr(module, "is_transposed", False)
+
+
+def weights_of(module: torch.nn.Module) -> dict[str, str]:
     """For a module that we can stand in for: the names of its weights, and of their biases."""
     weights = {}
-    if isinstance(module, torch.nn.Linear) and type(module).forward is torch.nn.Linear.forward:
+    if _is_linear(module):
         weights = {"weight": "bias"}
     elif is_llama4(module) or not getattr(module, "has_post_expert_norm", True):
         first = "gate_up_proj" if getattr(module, "has_gate", True) else "up_proj"
@@ -123,21 +147,19 @@ def _check_shapes(name: str, shape: torch.Size, is_transposed: bool, pieces: lis
             (k,),
         ):
             raise Error(
-                f"load_model: {piece.stored.name} is {list(piece.stored.shape)}, but by "
+                f"{piece.stored.name} is {list(piece.stored.shape)}, but by "
                 f"config.json, {name} is {list(shape)}",
                 "bad_file",
             )
 
 
-def _place_for(
-    name: str, module: torch.nn.Module, sources: dict[str, list[Source]]
-) -> Place | None:
-    own = {weight: sources.get(f"{name}.{weight}", []) for weight in _weights_of(module)}
-    stored = [source.stored for each in own.values() for source in each]
-    if not all(own.values()) or not any(isinstance(each, QuantizedTensor) for each in stored):
+def place_for(name: str, module: torch.nn.Module, sources: dict[str, list[Source]]) -> Place | None:
+    """None unless we can stand in for the module, and the stored tensors can give its codes."""
+    own = {weight: sources.get(f"{name}.{weight}", []) for weight in weights_of(module)}
+    if not own or not all(own.values()):
         return None
     shapes = {weight: module.get_parameter(weight).shape for weight in own}
-    is_transposed = is_llama4(module) or getattr(module, "is_transposed", False)
+    is_transposed = _is_transposed(module)
     # A square stack fits either order, so the module's other stack decides for both.
     shapes_differ = any(own[weight][0].stored.shape != shapes[weight] for weight in own)
     place = Place({})
@@ -162,10 +184,15 @@ def find_places(
     model: PreTrainedModel, sources: dict[str, list[Source]], dtype: torch.dtype
 ) -> dict[str, Place]:
     """By the modules' names."""
+    owners = {
+        target.rpartition(".")[0]
+        for target, own in sources.items()
+        if any(isinstance(source.stored, QuantizedTensor) for source in own)
+    }
     places = {
         name: place
         for name, module in model.named_modules()
-        if (place := _place_for(name, module, sources))
+        if name in owners and (place := place_for(name, module, sources))
     }
     weights = [f"{name}.{weight}" for name, place in places.items() for weight in place.pieces]
     tied = model.all_tied_weights_keys

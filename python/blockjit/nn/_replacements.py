@@ -12,7 +12,7 @@ from ._expert_lists import Expert, ExpertList, Llama4ExpertList, Llama4Gate
 from ._experts import Experts, Llama4Experts
 from ._gates import find_gate
 from ._layers import LayerMaker
-from ._places import Piece, Place, is_llama4, is_llama4_list
+from ._places import Piece, Place, first_rows, is_llama4, is_llama4_list
 from ._stacking import stack_all_but_codes
 
 # The module's bias of that name, or None if it has none.
@@ -47,10 +47,8 @@ def _read_stack(
     pieces: list[Piece], bias: Tensor | None, codes: Tensor | None, make: LayerMaker
 ) -> _Stack:
     layers: dict[int, list[torch.nn.Module]] = {}
-    first_row: dict[int | None, int] = {}
-    for piece in pieces:
-        experts, start = _experts_of(piece), first_row.get(piece.expert, 0)
-        first_row[piece.expert] = end = start + piece.matrix_shape[0]
+    for piece, start in zip(pieces, first_rows(pieces), strict=True):
+        experts, end = _experts_of(piece), start + piece.matrix_shape[0]
         biases = [None if bias is None else bias[e, start:end].clone() for e in experts]
         rooms = [None if codes is None else codes[e, start:end] for e in experts]
         for expert, layer in zip(experts, make.read(piece, biases, rooms), strict=True):

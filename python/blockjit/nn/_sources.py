@@ -1,8 +1,11 @@
 """Which of a model's tensors each stored one belongs to, by transformers' own renaming."""
 
+import copy
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from transformers import PreTrainedModel
 from transformers.conversion_mapping import get_model_conversion_mapping
@@ -31,9 +34,17 @@ class Source:
         return f"{before}.{expert}.{after}"
 
 
-def find_sources(model: PreTrainedModel, tensors: list[Stored]) -> dict[str, list[Source]]:
-    """By the names that they would have in the model, whether or not it has such tensors."""
-    transforms = get_model_conversion_mapping(model)
+def find_sources(
+    model: PreTrainedModel, tensors: Iterable[Stored], transforms: list[Any] | None = None
+) -> dict[str, list[Source]]:
+    """By the names that they would have in the model, whether or not it has such tensors.
+
+    `transforms` are transformers' renamings and conversions, and by default the model's own.
+    """
+    # They remember what they have matched, so those of the caller are left as they are.
+    transforms = (
+        get_model_conversion_mapping(model) if transforms is None else copy.deepcopy(transforms)
+    )
     renamings = [each for each in transforms if isinstance(each, WeightRenaming)]
     converters = [each for each in transforms if isinstance(each, WeightConverter)]
     by_pattern = {pattern: each for each in converters for pattern in each.source_patterns}

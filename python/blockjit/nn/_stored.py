@@ -12,7 +12,7 @@ from .._errors import Error
 from .._formats import SCALE_DTYPES, parse
 from ._values import write_values
 
-_DTYPES: dict[str, torch.dtype] = {
+DTYPES: dict[str, torch.dtype] = {
     "F64": torch.float64,
     "F32": torch.float32,
     "F16": torch.float16,
@@ -37,9 +37,9 @@ class PlainTensor:
 
     @property
     def dtype(self) -> torch.dtype:
-        if self.dtype_name not in _DTYPES:
+        if self.dtype_name not in DTYPES:
             raise Error(f"load_model: {self.name} is {self.dtype_name}, but is no quantized layer")
-        return _DTYPES[self.dtype_name]
+        return DTYPES[self.dtype_name]
 
     @property
     def size(self) -> int:

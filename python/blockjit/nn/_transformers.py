@@ -1,7 +1,7 @@
 """Loads a model. We read every tensor, and transformers places all but the quantized ones."""
 
-import copy
 import functools
+import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,17 +12,21 @@ import torch
 import transformers
 from torch import Tensor
 from transformers import GenerationConfig, PreTrainedConfig, PreTrainedModel
+from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.utils.import_utils import is_peft_available
 
 from .._errors import ArgumentError, Error
 from .._formats import InputQuantization
-from . import _quantizer, _whole
-from ._layers import LayerMaker
-from ._places import Place, find_places, join_llama4_layers, kept_in_f32
-from ._plain_linear import PlainLinear
-from ._replacements import build
+from .._hub import local_path
+from . import _whole
+from ._classes import candidate_classes, empty_model
+from ._keywords import Keywords
+from ._layers import LayerMaker, check_device
+from ._places import find_places, kept_in_f32
+from ._quantizer import StoredConfig
 from ._sources import Source, find_sources
 from ._stored import PlainTensor, QuantizedTensor, Stored, stored_tensors
+from ._swap import Swap, unstack_experts
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,9 @@ class _Unread:
     """Stands for a tensor, which transformers reads only if the model has a use for it."""
 
     read: Callable[[], Tensor]
-    is_float: bool
 
     def __getitem__(self, _: object) -> Tensor:
         return self.read()
-
-    def is_floating_point(self) -> bool:
-        return self.is_float
 
 
 def _default_dtype(config: PreTrainedConfig, tensors: list[Stored]) -> torch.dtype:
@@ -45,22 +45,6 @@ def _default_dtype(config: PreTrainedConfig, tensors: list[Stored]) -> torch.dty
             return dtype
     floats = [each for each in tensors if isinstance(each, PlainTensor) and each.is_float]
     return max(floats, key=lambda each: each.size).dtype if floats else torch.bfloat16
-
-
-def _default_classes(config: PreTrainedConfig) -> list[Any]:
-    """The language model, and then the whole of a model that also reads images."""
-    if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-        return [transformers.AutoModelForCausalLM]
-    if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-        return [transformers.AutoModelForImageTextToText]
-    return [transformers.AutoModelForCausalLM, transformers.AutoModelForImageTextToText]
-
-
-def _empty_model(model_class: Any, config: PreTrainedConfig, dtype: torch.dtype) -> PreTrainedModel:  # noqa: ANN401
-    build = getattr(model_class, "from_config", None) or model_class._from_config
-    with torch.device("meta"):
-        model: PreTrainedModel = build(copy.deepcopy(config), dtype=dtype)
-    return model
 
 
 def _state_dict(
@@ -72,9 +56,9 @@ def _state_dict(
             if isinstance(stored, QuantizedTensor):
                 is_narrow = target in own and not kept_in_f32(empty, target)
                 dtype = own[target].dtype if is_narrow else torch.float32
-                state[stored.name] = _Unread(functools.partial(stored.dequantize, dtype), True)
+                state[stored.name] = _Unread(functools.partial(stored.dequantize, dtype))
             elif target in own or not _whole.is_activation_scale(stored.name):
-                state[stored.name] = _Unread(stored.read, stored.is_float)
+                state[stored.name] = _Unread(stored.read)
     return state
 
 
@@ -84,42 +68,8 @@ def _generation_config(folder: Path) -> GenerationConfig:
     return GenerationConfig.from_pretrained(folder, "config.json", _from_model_config=True)
 
 
-def _replace_modules(
-    model: PreTrainedModel,
-    places: dict[str, Place],
-    sources: dict[str, list[Source]],
-    make: LayerMaker,
-) -> None:
-    def bias_of(owner: str, name: str) -> Tensor | None:
-        loaded: Tensor | None = getattr(model.get_submodule(owner), name, None)
-        match sources.get(f"{owner}.{name}"):
-            # A bias keeps its stored dtype, which is the one that `prewarm --model` compiles for.
-            case [Source(PlainTensor() as stored, None)] if loaded is not None:
-                return stored.read() if stored.dtype.itemsize <= 4 else loaded
-        return loaded
-
-    for name, place in join_llama4_layers(model, places).items():
-        module = model.get_submodule(name)
-        model.set_submodule(name, build(place, module, functools.partial(bias_of, name), make))
-
-
-def _adopt_plain_layers(model: PreTrainedModel, sources: dict[str, list[Source]]) -> None:
-    """Those that are stored unquantized, or are tied. `prewarm --model` lists the same ones."""
-    for name, module in model.named_modules():
-        match sources.get(f"{name}.weight", []):
-            case [] | [Source(PlainTensor(), None)]:
-                PlainLinear.adopt(module)
-
-
-def load(
-    path: str | os.PathLike[str],
-    dtype: torch.dtype | str | None,
-    device: torch.device,
-    quantize_input: InputQuantization,
-    pack: bool,
-    model_class: Any,  # noqa: ANN401
-) -> PreTrainedModel:
-    folder = Path(path)
+def _checked_folder(path: str | os.PathLike[str], keywords: Keywords) -> Path:
+    folder = local_path("load_model", path, **keywords.for_download)
     if not (folder / "config.json").is_file():
         raise Error(f"load_model: {folder} is not a folder with a config.json", "bad_file")
     if (folder / "adapter_config.json").is_file() and is_peft_available():
@@ -127,46 +77,100 @@ def load(
             f"load_model: {folder} has an adapter_config.json, whose adapter transformers would "
             "apply, but load_model cannot. Merge the adapter, or move it out of the folder"
         )
-    tensors = stored_tensors(folder)
-    layers = {each.layer for each in tensors if isinstance(each, QuantizedTensor)}
-    if not layers:
-        raise ArgumentError(f"load_model: {folder} is not quantized. See blockjit.convert")
-    config = transformers.AutoConfig.from_pretrained(folder)
-    for name in type(config).extra_files:
-        tensors += stored_tensors(folder / name) if (folder / name).is_file() else []
-    if dtype is None or dtype == "auto":
-        dtype = _default_dtype(config, tensors)
-    elif isinstance(dtype, str):
-        dtype = cast(torch.dtype, getattr(torch, dtype))
+    return folder
 
-    unstacks_experts = any(".experts.0." in each.name for each in tensors)
-    for candidate in [model_class] if model_class else _default_classes(config):
-        # A model with no memory shows where each tensor belongs, before any is read.
-        empty = _empty_model(candidate, config, dtype)
-        if unstacks_experts:
-            _quantizer.unstack_experts(empty)
-        sources = find_sources(empty, tensors)
+
+def _config(folder: Path, keywords: Keywords) -> tuple[PreTrainedConfig, dict[str, Any]]:
+    """With the keywords that it has not taken."""
+    if isinstance(keywords.config, PreTrainedConfig):
+        return keywords.config, keywords.rest
+    where = keywords.for_download if keywords.config else {}
+    config, rest = transformers.AutoConfig.from_pretrained(
+        keywords.config or folder,
+        return_unused_kwargs=True,
+        **where | keywords.for_code | keywords.rest,
+    )
+    return config, {name: value for name, value in rest.items() if name in keywords.rest}
+
+
+def _check_constructor_takes(model_class: type, arguments: dict[str, Any]) -> None:
+    known = inspect.signature(model_class).parameters
+    for name in sorted(arguments.keys() - known.keys()):
+        raise ArgumentError(
+            f"load_model: {name} is no keyword of from_pretrained, no field of the config that it "
+            f"read, and no argument of {model_class.__name__}"
+        )
+
+
+def _match(
+    config: PreTrainedConfig,
+    tensors: list[Stored],
+    dtype: torch.dtype,
+    model_class: Any,  # noqa: ANN401
+    keywords: Keywords,
+) -> tuple[PreTrainedModel, dict[str, list[Source]]]:
+    """An empty model, and the stored tensors by their names in it."""
+    trusts_code = bool(keywords.for_code.get("trust_remote_code"))
+    options = keywords.for_transformers
+    attention = {name: options[name] for name in options.keys() & {"attn_implementation"}}
+    for candidate in [model_class] if model_class else candidate_classes(config, trusts_code):
+        # Only an `AutoModel` class looks for the checkpoint's own code.
+        code = {} if issubclass(candidate, PreTrainedModel) else keywords.for_code
+        empty = empty_model(candidate, config, dtype, **attention, **code)
+        if _has_numbered_experts(tensors):
+            unstack_experts(empty)
+        transforms = get_model_conversion_mapping(empty, options.get("key_mapping"))
+        sources = find_sources(empty, tensors, transforms)
         if _whole.takes_every_quantized_layer(empty, sources):
             break
     _whole.check_sources(empty, sources)
-    places = find_places(empty, sources, dtype)
-    hidden = {f"{name}.{weight}" for name, place in places.items() for weight in place.pieces}
+    return empty, sources
 
-    empty.config.quantization_config = _quantizer.Config(hidden, unstacks_experts).to_dict()
+
+def _has_numbered_experts(tensors: list[Stored]) -> bool:
+    return any(".experts.0." in each.name for each in tensors)
+
+
+def load(
+    path: str | os.PathLike[str],
+    keywords: Keywords,
+    quantize_input: InputQuantization,
+    pack: bool,
+    model_class: Any,  # noqa: ANN401
+) -> PreTrainedModel:
+    if keywords.device is not None:  # With a `device_map`, it is known only after loading.
+        check_device(keywords.device, quantize_input)
+    folder = _checked_folder(path, keywords)
+    tensors = stored_tensors(folder)
+    layers = {each.layer for each in tensors if isinstance(each, QuantizedTensor)}
+    if not layers:
+        raise ArgumentError(
+            f"load_model: {os.fspath(path)} is not quantized. See blockjit.convert, or "
+            "blockjit.nn.BlockjitConfig"
+        )
+    config, for_constructor = _config(folder, keywords)
+    for name in type(config).extra_files:
+        tensors += stored_tensors(folder / name) if (folder / name).is_file() else []
+    dtype = keywords.dtype or _default_dtype(config, tensors)
+    empty, sources = _match(config, tensors, dtype, model_class, keywords)
     kind: Any = type(empty)
+    _check_constructor_takes(kind, for_constructor)
+
+    swap = Swap(find_places(empty, sources, dtype), sources)
+    options = for_constructor | keywords.for_transformers
+    if empty.can_generate() and "generation_config" not in options:
+        options["generation_config"] = _generation_config(folder)
     model, report = kind.from_pretrained(
         None,
         config=empty.config,
-        state_dict=_state_dict(empty, sources, hidden),
+        state_dict=_state_dict(empty, sources, swap.weights),
+        quantization_config=StoredConfig(swap.weights, _has_numbered_experts(tensors)),
         dtype=dtype,
-        generation_config=_generation_config(folder) if empty.can_generate() else None,
         ignore_mismatched_sizes=True,  # For `check_loaded` to report.
         output_loading_info=True,
+        **options,
     )
     _whole.check_loaded(report, sources, layers)
-    _replace_modules(model, places, sources, LayerMaker(dtype, device, quantize_input, pack))
-    _whole.check_f16(model, sources)
+    swap.finish(model, LayerMaker(dtype, keywords.device or model.device, quantize_input, pack))
     model.name_or_path = model.config.name_or_path = os.fspath(path)
-    loaded: PreTrainedModel = model.to(device).requires_grad_(False).eval()
-    _adopt_plain_layers(loaded, sources)
-    return loaded
+    return cast(PreTrainedModel, model)

@@ -19,7 +19,7 @@ _ACTIVATION_SCALE = re.compile(
 
 
 def _reject(problem: str) -> NoReturn:
-    raise Error(f"load_model: {problem}", "bad_file")
+    raise Error(problem, "bad_file")
 
 
 def is_activation_scale(name: str) -> bool:
@@ -112,4 +112,4 @@ def check_f16(model: PreTrainedModel, sources: dict[str, list[Source]]) -> None:
         plain = (each.read() for each in stored if isinstance(each, PlainTensor))
         is_computed = not stored and not isinstance(tensor, torch.nn.Parameter)
         if not is_computed and count > sum(int(each.isinf().sum()) for each in plain):
-            raise Error(f"load_model: {name} overflows float16. Pass dtype=torch.bfloat16")
+            raise Error(f"{name} overflows float16. Pass dtype=torch.bfloat16")
