@@ -93,32 +93,53 @@ class Collector {
     spec->out = options_.out.value_or(dtype_);
     spec->bias = first.bias;
     for (int rank = 0; rank < options_.tp; ++rank) {
-      const std::vector<Slices> of_down = sharding_.pieces(down, rank);
-      spec->inner = linear::length(of_down.front().k);
-      if (spec->inner == 0) continue;
-      std::vector<Slices> pieces;
-      for (const Layer* layer : gate_up)
-        std::ranges::copy(sharding_.pieces(*layer, rank), std::back_inserter(pieces));
-      spec->b = linear::finer_format(linear::common_format(first.format, pieces),
-                                     linear::common_format(down.format, of_down));
-      for (const Format& input : inputs_of(first)) {
-        spec->a = input;
-        add_experts_and_gemms(*spec);
+      for (const ExpertsSpec& own : experts_of_rank(*spec, gate_up, down, sharding_, rank)) {
+        add_gemms_of(own);
+        add_whole_layer(own);
       }
     }
+    // With expert parallelism, a rank has fewer experts, and all of each one.
+    const model::Sharding uncut(config_, 1);
+    for (const ExpertsSpec& own : experts_of_rank(*spec, gate_up, down, uncut, 0))
+      add_whole_layer(own);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", quote(down.name), error.what());
   }
 
+  /// `spec` with the rank's sizes and format, for each format of input. None if the rank is empty.
+  [[nodiscard]] std::vector<ExpertsSpec> experts_of_rank(ExpertsSpec spec,
+                                                         const std::vector<const Layer*>& gate_up,
+                                                         const Layer& down,
+                                                         const model::Sharding& sharding,
+                                                         int rank) const {
+    const std::vector<Slices> of_down = sharding.pieces(down, rank);
+    spec.inner = linear::length(of_down.front().k);
+    if (spec.inner == 0) return {};
+    std::vector<Slices> pieces;
+    for (const Layer* layer : gate_up)
+      std::ranges::copy(sharding.pieces(*layer, rank), std::back_inserter(pieces));
+    spec.b = linear::finer_format(linear::common_format(down.format, pieces),
+                                  linear::common_format(down.format, of_down));
+    std::vector<ExpertsSpec> all;
+    for (const Format& input : inputs_of(*gate_up.front())) {
+      spec.a = input;
+      all.push_back(spec);
+    }
+    return all;
+  }
+
+  void add_whole_layer(const ExpertsSpec& spec) {
+    if (!spec.a.scaled() || spec.a.block_rows() == 1) add_once(spec);
+  }
+
   /// An engine may run the layer as two grouped GEMMs, and a GPU runs it as dense ones.
-  void add_experts_and_gemms(const ExpertsSpec& spec) {
+  void add_gemms_of(const ExpertsSpec& spec) {
     for (const auto& [n, k] : {std::pair(2 * spec.inner, spec.hidden), {spec.hidden, spec.inner}}) {
       GemmSpec gemm{.n = n, .k = k, .a = spec.a, .b = spec.b, .out = spec.out, .bias = spec.bias};
       add_once(gemm);
       gemm.groups = spec.count;
       add_once(gemm);
     }
-    if (!spec.a.scaled() || spec.a.block_rows() == 1) add_once(spec);
   }
 
   [[nodiscard]] std::vector<Format> inputs_of(const Layer& layer) const {

@@ -258,6 +258,14 @@ TEST_F(Model, DeepSeekV4HasFp4ExpertsWithALimitBesideItsFp8) {
                              "out=bf16 gate=silu limit=10")}));
 }
 
+TEST_F(Model, SeveralRanksCoverExpertsThatAreCutAndExpertsThatAreSharedOut) {
+  const json routing{{"n_routed_experts", 256}, {"num_experts_per_tok", 8}};
+  const std::string rest = " a=bf16 b=e4m3:128x128 out=bf16 gate=silu";
+  EXPECT_THAT(texts(specs(kDeepSeekV3, routing, {.tp = 8})),
+              IsSupersetOf({"experts count=256 top_k=8 hidden=7168 inner=256" + rest,
+                            "experts count=256 top_k=8 hidden=7168 inner=2048" + rest}));
+}
+
 TEST_F(Model, AGpuTargetPassesOverTheExpertsThatOnlyACpuRuns) {
   specs(kDeepSeekV3, same);
   const std::string command = "blockjit prewarm --model src --print-manifest --target sm_90a";
