@@ -1,10 +1,10 @@
 """What `--quantization blockjit` selects in vLLM."""
 
-import importlib
 from typing import Any
 
 import torch
 import vllm
+from vllm.model_executor.layers.quantization import register_quantization_config
 from vllm.model_executor.layers.quantization.base_config import QuantizationConfig
 
 NAME = "blockjit"
@@ -20,7 +20,9 @@ def _check_version() -> None:
 
 
 def _install_loader() -> None:
-    importlib.import_module(f"{__package__}._loader").install()
+    from ._loader import install
+
+    install()
 
 
 class Config(QuantizationConfig):
@@ -65,7 +67,7 @@ class Config(QuantizationConfig):
         _check_version()
         return NAME
 
-    def maybe_update_config(self, model_name: str, hf_config: Any, **_: object) -> None:  # noqa: ANN401
+    def maybe_update_config(self, model_name: str, hf_config: Any, **_: object) -> None:
         """Models such as gpt-oss choose their loading code by the scheme. Ours must see none."""
         for config in (hf_config, hf_config.get_text_config()):
             scheme = getattr(config, "quantization_config", None)
@@ -77,3 +79,8 @@ class Config(QuantizationConfig):
         from ._methods import method_for
 
         return method_for(self, layer)
+
+
+def register() -> None:
+    """The entry point that vLLM calls."""
+    register_quantization_config(NAME)(Config)

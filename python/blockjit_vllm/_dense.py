@@ -5,10 +5,9 @@ import itertools
 from collections.abc import Callable, Iterable
 
 import torch
+from blockjit._formats import InputQuantization
 from torch import Tensor
 from torch.nn import functional
-
-from blockjit._formats import InputQuantization
 
 from ._matrix import Matrix, Piece, common_format
 from ._origins import Part

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
-from torch.nn import functional
-
 from blockjit._formats import InputQuantization
 from blockjit.nn import Experts
 from blockjit.nn._gates import apply_gate
+from torch import Tensor
+from torch.nn import functional
 
 from ._dense import Dense, build_dense
 from ._matrix import Matrix, Piece, common_format

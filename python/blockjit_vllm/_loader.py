@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from blockjit import ArgumentError, Error
+from blockjit.nn._stored import QuantizedTensor, stored_tensors
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from vllm.config import get_current_vllm_config
 from vllm.logger import init_logger
 from vllm.model_executor.model_loader import DefaultModelLoader, register_model_loader
 from vllm.model_executor.model_loader.weight_utils import download_weights_from_hf
-
-from blockjit import ArgumentError, Error
-from blockjit.nn._stored import QuantizedTensor, stored_tensors
 
 from ._config import NAME
 from ._methods import Method
@@ -42,19 +41,19 @@ def install() -> None:
 class Loader(DefaultModelLoader):
     """For a model that does not use blockjit, it does what the default loader does."""
 
-    def load_weights(self, model: torch.nn.Module, model_config: Any) -> None:  # noqa: ANN401
-        layers = {
+    def load_weights(self, model: torch.nn.Module, model_config: Any) -> None:
+        if model_config.quantization != NAME:
+            super().load_weights(model, model_config)
+            return
+        layers: dict[str, Any] = {
             name: module
             for name, module in model.named_modules()
             if isinstance(getattr(module, "quant_method", None), Method)
         }
-        if model_config.quantization != NAME:
-            super().load_weights(model, model_config)
-            return
         dropped = self._load_layers(model, model_config, layers)
         gc.collect()
         for name, storage in dropped.items():
-            if not storage.expired():
+            if not storage.expired():  # type: ignore[no-untyped-call]
                 raise Error(
                     f"blockjit: the model's code keeps a view of {name}, so that layer cannot be "
                     "quantized. Convert the model again, and skip it"
@@ -65,7 +64,7 @@ class Loader(DefaultModelLoader):
     def _load_layers(
         self,
         model: torch.nn.Module,
-        model_config: Any,  # noqa: ANN401
+        model_config: Any,
         layers: dict[str, Any],
     ) -> dict[str, StorageWeakRef]:
         """Returns the memory of each weight that a layer of ours has replaced."""
@@ -75,12 +74,12 @@ class Loader(DefaultModelLoader):
                 watcher.watch(getattr(layer, name))
         with watcher:
             super().load_weights(model, model_config)
-        dropped = {}
+        dropped: dict[str, StorageWeakRef] = {}
         for name, layer in layers.items():
             dropped |= _finish(name, layer, watcher)
         return dropped
 
-    def get_all_weights(self, model_config: Any, model: Any) -> Iterator[tuple[str, Tensor]]:  # noqa: ANN401
+    def get_all_weights(self, model_config: Any, model: Any) -> Iterator[tuple[str, Tensor]]:
         if model_config.quantization != NAME:
             yield from super().get_all_weights(model_config, model)
             return
@@ -92,8 +91,12 @@ class Loader(DefaultModelLoader):
             )
         self.counter_before_loading_weights = time.perf_counter()
         dtype = model_config.dtype
-        # The model's code may ask for a stack's values once for each expert.
-        values_of = functools.lru_cache(maxsize=1)(lambda stored: stored.dequantize(dtype))
+
+        @functools.lru_cache(maxsize=1)  # A stack's values may be wanted once for each expert.
+        def values_of(stored: QuantizedTensor) -> Tensor:
+            _logger.info("blockjit dequantizes %s, since the model needs its values", stored.name)
+            return stored.dequantize(dtype)
+
         # As in a safetensors file. Some models need each module's tensors to come together.
         for stored in sorted(tensors, key=lambda each: each.name):
             if isinstance(stored, QuantizedTensor):
@@ -105,7 +108,7 @@ class Loader(DefaultModelLoader):
         for source in getattr(model, "secondary_weights", ()):
             yield from self._get_weights_iterator(source)
 
-    def _checkpoint(self, model_config: Any, model: Any) -> str:  # noqa: ANN401
+    def _checkpoint(self, model_config: Any, model: Any) -> str:
         """Its folder, or its one file. It is downloaded if the model is a Hub id."""
         name, revision = model_config.model, model_config.revision
         patterns = getattr(model, "allow_patterns_overrides", None)
@@ -117,7 +120,7 @@ class Loader(DefaultModelLoader):
         return chosen
 
 
-def _finish(name: str, layer: Any, watcher: Watcher) -> dict[str, StorageWeakRef]:  # noqa: ANN401
+def _finish(name: str, layer: Any, watcher: Watcher) -> dict[str, StorageWeakRef]:
     method = layer.quant_method
     device = torch.device(get_current_vllm_config().device_config.device)
     weights = {f"{name}.{own}": getattr(layer, own) for own in method.weight_names}
@@ -127,7 +130,7 @@ def _finish(name: str, layer: Any, watcher: Watcher) -> dict[str, StorageWeakRef
             raise Error(f"blockjit: the checkpoint has nothing for {own}{index}", "bad_file")
     if len(watched) == len(weights) and any(each.has_codes for each in watched.values()):
         method.finish(layer, device, *watched.values())
-        return {own: StorageWeakRef(each.untyped_storage()) for own, each in weights.items()}
+        return {own: StorageWeakRef(each.untyped_storage()) for own, each in weights.items()}  # type: ignore[no-untyped-call]
     for origins in watched.values():
         origins.use_values()
     for weight in weights.values():

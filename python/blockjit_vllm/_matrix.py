@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
-
 from blockjit import ArgumentError, ops
 from blockjit._formats import WHOLE, InputQuantization, parse
 from blockjit.nn import Linear
 from blockjit.nn._product import product
+from torch import Tensor
 
 from ._origins import Part
 
@@ -74,8 +73,8 @@ def _finer(block: int, is_whole: bool, edges: list[int]) -> int:
 def common_format(matrices: Sequence[Sequence[Piece]]) -> str:
     """For matrices whose pieces share a stored format, and lie one above another.
 
-    Each of its blocks lies in one stored block, so each piece keeps its own scales. It is the format
-    that the C++ `Linear` chooses, and so the one that `prewarm --model` compiles.
+    Each of its blocks lies in one stored block, so each piece keeps its own scales. It is the
+    format that the C++ `Linear` chooses, and so the one that `prewarm --model` compiles.
     """
     stored = parse(matrices[0][0].whole.format)
     if stored.per_byte == 2:

@@ -7,6 +7,7 @@ the loader knows where their rows come from, `finish` puts our layer in their pl
 from typing import Any
 
 import torch
+from blockjit import Error
 from torch import Tensor
 from vllm.model_executor.layers.attention import Attention, MLAAttention
 from vllm.model_executor.layers.fused_moe import RoutedExperts
@@ -22,8 +23,6 @@ from vllm.model_executor.layers.linear import (
 )
 from vllm.model_executor.layers.quantization.kv_cache import BaseKVCacheMethod
 from vllm.model_executor.utils import set_weight_attrs
-
-from blockjit import Error
 
 from . import _opaque, _options
 from ._config import Config
@@ -51,14 +50,14 @@ class BlockjitLinearMethod(LinearMethodBase):
     weight_names = ("weight",)
     requires_device_loading = False
 
-    def create_weights(self, layer: torch.nn.Module, *args: Any, **kwargs: Any) -> None:  # noqa: ANN401
+    def create_weights(self, layer: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
         with torch.device("cpu"):
             UnquantizedLinearMethod().create_weights(layer, *args, **kwargs)
 
     def unquantized_method(self) -> object:
         return UnquantizedLinearMethod()
 
-    def finish(self, layer: Any, device: torch.device, weight: Origins) -> None:  # noqa: ANN401
+    def finish(self, layer: Any, device: torch.device, weight: Origins) -> None:
         # Latent attention finds this layer's weights by multiplying an identity matrix by them.
         is_probed = layer.prefix.endswith("kv_b_proj")
         pieces = read_pieces(weight.parts(), not is_probed and _options.quantize_input())
@@ -66,7 +65,7 @@ class BlockjitLinearMethod(LinearMethodBase):
         self.n = len(layer.weight)
         _drop_weights(layer, self.weight_names, device)
 
-    def apply(self, layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:  # noqa: ANN401
+    def apply(self, layer: Any, x: Tensor, bias: Tensor | None = None) -> Tensor:
         return _opaque.dense(layer.blockjit_key, x, bias, self.n)
 
 
@@ -81,7 +80,7 @@ class BlockjitExpertsMethod(FusedMoEMethodBase):
         hidden_size: int,
         intermediate_size_per_partition: int,
         params_dtype: torch.dtype,
-        **attributes: Any,  # noqa: ANN401
+        **attributes: Any,
     ) -> None:
         inner = intermediate_size_per_partition
         first_rows = 2 * inner if self.moe.is_act_and_mul else inner
@@ -99,7 +98,7 @@ class BlockjitExpertsMethod(FusedMoEMethodBase):
     def unquantized_method(self) -> object:
         return UnquantizedFusedMoEMethod(self.moe)
 
-    def finish(self, layer: Any, device: torch.device, gate_up: Origins, down: Origins) -> None:  # noqa: ANN401
+    def finish(self, layer: Any, device: torch.device, gate_up: Origins, down: Origins) -> None:
         if device.type != "cpu":
             raise Error(f"blockjit: {layer.layer_name} has quantized experts, which need the CPU")
         gate, limit = self._gate(layer)
@@ -117,7 +116,7 @@ class BlockjitExpertsMethod(FusedMoEMethodBase):
         layer.blockjit_key = _opaque.key_for(mixture)
         _drop_weights(layer, self.weight_names, device)
 
-    def _gate(self, layer: Any) -> tuple[str, float | None]:  # noqa: ANN401
+    def _gate(self, layer: Any) -> tuple[str, float | None]:
         """vLLM's own kernels apply `swiglu_limit` to these gates, and to no others."""
         name = layer.activation.value
         if name in UNGATED:
@@ -136,13 +135,17 @@ class BlockjitExpertsMethod(FusedMoEMethodBase):
 
     def apply(
         self, layer: Any, x: Tensor, topk_weights: Tensor, topk_ids: Tensor, **_: object
-    ) -> Tensor:  # noqa: ANN401
+    ) -> Tensor:
         """vLLM runs the shared experts itself, and adds up the ranks' outputs."""
         if layer.expert_map is not None:
             topk_ids = layer.expert_map[topk_ids]  # It has -1 for the experts of other ranks.
-        if layer.apply_router_weight_on_input:
-            x, topk_weights = x * topk_weights.to(x.dtype), torch.ones_like(topk_weights)
-        return _opaque.experts(layer.blockjit_key, x, topk_ids, topk_weights)
+        if not layer.apply_router_weight_on_input:
+            return _opaque.experts(layer.blockjit_key, x, topk_ids, topk_weights)
+        # As in Llama 4, each of a token's experts gets an input of its own.
+        rows = (x[:, None] * topk_weights[..., None].to(x.dtype)).flatten(0, 1)
+        ids = topk_ids.reshape(-1, 1)
+        ones = torch.ones_like(ids, dtype=torch.float32)
+        return _opaque.experts(layer.blockjit_key, rows, ids, ones).view(*topk_ids.shape, -1).sum(1)
 
 
 Method = BlockjitLinearMethod | BlockjitExpertsMethod

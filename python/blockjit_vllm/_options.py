@@ -1,9 +1,8 @@
 """Reads and checks the arguments that the user gave vLLM."""
 
-from vllm.config import get_current_vllm_config
-
 from blockjit import ArgumentError
 from blockjit._formats import InputQuantization
+from vllm.config import get_current_vllm_config
 
 from ._config import NAME
 
@@ -28,7 +27,7 @@ def quantize_input() -> InputQuantization:
     options = additional.get(NAME, {}) if isinstance(additional, dict) else {}
     match options:
         case {"quantize_input": True | False | "int8" as how, **others} if not others:
-            return how  # type: ignore[no-any-return]
+            return how
         case dict() if not options:
             return False
     raise ArgumentError(

@@ -6,16 +6,15 @@ weight, we note which stored rows those are, and write nothing.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import torch
+from blockjit.nn._stored import QuantizedTensor
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-
-from blockjit.nn._stored import QuantizedTensor
 
 from ._stand_in import StandIn, without_repeats
 
@@ -34,12 +33,12 @@ class Part:
     k: int
 
 
-def _as_stored_rows(source: StandIn) -> tuple[Tensor, int] | None:
+def _as_stored_rows(source: StandIn, shape: torch.Size) -> tuple[Tensor, int] | None:
     """Its stored rows and its first column, if each of its rows is the same run of a stored row."""
     rows, cols = without_repeats(source.rows), without_repeats(source.cols)
     first = int(cols.flatten()[0])
-    run = torch.arange(first, first + source.shape[-1], device="cpu")
-    if (rows == rows[..., :1]).all() and (cols == run).all():
+    run = torch.arange(first, first + shape[-1], device="cpu")
+    if source.shape == shape and (rows == rows[..., :1]).all() and (cols == run).all():
         return source.rows[..., 0], first
     return None
 
@@ -53,7 +52,7 @@ class Origins:
         self._sources = torch.full(weight.shape[:-1], _UNWRITTEN, device="cpu")
         self._rows = torch.zeros_like(self._sources)
         self._source_numbers: dict[tuple[QuantizedTensor, int], int] = {}
-        self._skipped_copies: list[tuple[Tensor, StandIn]] = []
+        self._skipped_copies: list[tuple[Tensor, Callable[[], Tensor]]] = []
 
     @property
     def has_codes(self) -> bool:
@@ -70,12 +69,11 @@ class Origins:
             self.use_values()
             return False
         sources = self._entries(self._sources, view)
-        is_stand_in = isinstance(source, StandIn) and source.shape == view.shape
-        if is_stand_in and (found := _as_stored_rows(stand_in := cast(StandIn, source))):
+        if isinstance(source, StandIn) and (found := _as_stored_rows(source, view.shape)):
             numbers, (rows, first_col) = self._source_numbers, found
-            sources.fill_(numbers.setdefault((stand_in.stored, first_col), len(numbers)))
+            sources.fill_(numbers.setdefault((source.stored, first_col), len(numbers)))
             self._entries(self._rows, view).copy_(rows)
-            self._skipped_copies.append((view, stand_in))
+            self._skipped_copies.append((view, source.read_values))
             return True
         if (sources >= 0).any():
             self.use_values()
@@ -84,8 +82,8 @@ class Origins:
 
     def use_values(self) -> None:
         """Makes the skipped copies after all, so that the weight is an ordinary one."""
-        for view, source in self._skipped_copies:
-            view.copy_(source.read_values())
+        for view, read_values in self._skipped_copies:
+            view.copy_(read_values())
         self._skipped_copies.clear()
         self._sources.fill_(_VALUES)
 
@@ -139,7 +137,7 @@ class Watcher(TorchDispatchMode):
 
     def __torch_dispatch__(
         self,
-        func: Any,  # noqa: ANN401
+        func: Any,
         types: object,
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,

@@ -25,3 +25,7 @@ def test_the_compat_calls_give_the_cpus_results(on_simulator):
 
 def test_dlpack_is_told_the_stream(on_simulator):
     assert on_simulator("dlpack_on_simulator.py") == "the kernel waited for its inputs\n"
+
+
+def test_the_vllm_plugins_dense_layers_run_on_the_current_stream(on_simulator):
+    assert on_simulator("plugin_on_simulator.py") == "2 layers match\n"

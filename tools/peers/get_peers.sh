@@ -1,18 +1,13 @@
 #!/usr/bin/env bash
 # Puts ggml and oneDNN under the folder $1, unless they are there.
 # $2 is a Python that has requirements-dev.txt, and $3 is the CPU target that ggml must match.
-# With "headers" for a target, ggml is not built.
+# With "headers" for a target, ggml is not built. With "llama.cpp", only that program is.
 set -euo pipefail
 deps=$1
 python=$2
 target=$3
 llama_cpp_python=0.3.38
 onednn=3.13.4
-
-if [[ ! -e $deps/onednn/lib/libdnnl.so ]]; then
-  echo "Installing oneDNN $onednn from conda-forge into $deps/onednn, as Debian 12 has only 2.6" >&2
-  "$python" "$(dirname "$0")/../conda_forge.py" "$deps/onednn" "onednn ==$onednn omp*" >&2
-fi
 
 # Sets `source`, and `work`, which is a temporary folder.
 download_ggml() {
@@ -23,6 +18,25 @@ download_ggml() {
   tar -xzf "$work"/*.tar.gz -C "$work" --strip-components 1
   source=$work/vendor/llama.cpp
 }
+
+if [[ $target == llama.cpp ]]; then
+  llama=$deps/llama.cpp
+  [[ ! -e $llama/source ]] || exit 0
+  echo "Building llama.cpp for this CPU from llama-cpp-python $llama_cpp_python, into $llama" >&2
+  download_ggml
+  cmake -S "$source" -B "$work/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=OFF \
+    -DGGML_NATIVE=ON -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_{TESTS,EXAMPLES,SERVER,APP}=OFF >&2
+  cmake --build "$work/build" --parallel "$(nproc)" --target llama-batched-bench llama-quantize >&2
+  mkdir -p "$llama"
+  cp -r "$work/build/bin" "$llama/"
+  mv "$source" "$llama/source" # It has the converter.
+  exit
+fi
+
+if [[ ! -e $deps/onednn/lib/libdnnl.so ]]; then
+  echo "Installing oneDNN $onednn from conda-forge into $deps/onednn, as Debian 12 has only 2.6" >&2
+  "$python" "$(dirname "$0")/../conda_forge.py" "$deps/onednn" "onednn ==$onednn omp*" >&2
+fi
 
 ggml=$deps/ggml-$target
 if [[ $target == headers ]]; then

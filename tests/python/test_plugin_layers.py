@@ -1,0 +1,180 @@
+"""How the vLLM plugin follows a model's loading code. tests/serving runs it in vLLM itself."""
+
+import gc
+import weakref
+
+import blockjit
+import plain
+import pytest
+import torch
+from blockjit_vllm._dense import build_dense, read_pieces
+from blockjit_vllm._experts import Stack, build_experts
+from blockjit_vllm._matrix import Matrix
+from loaded_weights import load, store
+from torch.nn import functional
+
+CPU = torch.device("cpu")
+FORMATS = ["blocks", "tensor", "nvfp4"]
+
+
+def second_rank(weight, q, k):
+    weight.data.narrow(0, 0, 96).copy_(q.narrow(0, 96, 96)[:, 96:192])
+    weight.data[96:].copy_(k.chunk(2)[1][:, 96:192])
+
+
+def rotary_order(weight, q, k):
+    weight.copy_(q.view(3, 32, 2, 288).transpose(1, 2).reshape(192, 288)[:128, :96])
+
+
+def regrouped(weight, q, k):
+    heads = q.view(4, 3, 16, 288)
+    weight.copy_(torch.cat([heads[:, 2].flatten(0, 1), heads[:, 0].flatten(0, 1)])[:, 192:])
+
+
+def chosen(weight, q, k):
+    weight.view(4, 32, 96).copy_(
+        q.view(6, 32, 288)[torch.tensor([5, 0, 1, 3])][..., :96].contiguous()
+    )
+
+
+def overwritten(weight, q, k):
+    weight.copy_(q[:128, :96])
+    weight[64:].copy_(k.to("cpu")[:, :96])
+
+
+def dense_of(code, tmp_path, format, quantize_input=False):
+    origins, weight = load(code, (128, 96), *store(tmp_path, format, q=(192, 288), k=(64, 288)))
+    return build_dense(read_pieces(origins.parts(), quantize_input), CPU), weight
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("code", [second_rank, rotary_order, regrouped, chosen, overwritten])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_rows_that_are_moved_stay_quantized_in_one_gemm(tmp_path, code, format, mode):
+    with mode():
+        layer, weight = dense_of(code, tmp_path, format)
+    x, bias = torch.randn(5, 96), torch.randn(128)
+    assert isinstance(layer, Matrix)
+    plain.assert_near(layer(x, bias), functional.linear(x, weight, bias))
+
+
+def test_the_index_of_a_reordered_weight_is_not_kept(tmp_path):
+    """It is several times as large as the codes."""
+    made = []
+
+    def code(weight, q):
+        joined = torch.cat([q[64:], q[:64]])
+        made.append(weakref.ref(joined))
+        weight.copy_(joined[:, :96])
+
+    origins, _ = load(code, (128, 96), *store(tmp_path, "blocks", q=(128, 128)))
+    gc.collect()
+    assert origins.has_codes and made[0]() is None
+
+
+def test_parts_keep_their_own_static_input_scales(tmp_path):
+    layer, weight = dense_of(second_rank, tmp_path, "tensor", quantize_input=True)
+    x = torch.randn(5, 96)
+    rounded = [(x / scale).to(plain.E4M3).float() * scale for scale in (0.01, 1.01)]
+    expected = torch.cat([rounded[0] @ weight[:96].T, rounded[1] @ weight[96:].T], -1)
+    plain.assert_near(layer(x, None), expected)
+
+
+def test_int8_inputs_are_rounded(tmp_path):
+    layer, weight = dense_of(second_rank, tmp_path, "nvfp4", quantize_input="int8")
+    x = torch.randn(5, 3, 32)
+    scales = x.abs().amax(-1, keepdim=True) / 127
+    rounded = ((x / scales).round() * scales).flatten(1)
+    plain.assert_near(layer(x.flatten(1), None), rounded @ weight.T)
+
+
+def scaled_before(weight, q):
+    weight.copy_(q * 2)
+
+
+def scaled_after(weight, q):
+    weight.copy_(q)
+    weight.data[3:7] *= 2
+
+
+def transposed(weight, q):
+    weight.copy_(q.t())
+
+
+def columns_swapped(weight, q):
+    weight[:, :64].copy_(q[:, 64:])
+    weight[:, 64:].copy_(q[:, :64])
+
+
+def partly_replaced(weight, q):
+    weight.copy_(q)
+    weight[5].copy_(torch.ones(128))
+
+
+def read_back(weight, q):
+    weight[:64].copy_(q[:64])
+    weight[64:].copy_(weight[:64].clone())
+
+
+@pytest.mark.parametrize(
+    "code", [scaled_before, scaled_after, transposed, columns_swapped, partly_replaced, read_back]
+)
+def test_code_that_needs_the_values_gets_them(tmp_path, code):
+    origins, expected = load(code, (128, 128), *store(tmp_path, "blocks", q=(128, 128)))
+    assert not origins.has_codes
+    plain.assert_near(torch.cat(list(origins.parts())), expected)
+
+
+def test_changing_a_stand_in_is_an_error(tmp_path):
+    stand_ins, _ = store(tmp_path, "blocks", q=(128, 128))
+    with pytest.raises(blockjit.Error, match=r"changes q\.weight in place"):
+        stand_ins["q"][:4].mul_(2)
+
+
+def test_a_row_that_is_never_loaded_is_found(tmp_path):
+    stored = store(tmp_path, "blocks", q=(64, 128))
+    origins, _ = load(lambda weight, q: weight[0].copy_(q), (2, 64, 128), *stored)
+    assert origins.first_unwritten() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("format", "step", "sizes"), [("nvfp4", 16, "1, 2, 3, 6"), ("blocks", 32, "1, 2, 3, 6")]
+)
+def test_a_cut_inside_a_block_names_the_sizes_that_would_work(tmp_path, format, step, sizes):
+    stored = store(tmp_path, format, down=(8, 6 * step))
+    k = 6 * step // 4
+    origins, _ = load(lambda weight, down: weight.copy_(down[:, :k]), (8, k), *stored)
+    message = f"inputs of down into slices of {k}, .* multiples of {step}. .* can be {sizes}\\."
+    with pytest.raises(blockjit.ArgumentError, match=message):
+        read_pieces(origins.parts(), False)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("gate", ["silu", "relu2_no_mul"])
+def test_one_ranks_slice_of_experts(tmp_path, format, gate):
+    names = ["gate", "up"] if gate == "silu" else ["up"]
+    shapes = {f"{name}{e}": (192, 128) for e in range(3) for name in names}
+    stored = store(tmp_path, format, **shapes, **{f"down{e}": (128, 192) for e in range(3)})
+
+    def first(weight, **tensors):
+        for e in range(3):
+            for rows, name in zip(weight[e].chunk(len(names)), names, strict=True):
+                rows.copy_(tensors[f"{name}{e}"][96:])
+
+    def second(weight, **tensors):
+        for e in range(3):
+            weight[e].copy_(tensors[f"down{e}"][:, 96:])
+
+    loaded = load(first, (3, 96 * len(names), 128), *stored), load(second, (3, 128, 96), *stored)
+    stacks = [
+        Stack([read_pieces(own.parts(e), False) for e in range(3)], None) for own, _ in loaded
+    ]
+    x, ids, weights = (
+        torch.randn(3, 128) / 30,
+        torch.tensor([[0, 2], [-1, 1], [-1, -1]]),
+        torch.rand(3, 2),
+    )
+    up = torch.einsum("th,tknh->tkn", x, loaded[0][1][ids])
+    inner = functional.silu(up[..., :96]) * up[..., 96:] if gate == "silu" else up.relu() ** 2
+    expected = torch.einsum("tki,tkhi,tk->th", inner, loaded[1][1][ids], weights * (ids >= 0))
+    plain.assert_near(build_experts(*stacks, gate, None, False)(x, ids, weights), expected)

@@ -1,0 +1,128 @@
+"""`vllm serve` as it is deployed: compiled, from a read-only cache, and with requests at once."""
+
+import functools
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import blockjit
+import pytest
+import torch
+import transformers
+from engines import converted, only_in_full
+from generate import find_model
+from serve import server
+
+REQUESTS = 8
+NEW_TOKENS = 16
+SMOL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+
+
+def prewarmed(folder, tmp_path, ranks=1):
+    """The variables with which a server can use only what `prewarm --model` has built."""
+    kernels = tmp_path / "kernels"
+    command = [Path(sys.executable).with_name("blockjit"), "prewarm", "--model", folder]
+    subprocess.run([*command, "--tp", str(ranks), "--cache-dir", kernels], check=True)
+    subprocess.run(["chmod", "-R", "a-w", kernels], check=True)
+    return {"BLOCKJIT_CACHE_PATH": str(kernels), "BLOCKJIT_JIT": "off"} | {
+        "BLOCKJIT_CACHE_DIR": str(tmp_path / "empty")
+    }
+
+
+def answers(folder, log, prompts, *arguments, **variables):
+    """For each prompt: its tokens and the new ones, and their log-probabilities from the second."""
+
+    def ask(client, prompt):
+        more = {"prompt_logprobs": 0, "return_tokens_as_token_ids": True, "ignore_eos": True}
+        (choice,) = client.completions.create(
+            model="model",
+            prompt=prompt,
+            max_tokens=NEW_TOKENS,
+            temperature=0,
+            logprobs=0,
+            extra_body=more,
+        ).choices
+        read = [next(iter(step.values()))["logprob"] for step in choice.prompt_logprobs[1:]]
+        new = [int(token.removeprefix("token_id:")) for token in choice.logprobs.tokens]
+        return prompt + new, read + choice.logprobs.token_logprobs
+
+    arguments = ["--max-model-len", "256", "--max-num-batched-tokens", "512", *arguments]
+    variables["VLLM_ENABLE_V1_MULTIPROCESSING"] = "1"
+    with (
+        server(folder, log, *arguments, **variables) as client,
+        ThreadPoolExecutor(REQUESTS) as pool,
+    ):
+        return list(pool.map(functools.partial(ask, client), prompts))
+
+
+def errors(given, values):
+    """Against transformers in f32: each log-probability's error, and by how much each new token's
+    falls short of the likeliest token's."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(values, dtype=torch.float32)
+    differences, shortfalls = [], []
+    for tokens, logprobs in given:
+        with torch.no_grad():
+            table = model(torch.tensor([tokens])).logits[0, :-1].log_softmax(-1)
+        expected = table[range(len(table)), tokens[1:]]
+        differences.append((torch.tensor(logprobs) - expected).abs())
+        shortfalls.append((table.amax(-1) - expected)[-NEW_TOKENS:])
+    return torch.cat(differences), torch.cat(shortfalls)
+
+
+def test_a_small_mixture_of_experts(tmp_path):
+    folder, _ = converted(tmp_path, "granitemoe", "nvfp4", num_hidden_layers=1)
+    prompts = [torch.randint(1, 256, (5 + 7 * i,)).tolist() for i in range(REQUESTS)]
+    log, arguments = (
+        tmp_path / "log",
+        ["--quantization", "blockjit", "--dtype", "float32", "--skip-tokenizer-init"],
+    )
+    given = answers(folder, log, prompts, *arguments, **prewarmed(folder, tmp_path))
+    differences, shortfalls = errors(given, tmp_path / "values")
+    assert differences.max() < 1e-4 and shortfalls.max() < 1e-4
+    assert "blockjit runs 3 of this rank's 3 layers" in log.read_text()
+    assert "saved AOT compiled function" in log.read_text()
+
+
+def real_prompts(source):
+    """Passages of ordinary English, from the licence texts that Debian ships."""
+    text = " ".join(Path("/usr/share/common-licenses/GPL-3").read_text().split())
+    tokens = transformers.AutoTokenizer.from_pretrained(source)(text)["input_ids"]
+    return [tokens[800 * i : 800 * i + 100 + 15 * i] for i in range(REQUESTS)]
+
+
+@pytest.fixture(scope="module")
+def error_of_vllms_bf16(tmp_path_factory):
+    @functools.cache
+    def measure(source):
+        log = tmp_path_factory.mktemp("bf16") / "log"
+        given = answers(source, log, real_prompts(source), "--dtype", "bfloat16")
+        return errors(given, source)[0]
+
+    return measure
+
+
+@only_in_full
+@pytest.mark.parametrize("to", ["fp8", "nvfp4"])
+@pytest.mark.parametrize(
+    ("name", "ranks", "more"),
+    [(SMOL, 1, []), (GRANITE, 1, []), (GRANITE, 2, []), (GRANITE, 2, ["--enable-expert-parallel"])],
+    ids=["smol", "granite", "granite_tensor_parallel", "granite_expert_parallel"],
+)
+def test_a_real_model_is_as_close_as_bf16(tmp_path, error_of_vllms_bf16, name, ranks, more, to):
+    source, folder = find_model(name), tmp_path / to
+    blockjit.convert(source, folder, to)
+    variables = prewarmed(folder, tmp_path, ranks) | ({"OMP_NUM_THREADS": "1"} if ranks > 1 else {})
+    arguments = ["--quantization", "blockjit", "--tensor-parallel-size", str(ranks), *more]
+    given = answers(folder, tmp_path / "log", real_prompts(source), *arguments, **variables)
+    blockjit.convert(folder, tmp_path / "values", "f32")
+    differences, shortfalls = errors(given, tmp_path / "values")
+    theirs = error_of_vllms_bf16(source)
+    print(f"mean error {differences.mean():.4f}, and {theirs.mean():.4f} for vLLM's bf16")
+    # Both are means of rounding noise over some 1300 tokens, of models that differ a little.
+    assert differences.mean() < 1.25 * theirs.mean()
+    # Noise can put the second likeliest token first only if the two are this close.
+    assert shortfalls.max() < 2 * theirs.max()
+    shutil.rmtree(tmp_path / "values")  # pytest would keep its gigabytes.
