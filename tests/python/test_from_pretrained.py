@@ -12,7 +12,7 @@ import transformers
 from blockjit import nn
 from safetensors.torch import load_file, save_file
 from small_models import loader_of, small_model
-from stored_models import TOKENS, StoredModel, logits
+from stored_models import TOKENS, StoredModel, in_blocks, logits
 from test_load_families import COMPRESSED_ROWS, by_row, modelopt_nvfp4
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*transformers")
@@ -158,6 +158,32 @@ def test_saving_drops_neither_an_input_scale_nor_a_heads_scales(tmp_path):
         stored.load(quantize_input=True).save_pretrained(tmp_path / "saved")
     with pytest.raises(blockjit.Error, match=r"lm_head.weight is quantized.*output head"):
         stored.quantize(endings="lm_head.weight").load().save_pretrained(tmp_path / "saved")
+
+
+def test_experts_that_were_stored_apart_are_saved_in_a_stack_if_all_are_quantized(tmp_path):
+    stored = StoredModel(tmp_path, "llama4_text")
+    for name in [name for name in stored.tensors if ".experts." in name]:
+        owner, _, stack = name.rpartition(".")
+        layers = ["down_proj"] if stack == "down_proj" else ["gate_proj", "up_proj"]
+        for expert, matrix in enumerate(stored.tensors.pop(name)):
+            for layer, part in zip(layers, matrix.T.chunk(len(layers)), strict=True):
+                stored.tensors |= in_blocks(f"{owner}.{expert}.{layer}.weight", part)[0]
+    model = stored.load()
+    model.save_pretrained(tmp_path / "saved")
+    plain.assert_same(logits(nn.load_model(tmp_path / "saved")), logits(model))
+
+    first = "model.layers.0.feed_forward.experts.0.gate_proj.weight"
+    stored.tensors[first] = torch.randn(384, 128)
+    del stored.tensors[f"{first}_scale_inv"]
+    with pytest.raises(blockjit.Error, match=r"only some of the experts in .*gate_up_proj"):
+        stored.load().save_pretrained(tmp_path / "mixed")
+
+
+def test_saving_refuses_a_layer_that_was_moved_into_another_module(tmp_path):
+    model = quantized(saved(tmp_path))
+    model.set_submodule(V_PROJ, torch.nn.Sequential(model.get_submodule(V_PROJ)))
+    with pytest.raises(blockjit.Error, match=r"v_proj\.0 is quantized, but a new LlamaForCausalLM"):
+        model.save_pretrained(tmp_path / "saved")
 
 
 def test_bad_options_are_named():

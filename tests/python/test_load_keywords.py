@@ -48,6 +48,16 @@ def test_keywords_reach_the_config_and_the_model(stored):
     assert model.generation_config.max_new_tokens == 7
 
 
+def test_other_keywords_go_to_the_models_constructor(tmp_path):
+    tiny_model("BertModel").save_pretrained(tmp_path / "plain")
+    blockjit.convert(tmp_path / "plain", tmp_path / "model", "fp8", skip="pooler")
+    assert nn.load_model(tmp_path / "model", add_pooling_layer=False).pooler is None
+    # Its pooler is quantized now, and is not dropped in silence.
+    blockjit.convert(tmp_path / "plain", tmp_path / "whole", "fp8")
+    with pytest.raises(blockjit.Error, match=r"pooler\.dense is a quantized layer that the model"):
+        nn.load_model(tmp_path / "whole", add_pooling_layer=False)
+
+
 def test_key_mapping_renames_quantized_layers_too(stored):
     stored.tensors = {name.replace(".mlp.", ".ffn."): each for name, each in stored.tensors.items()}
     model = stored.load(key_mapping={r"\.ffn\.": ".mlp."})

@@ -72,7 +72,12 @@ class _Held:
 
     @property
     def is_quantized(self) -> bool:
-        return self.rows(0, count=1).scales is not None
+        if self.piece.expert is not None:
+            return self.rows(0, count=1).scales is not None
+        kinds = {part.scales is not None for parts in self.experts for part in parts}
+        if len(kinds) > 1:
+            _refuse(f"only some of the experts in {self.piece.stored.name} are quantized")
+        return kinds.pop()
 
     def unquantized(self) -> Tensor:
         shape = self.piece.stored.shape
@@ -118,12 +123,19 @@ def _layer_tensors(layer: _core.PlannedLayer, format: str, held: _Held) -> dict[
 
 
 def _replaced_modules(model: PreTrainedModel, empty: PreTrainedModel) -> list[str]:
-    return [
-        name
-        for name, module in empty.named_modules()
-        if weights_of(module)
-        and any(isinstance(each, Linear | Experts) for each in model.get_submodule(name).modules())
-    ]
+    """The names of the empty model's modules that our layers stand in for."""
+    originals, names = dict(empty.named_modules()), set()
+    for name, layer in model.named_modules():
+        if not isinstance(layer, Linear | Experts):
+            continue
+        owner = name
+        while owner not in originals:  # Experts that run one at a time are a list of layers.
+            owner = owner.rpartition(".")[0]
+        is_listed = isinstance(model.get_submodule(owner), torch.nn.ModuleList)
+        if not weights_of(originals[owner]) or (owner != name and not is_listed):
+            _refuse(f"{name} is quantized, but a new {type(model).__name__} has no such layer")
+        names.add(owner)
+    return sorted(names)
 
 
 def _unquantized_state(

@@ -108,8 +108,10 @@ def _match(
     dtype: torch.dtype,
     model_class: Any,  # noqa: ANN401
     keywords: Keywords,
+    arguments: dict[str, Any],
 ) -> tuple[PreTrainedModel, dict[str, list[Source]]]:
-    """An empty model, and the stored tensors by their names in it."""
+    """An empty model, and the stored tensors by their names in it. `arguments` are for the
+    model's constructor."""
     trusts_code = bool(keywords.for_code.get("trust_remote_code"))
     options = keywords.for_transformers
     attention = {name: options[name] for name in options.keys() & {"attn_implementation"}}
@@ -117,6 +119,9 @@ def _match(
         # Only an `AutoModel` class looks for the checkpoint's own code.
         code = {} if issubclass(candidate, PreTrainedModel) else keywords.for_code
         empty = empty_model(candidate, config, dtype, **attention, **code)
+        if arguments:  # Only now is the class known, if the candidate is an `AutoModel`.
+            _check_constructor_takes(type(empty), arguments)
+            empty = empty_model(type(empty), empty.config, dtype, **attention, **arguments)
         if _has_numbered_experts(tensors):
             unstack_experts(empty)
         transforms = get_model_conversion_mapping(empty, options.get("key_mapping"))
@@ -152,9 +157,8 @@ def load(
     for name in type(config).extra_files:
         tensors += stored_tensors(folder / name) if (folder / name).is_file() else []
     dtype = keywords.dtype or _default_dtype(config, tensors)
-    empty, sources = _match(config, tensors, dtype, model_class, keywords)
+    empty, sources = _match(config, tensors, dtype, model_class, keywords, for_constructor)
     kind: Any = type(empty)
-    _check_constructor_takes(kind, for_constructor)
 
     swap = Swap(find_places(empty, sources, dtype), sources)
     options = for_constructor | keywords.for_transformers
