@@ -15,6 +15,7 @@ Runtime& shared_runtime();
 
 void bind_kernels(nb::module_& module);
 void bind_shortcut(nb::module_& module);
+void bind_bound_layer(nb::module_& module);
 void bind_deployment(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 

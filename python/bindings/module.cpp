@@ -59,6 +59,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = BLOCKJIT_VERSION_STRING;
   python::bind_kernels(module);
   python::bind_shortcut(module);
+  python::bind_bound_layer(module);
   python::bind_deployment(module);
   python::bind_checkpoint(module);
 }

@@ -148,6 +148,18 @@ class Shortcut:
         dtype: object,
     ) -> _T | None: ...
 
+class BoundLayer:
+    def __init__(
+        self,
+        packed: object,
+        scales: object,
+        alpha: object,
+        input_scale: object,
+        format: str,
+        input_format: str | None,
+    ) -> None: ...
+    def __call__(self, input: _T, bias: object) -> _T | None: ...
+
 class Checkpoint:
     def __init__(self, path: _Path) -> None: ...
     def quantized_layers(self) -> dict[str, tuple[str, str, int, int, int | None, bool]]: ...

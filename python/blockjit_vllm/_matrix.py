@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
-from blockjit import ArgumentError, ops
+from blockjit import ArgumentError, _core, ops
 from blockjit._formats import WHOLE, InputQuantization, parse
 from blockjit.nn import Linear
 from blockjit.nn._product import product
@@ -133,7 +134,6 @@ class Matrix:
     input_scale: Tensor | None
     format: str
     input_format: str | None
-    is_packed: bool = False
 
     @classmethod
     def join(cls, pieces: Sequence[Piece], format: str) -> "Matrix":
@@ -147,21 +147,24 @@ class Matrix:
             pieces[0].whole.input_format,
         )
 
-    def ready_on(self, device: torch.device) -> "Matrix":
+    def ready_on(self, device: torch.device) -> "ReadyMatrix":
         if device.type == "cpu":
-            return replace(self, codes=ops.pack(self.codes, self.format), is_packed=True)
+            return ReadyMatrix(replace(self, codes=ops.pack(self.codes, self.format)), True)
         tensors = {name: each for name, each in vars(self).items() if isinstance(each, Tensor)}
-        return replace(self, **{name: each.to(device) for name, each in tensors.items()})  # type: ignore[arg-type]
+        moved: dict[str, Any] = {name: each.to(device) for name, each in tensors.items()}
+        return ReadyMatrix(replace(self, **moved), False)
+
+
+class ReadyMatrix:
+    """From the input and the bias, it gives the output. It has no gradients."""
+
+    def __init__(self, matrix: Matrix, is_packed: bool) -> None:
+        tensors = (matrix.codes, matrix.scales, matrix.alpha, matrix.input_scale)
+        layer = (*tensors, matrix.format, matrix.input_format)
+        self._for_product = (*layer, is_packed)
+        self._bound = _core.BoundLayer(*layer) if is_packed else None
 
     def __call__(self, input: Tensor, bias: Tensor | None) -> Tensor:
-        return product(
-            input,
-            bias,
-            self.codes,
-            self.scales,
-            self.alpha,
-            self.input_scale,
-            self.format,
-            self.input_format,
-            self.is_packed,
-        )
+        if self._bound is not None and (out := self._bound(input, bias)) is not None:
+            return out
+        return product(input, bias, *self._for_product)

@@ -7,9 +7,10 @@ import blockjit
 import plain
 import pytest
 import torch
+from blockjit.nn._product import product
 from blockjit_vllm._dense import build_dense, read_pieces
 from blockjit_vllm._experts import Stack, build_experts
-from blockjit_vllm._matrix import Matrix
+from blockjit_vllm._matrix import ReadyMatrix
 from loaded_weights import load, store
 from torch.nn import functional
 
@@ -54,7 +55,7 @@ def test_rows_that_are_moved_stay_quantized_in_one_gemm(tmp_path, code, format, 
     with mode():
         layer, weight = dense_of(code, tmp_path, format)
     x, bias = torch.randn(5, 96), torch.randn(128)
-    assert isinstance(layer, Matrix)
+    assert isinstance(layer, ReadyMatrix)
     plain.assert_near(layer(x, bias), functional.linear(x, weight, bias))
 
 
@@ -86,6 +87,29 @@ def test_int8_inputs_are_rounded(tmp_path):
     scales = x.abs().amax(-1, keepdim=True) / 127
     rounded = ((x / scales).round() * scales).flatten(1)
     plain.assert_near(layer(x.flatten(1), None), rounded @ weight.T)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("quantize_input", [False, True, "int8"])
+def test_the_quick_call_gives_the_bits_of_the_ops(tmp_path, format, quantize_input):
+    layer, _ = dense_of(rotary_order, tmp_path, format, quantize_input)
+    for shape, dtype, has_bias in [
+        ((1, 96), torch.bfloat16, False),
+        ((70, 96), torch.bfloat16, True),
+        ((2, 3, 96), torch.float32, True),
+    ]:
+        x = torch.randn(*shape[:-1], 200).to(dtype)[..., 8:104]
+        bias = torch.randn(128).to(dtype) if has_bias else None
+        plain.assert_same(layer._bound(x, bias), product(x, bias, *layer._for_product))
+
+
+def test_inputs_that_the_quick_call_declines_go_to_the_ops(tmp_path):
+    layer, weight = dense_of(second_rank, tmp_path, "blocks")
+    for x in (torch.randn(96), torch.randn(2, 1, 2, 96), torch.randn(3, 2, 96).transpose(0, 1)):
+        plain.assert_near(layer(x, None), x @ weight.T)
+    assert layer(torch.randn(0, 96), None).shape == (0, 128)
+    with pytest.raises(blockjit.ArgumentError):
+        layer(torch.randn(2, 64), None)
 
 
 def scaled_before(weight, q):

@@ -43,7 +43,8 @@ def test_two_ranks(tmp_path, prewarm, kind, to, shares_out_experts):
 def test_two_stages_of_a_pipeline(tmp_path, prewarm):
     folder, expected = converted(tmp_path, "qwen3_moe", "fp8")
     prewarm(folder)
-    assert len(check(folder, expected, pipeline_parallel_size=2)) == 3
+    # On a CPU, vLLM's own pipeline fails in eager mode.
+    assert len(check(folder, expected, pipeline_parallel_size=2, enforce_eager=False)) == 3
 
 
 def test_a_cut_inside_a_block_of_fp4_names_the_sizes_that_would_work(tmp_path):

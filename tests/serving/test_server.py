@@ -13,12 +13,18 @@ import torch
 import transformers
 from engines import converted, only_in_full
 from generate import find_model
-from serve import server
+from serve import free_port, server, vllm_serve
 
 REQUESTS = 8
 NEW_TOKENS = 16
+LIMITS = ["--max-model-len", "256", "--max-num-batched-tokens", "512"]
 SMOL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+
+
+@pytest.fixture(autouse=True)
+def with_the_usual_processes(monkeypatch):
+    monkeypatch.delenv("VLLM_ENABLE_V1_MULTIPROCESSING")
 
 
 def prewarmed(folder, tmp_path, ranks=1):
@@ -49,10 +55,8 @@ def answers(folder, log, prompts, *arguments, **variables):
         new = [int(token.removeprefix("token_id:")) for token in choice.logprobs.tokens]
         return prompt + new, read + choice.logprobs.token_logprobs
 
-    arguments = ["--max-model-len", "256", "--max-num-batched-tokens", "512", *arguments]
-    variables["VLLM_ENABLE_V1_MULTIPROCESSING"] = "1"
     with (
-        server(folder, log, *arguments, **variables) as client,
+        server(folder, log, *LIMITS, *arguments, **variables) as client,
         ThreadPoolExecutor(REQUESTS) as pool,
     ):
         return list(pool.map(functools.partial(ask, client), prompts))
@@ -72,18 +76,42 @@ def errors(given, values):
     return torch.cat(differences), torch.cat(shortfalls)
 
 
-def test_a_small_mixture_of_experts(tmp_path):
-    folder, _ = converted(tmp_path, "granitemoe", "nvfp4", num_hidden_layers=1)
+SMALL = ["--quantization", "blockjit", "--dtype", "float32", "--skip-tokenizer-init"]
+
+
+@pytest.fixture
+def small(tmp_path):
+    return converted(tmp_path, "granitemoe", "nvfp4", num_hidden_layers=1)[0]
+
+
+def check_small(folder, *arguments, **variables):
+    """Returns the server's log."""
     prompts = [torch.randint(1, 256, (5 + 7 * i,)).tolist() for i in range(REQUESTS)]
-    log, arguments = (
-        tmp_path / "log",
-        ["--quantization", "blockjit", "--dtype", "float32", "--skip-tokenizer-init"],
-    )
-    given = answers(folder, log, prompts, *arguments, **prewarmed(folder, tmp_path))
-    differences, shortfalls = errors(given, tmp_path / "values")
+    log = folder.with_name("log")
+    given = answers(folder, log, prompts, *SMALL, *arguments, **variables)
+    differences, shortfalls = errors(given, folder.with_name("values"))
     assert differences.max() < 1e-4 and shortfalls.max() < 1e-4
-    assert "blockjit runs 3 of this rank's 3 layers" in log.read_text()
-    assert "saved AOT compiled function" in log.read_text()
+    return log.read_text()
+
+
+def test_a_small_mixture_of_experts_on_avx2(tmp_path, small, monkeypatch):
+    monkeypatch.setenv("BLOCKJIT_CPU_TARGET", "avx2")
+    # vLLM's manual has users preload Intel's OpenMP, which then runs our threads too.
+    intel = str(Path(sys.prefix, "lib/libiomp5.so").resolve(strict=True))
+    log = check_small(small, **prewarmed(small, tmp_path), LD_PRELOAD=intel)
+    assert "blockjit runs 3 of this rank's 3 layers" in log
+    assert "saved AOT compiled function" in log
+
+
+@only_in_full
+def test_two_nodes_that_are_both_this_machine(tmp_path, small):
+    nodes = ["--tensor-parallel-size", "2", "--enable-expert-parallel", "--enforce-eager"]
+    nodes += ["--nnodes", "2", "--master-addr", "127.0.0.1", "--master-port", str(free_port())]
+    variables = prewarmed(small, tmp_path, 2) | {"OMP_NUM_THREADS": "1"}
+    second = [*SMALL, *LIMITS, *nodes, "--node-rank", "1", "--headless"]
+    with vllm_serve(small, tmp_path / "second", *second, **variables):
+        check_small(small, *nodes, "--node-rank", "0", **variables)
+    assert "blockjit runs 3 of" in (tmp_path / "second").read_text()
 
 
 def real_prompts(source):
