@@ -42,29 +42,38 @@ def is_listening(port: int) -> bool:
 
 
 @contextlib.contextmanager
-def server(model: Path, log: Path, *arguments: str, **variables: str) -> Iterator[openai.OpenAI]:
-    """Runs `vllm serve`, and gives a client once it is ready. The model's name there is "model"."""
-    port = free_port()
+def vllm_serve(
+    model: Path, log: Path, *arguments: str, **variables: str
+) -> Iterator[subprocess.Popen[bytes]]:
     command = [str(Path(sys.executable).with_name("vllm")), "serve", str(model), *arguments]
-    command += ["--served-model-name", "model", "--host", "127.0.0.1", "--port", str(port)]
+    environment = os.environ | SMALL_AND_PRIVATE | variables
     with log.open("w") as output:
         process = subprocess.Popen(
-            command,
-            env=os.environ | SMALL_AND_PRIVATE | variables,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
+            command, env=environment, stdout=output, stderr=output, start_new_session=True
         )
     try:
-        while not is_listening(port):
-            if process.poll() is not None:
-                raise RuntimeError(f"vLLM stopped as it started:\n{log.read_text()}")
-            time.sleep(0.5)
-        yield openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="none")
+        yield process
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)  # Its workers are in its group.
         process.wait()
+
+
+@contextlib.contextmanager
+def server(model: Path, log: Path, *arguments: str, **variables: str) -> Iterator[openai.OpenAI]:
+    """Gives a client once the server is ready. The model's name there is "model"."""
+    port = free_port()
+    address = ["--served-model-name", "model", "--host", "127.0.0.1", "--port", str(port)]
+    with vllm_serve(model, log, *arguments, *address, **variables) as process:
+        while not is_listening(port):
+            if process.poll() is not None:
+                raise RuntimeError(f"vLLM stopped as it started:\n{log.read_text()}")
+            time.sleep(0.5)
+        # A proxy that the environment names has no part in this.
+        direct = openai.DefaultHttpxClient(trust_env=False)
+        yield openai.OpenAI(
+            base_url=f"http://127.0.0.1:{port}/v1", api_key="none", http_client=direct
+        )
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import blockjit
@@ -35,7 +36,9 @@ SMALLER = {
 }
 
 # Other tests run these programs, with their own paths.
-TESTED_ELSEWHERE = re.compile(r"cmake |/tmp/kit/run|pip install |.*blockjit-emulated-tests ")
+TESTED_ELSEWHERE = re.compile(
+    r"cmake |/tmp/kit/run|pip install |.*blockjit-emulated-tests |vllm serve "
+)
 
 
 def snippets(language):
@@ -102,7 +105,8 @@ def test_commands_run(text, among_models):
     usage = subprocess.check_output([plain.ROOT / "run", "help"], text=True)
     for large, small in SMALLER.items():
         text = text.replace(large, small)
-    commands = [line for line in text.splitlines() if not TESTED_ELSEWHERE.match(line)]
+    lines = textwrap.dedent(text).strip().splitlines()
+    commands = [line for line in lines if not TESTED_ELSEWHERE.match(line)]
     if not commands:
         pytest.skip("other tests run these programs")
     for line in commands:

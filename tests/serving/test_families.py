@@ -53,6 +53,7 @@ KINDS = {
     "qwen2": (8, {}),  # It has biases.
     "phi3": (8, {}),  # It is stored fused.
     "falcon": (4, {}),
+    "gpt2": (8, {}),  # It is stored transposed.
     "mixtral": (6, {}),
     "granitemoe": (6, {}),
     "gpt_oss": (6, {}),

@@ -84,11 +84,11 @@ def small(tmp_path):
     return converted(tmp_path, "granitemoe", "nvfp4", num_hidden_layers=1)[0]
 
 
-def check_small(folder, *arguments, **variables):
+def check_small(folder, *arguments, name=None, **variables):
     """Returns the server's log."""
     prompts = [torch.randint(1, 256, (5 + 7 * i,)).tolist() for i in range(REQUESTS)]
     log = folder.with_name("log")
-    given = answers(folder, log, prompts, *SMALL, *arguments, **variables)
+    given = answers(name or folder, log, prompts, *SMALL, *arguments, **variables)
     differences, shortfalls = errors(given, folder.with_name("values"))
     assert differences.max() < 1e-4 and shortfalls.max() < 1e-4
     return log.read_text()
@@ -101,6 +101,22 @@ def test_a_small_mixture_of_experts_on_avx2(tmp_path, small, monkeypatch):
     log = check_small(small, **prewarmed(small, tmp_path), LD_PRELOAD=intel)
     assert "blockjit runs 3 of this rank's 3 layers" in log
     assert "saved AOT compiled function" in log
+
+
+@only_in_full
+def test_a_hub_id_that_is_in_the_hubs_cache(tmp_path, small):
+    """There, each file is a link to a blob that has no name."""
+    repository, commit = tmp_path / "hub/models--blockjit--small", "0" * 40
+    for name in ("blobs", "refs", f"snapshots/{commit}"):
+        (repository / name).mkdir(parents=True)
+    (repository / "refs/main").write_text(commit)
+    for number, file in enumerate(list(small.iterdir())):
+        blob = file.rename(repository / f"blobs/{number}")
+        (repository / "snapshots" / commit / file.name).symlink_to(blob)
+    offline = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    assert "blockjit runs 3 of" in check_small(
+        small, "--enforce-eager", name="blockjit/small", **offline
+    )
 
 
 @only_in_full

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import blockjit
 import generate
@@ -27,6 +28,8 @@ BASELINE = "vLLM, bf16"
 SHORT_PROMPT, LONG_PROMPT, DECODED = 16, 512, 64
 BATCHES = (1, 8)
 COLUMNS = (*(f"decode, batch {batch}" for batch in BATCHES), f"prompt of {LONG_PROMPT}")
+# vLLM's manual recommends these, and they speed up its own bf16.
+PRELOADED = f"libtcmalloc_minimal.so.4:{sys.prefix}/lib/libiomp5.so"
 
 Round = Callable[[], list[float]]
 """Runs once, and gives the tokens a second for each of `COLUMNS`."""
@@ -142,10 +145,10 @@ def main() -> None:
             "blockjit, NVFP4": ours(scratch / "nvfp4"),
             "blockjit, NVFP4 with int8": ours(scratch / "nvfp4", additional_config=int8),
         }
-        rounds: dict[str, Round] = {}
-        for name, engine in engines.items():
-            rounds[name] = stack.enter_context(engine)
-            rounds[name]()  # This warms it up.
+        with mock.patch.dict(os.environ, LD_PRELOAD=PRELOADED):
+            rounds = {name: stack.enter_context(engine) for name, engine in engines.items()}
+        for warm_up in rounds.values():
+            warm_up()
         if tools := options.llama_cpp:
             for kind, file in to_gguf(tools, source, scratch).items():
                 rounds[f"llama.cpp, {kind}"] = functools.partial(in_llama_cpp, tools, file)
