@@ -9,7 +9,7 @@ import pytest
 import torch
 from blockjit.nn._product import product
 from blockjit_vllm._dense import build_dense, read_pieces
-from blockjit_vllm._experts import Stack, build_experts
+from blockjit_vllm._experts import Stack, _one_at_a_time, build_experts
 from blockjit_vllm._matrix import ReadyMatrix
 from loaded_weights import load, store
 from torch.nn import functional
@@ -173,10 +173,11 @@ def test_a_cut_inside_a_block_names_the_sizes_that_would_work(tmp_path, format, 
         read_pieces(origins.parts(), False)
 
 
-@pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("gate", ["silu", "relu2_no_mul"])
-def test_one_ranks_slice_of_experts(tmp_path, format, gate):
-    names = ["gate", "up"] if gate == "silu" else ["up"]
+IDS = torch.tensor([[0, 2], [-1, 1], [-1, -1]])
+
+
+def second_ranks_experts(tmp_path, format, names, quantize_input=False):
+    """The two stacks, and their values."""
     shapes = {f"{name}{e}": (192, 128) for e in range(3) for name in names}
     stored = store(tmp_path, format, **shapes, **{f"down{e}": (128, 192) for e in range(3)})
 
@@ -191,14 +192,29 @@ def test_one_ranks_slice_of_experts(tmp_path, format, gate):
 
     loaded = load(first, (3, 96 * len(names), 128), *stored), load(second, (3, 128, 96), *stored)
     stacks = [
-        Stack([read_pieces(own.parts(e), False) for e in range(3)], None) for own, _ in loaded
+        Stack([read_pieces(origins.parts(e), quantize_input) for e in range(3)], None)
+        for origins, _ in loaded
     ]
-    x, ids, weights = (
-        torch.randn(3, 128) / 30,
-        torch.tensor([[0, 2], [-1, 1], [-1, -1]]),
-        torch.rand(3, 2),
-    )
-    up = torch.einsum("th,tknh->tkn", x, loaded[0][1][ids])
+    return stacks, [values for _, values in loaded]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("gate", ["silu", "relu2_no_mul"])
+def test_one_ranks_slice_of_experts(tmp_path, format, gate):
+    names = ["gate", "up"] if gate == "silu" else ["up"]
+    stacks, (first, second) = second_ranks_experts(tmp_path, format, names)
+    x, weights = torch.randn(3, 128) / 30, torch.rand(3, 2)
+    up = torch.einsum("th,tknh->tkn", x, first[IDS])
     inner = functional.silu(up[..., :96]) * up[..., 96:] if gate == "silu" else up.relu() ** 2
-    expected = torch.einsum("tki,tkhi,tk->th", inner, loaded[1][1][ids], weights * (ids >= 0))
-    plain.assert_near(build_experts(*stacks, gate, None, False)(x, ids, weights), expected)
+    expected = torch.einsum("tki,tkhi,tk->th", inner, second[IDS], weights * (IDS >= 0))
+    plain.assert_near(build_experts(*stacks, gate, None, False)(x, IDS, weights), expected)
+
+
+@pytest.mark.parametrize(("format", "how"), [("blocks", True), ("nvfp4", True), ("nvfp4", "int8")])
+def test_the_experts_kernel_quantizes_inputs_as_dense_layers_do(tmp_path, format, how):
+    stacks, _ = second_ranks_experts(tmp_path, format, ["gate", "up"], how)
+    x, weights = torch.randn(3, 128) / 30, torch.rand(3, 2)
+    kernel = build_experts(*stacks, "silu", None, how)
+    assert kernel.__self__.input_format is not None
+    expected = _one_at_a_time(*stacks, "silu", None)(x, IDS, weights)
+    plain.assert_near(kernel(x, IDS, weights), expected)

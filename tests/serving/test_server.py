@@ -12,7 +12,6 @@ import pytest
 import torch
 import transformers
 from engines import converted, only_in_full
-from generate import find_model
 from serve import free_port, server, vllm_serve
 
 REQUESTS = 8
@@ -138,14 +137,23 @@ def real_prompts(source):
 
 
 @pytest.fixture(scope="module")
-def error_of_vllms_bf16(tmp_path_factory):
-    @functools.cache
-    def measure(source):
-        log = tmp_path_factory.mktemp("bf16") / "log"
-        given = answers(source, log, real_prompts(source), "--dtype", "bfloat16")
-        return errors(given, source)[0]
+def real_model(tmp_path_factory):
+    """Its converted folder, its dequantized one, its prompts, and the errors of vLLM's own bf16 on
+    the dequantized one. How much rounding matters depends on the weights: it matters half as much
+    again to Granite in NVFP4 as to the original."""
+    root = tmp_path_factory.mktemp("real")
 
-    return measure
+    @functools.cache
+    def prepare(name, to):
+        folder, values = (root / f"{Path(name).name}-{kind}" for kind in (to, f"{to}-values"))
+        blockjit.convert(name, folder, to)
+        blockjit.convert(folder, values, "f32")
+        prompts = real_prompts(folder)
+        given = answers(values, root / "log", prompts, "--dtype", "bfloat16")
+        return folder, values, prompts, errors(given, values)[0]
+
+    yield prepare
+    shutil.rmtree(root)  # pytest would keep its gigabytes.
 
 
 @only_in_full
@@ -155,18 +163,14 @@ def error_of_vllms_bf16(tmp_path_factory):
     [(SMOL, 1, []), (GRANITE, 1, []), (GRANITE, 2, []), (GRANITE, 2, ["--enable-expert-parallel"])],
     ids=["smol", "granite", "granite_tensor_parallel", "granite_expert_parallel"],
 )
-def test_a_real_model_is_as_close_as_bf16(tmp_path, error_of_vllms_bf16, name, ranks, more, to):
-    source, folder = find_model(name), tmp_path / to
-    blockjit.convert(source, folder, to)
+def test_a_real_model_is_as_close_as_bf16(tmp_path, real_model, name, ranks, more, to):
+    folder, values, prompts, theirs = real_model(name, to)
     variables = prewarmed(folder, tmp_path, ranks) | ({"OMP_NUM_THREADS": "1"} if ranks > 1 else {})
     arguments = ["--quantization", "blockjit", "--tensor-parallel-size", str(ranks), *more]
-    given = answers(folder, tmp_path / "log", real_prompts(source), *arguments, **variables)
-    blockjit.convert(folder, tmp_path / "values", "f32")
-    differences, shortfalls = errors(given, tmp_path / "values")
-    theirs = error_of_vllms_bf16(source)
+    given = answers(folder, tmp_path / "log", prompts, *arguments, **variables)
+    differences, shortfalls = errors(given, values)
     print(f"mean error {differences.mean():.4f}, and {theirs.mean():.4f} for vLLM's bf16")
-    # Both are means of rounding noise over some 1300 tokens, of models that differ a little.
+    # Both are means of rounding noise over some 1300 tokens.
     assert differences.mean() < 1.25 * theirs.mean()
     # Noise can put the second likeliest token first only if the two are this close.
     assert shortfalls.max() < 2 * theirs.max()
-    shutil.rmtree(tmp_path / "values")  # pytest would keep its gigabytes.

@@ -7,9 +7,10 @@ import blockjit
 import pytest
 import torch
 import vllm
-from engines import check_stored, engine, only_in_full
+from engines import check, check_stored, converted, engine, only_in_full
 from small_models import small_model
 from stored_models import StoredModel
+from vllm.model_executor.models.mixtral import MixtralAttention
 
 pytestmark = only_in_full
 
@@ -75,6 +76,25 @@ def test_an_unquantized_model(tmp_path):
 def test_a_missing_weight(stored, layer, message):
     stored.tensors = {name: each for name, each in stored.tensors.items() if layer not in name}
     refused(stored.write(), f"the checkpoint has nothing for model.{message}")
+
+
+def test_a_model_that_keeps_a_view_of_a_weight(stored, monkeypatch):
+    make = MixtralAttention.__init__
+
+    def make_and_keep(self, *arguments, **keywords):
+        make(self, *arguments, **keywords)
+        self.first_row = self.o_proj.weight.data[0]
+
+    monkeypatch.setattr(MixtralAttention, "__init__", make_and_keep)
+    refused(stored.write(), r"keeps a view of model\.layers\.0\.self_attn\.o_proj\.weight")
+
+
+def test_int8_inputs_cost_a_little_accuracy(tmp_path):
+    folder, expected = converted(tmp_path, "qwen2", "nvfp4")
+    options = {"additional_config": {"blockjit": {"quantize_input": "int8"}}}
+    assert len(check(folder, expected, tolerance=0.05, **options)) == 8
+    with pytest.raises(AssertionError):
+        check(folder, expected, tolerance=1e-3, **options)
 
 
 def test_a_model_that_does_not_use_blockjit_still_loads_after_one_that_does(stored):
