@@ -7,7 +7,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
-#include <memory>
+#include <vector>
 
 #include <blockjit/error.hpp>
 
@@ -92,10 +92,10 @@ class BoundLayer {
     const nb::gil_scoped_release unlocked;
     // A code has at most one byte, and a scale at most four.
     const std::int64_t blocks = (k - 1) / to.block_cols() + 1;
-    const auto codes = std::make_unique_for_overwrite<std::byte[]>(m * k);
-    const auto scales = std::make_unique_for_overwrite<float[]>(m * blocks);
-    args.a = {TensorView(codes.get(), to.element(), {m, k}),
-              TensorView(scales.get(), to.scale_type(), {m, blocks})};
+    std::vector<std::byte> codes(m * k);
+    std::vector<float> scales(m * blocks);
+    args.a = {TensorView(codes.data(), to.element(), {m, k}),
+              TensorView(scales.data(), to.scale_type(), {m, blocks})};
     QuantizeArgs first{.in = rows, .out = args.a};
     (alpha_ ? first.encode_scale : first.static_scale) = input_scale_;
     quantize(first);

@@ -130,10 +130,12 @@ def test_two_nodes_that_are_both_this_machine(tmp_path, small):
 
 
 def real_prompts(source):
-    """Passages of ordinary English, from the licence texts that Debian ships."""
+    """Passages of ordinary English, from the licence texts that Debian ships. It takes many,
+    since most of a mixture's error comes from the few tokens that rounding sends to another expert.
+    """
     text = " ".join(Path("/usr/share/common-licenses/GPL-3").read_text().split())
     tokens = transformers.AutoTokenizer.from_pretrained(source)(text)["input_ids"]
-    return [tokens[800 * i : 800 * i + 100 + 15 * i] for i in range(REQUESTS)]
+    return [tokens[210 * i : 210 * i + 100 + 15 * (i % REQUESTS)] for i in range(4 * REQUESTS)]
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +172,7 @@ def test_a_real_model_is_as_close_as_bf16(tmp_path, real_model, name, ranks, mor
     given = answers(folder, tmp_path / "log", prompts, *arguments, **variables)
     differences, shortfalls = errors(given, values)
     print(f"mean error {differences.mean():.4f}, and {theirs.mean():.4f} for vLLM's bf16")
-    # Both are means of rounding noise over some 1300 tokens.
+    # Both are means of rounding noise over some 5000 tokens.
     assert differences.mean() < 1.25 * theirs.mean()
     # Noise can put the second likeliest token first only if the two are this close.
     assert shortfalls.max() < 2 * theirs.max()
