@@ -117,7 +117,7 @@ def test_commands_run(text, among_models):
 
 
 def test_links_lead_somewhere():
-    link = re.compile(r"\]\(([^)#]*)#?([^)]*)\)")
+    link = re.compile(r"\]\((?!https://)([^)#]*)#?([^)]*)\)")
     links = [(page, *found) for page in PAGES for found in link.findall(page.read_text())]
     assert links
     for page, path, anchor in links:
