@@ -37,15 +37,10 @@ class Piece:
         return cls(part, whole)
 
     @property
-    def input_scale(self) -> Tensor | None:
-        """As `product` takes it."""
-        whole = self.whole
-        return whole.input_decode_scale if whole.alpha is None else whole.input_encode_scale
-
-    @property
     def kind(self) -> tuple[str, float | None]:
         """Pieces of one kind can be one GEMM."""
-        return self.whole.format, None if self.input_scale is None else float(self.input_scale)
+        scale = self.whole._input_scale
+        return self.whole.format, None if scale is None else float(scale)
 
 
 def _check_cut(part: Part) -> None:
@@ -66,9 +61,9 @@ def _check_cut(part: Part) -> None:
     )
 
 
-def _finer(block: int, is_whole: bool, edges: list[int]) -> int:
+def _finer(block: int, edges: list[int]) -> int:
     """The largest block that has a boundary at each of these edges, and fits in the old ones."""
-    return math.gcd(0 if is_whole else block, *edges) or block
+    return math.gcd(0 if block == WHOLE else block, *edges) or block
 
 
 def common_format(matrices: Sequence[Sequence[Piece]]) -> str:
@@ -89,8 +84,7 @@ def common_format(matrices: Sequence[Sequence[Piece]]) -> str:
             offset += len(part.rows)
             if (edge := stored.block_cols - part.first_col % stored.block_cols) < part.k:
                 col_edges.append(edge)
-    rows = _finer(stored.block_rows, stored.block_rows == WHOLE, row_edges)
-    cols = _finer(stored.block_cols, stored.block_cols == WHOLE, col_edges)
+    rows, cols = _finer(stored.block_rows, row_edges), _finer(stored.block_cols, col_edges)
     if (rows, cols) == (stored.block_rows, stored.block_cols):
         return stored.text
     return parse(stored.with_block(rows, cols)).text
@@ -142,7 +136,7 @@ class Matrix:
             torch.cat([_codes(piece) for piece in pieces]),
             torch.cat([_scales(piece, format) for piece in pieces]),
             _alpha(pieces),
-            pieces[0].input_scale,
+            pieces[0].whole._input_scale,
             format,
             pieces[0].whole.input_format,
         )

@@ -117,7 +117,7 @@ class BlockjitExpertsMethod(FusedMoEMethodBase):
         _drop_weights(layer, self.weight_names, device)
 
     def _gate(self, layer: Any) -> tuple[str, float | None]:
-        """vLLM's own kernels apply `swiglu_limit` to these gates, and to no others."""
+        """The kernel's gate and its limit. As in vLLM, GELU ignores `swiglu_limit`."""
         name = layer.activation.value
         if name in UNGATED:
             return name, None

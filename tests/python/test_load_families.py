@@ -87,15 +87,22 @@ def test_dense_layers(tmp_path, family):
     assert len(stored.check()) == 14
 
 
-def test_mixed_precision(tmp_path):
-    stored, layers = StoredModel(tmp_path), {}
+def in_mixed_precision(stored, in_nvfp4):
+    """Quantizes q to FP8, and the weights with that ending to NVFP4. Returns the layers' names."""
+    layers = {}
     for ending, encode, entry in [
         ("q_proj.weight", one_scale("weight_scale"), {"quant_algo": "FP8"}),
-        ("up_proj.weight", modelopt_nvfp4, {"quant_algo": "NVFP4", "group_size": 16}),
+        (in_nvfp4, modelopt_nvfp4, {"quant_algo": "NVFP4", "group_size": 16}),
     ]:
         stored.quantize(encode, ending)
         layers |= {name[:-7]: entry for name in stored.values if name.endswith(ending)}
     stored.scheme = MODELOPT_FP8 | {"quant_algo": "MIXED_PRECISION", "quantized_layers": layers}
+    return layers
+
+
+def test_mixed_precision(tmp_path):
+    stored = StoredModel(tmp_path)
+    layers = in_mixed_precision(stored, "up_proj.weight")
     assert sorted(stored.check()) == sorted(layers)
 
 

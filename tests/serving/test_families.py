@@ -12,6 +12,7 @@ from test_load_families import (
     MODELOPT_NVFP4,
     beside,
     by_row,
+    in_mixed_precision,
     modelopt_nvfp4,
     one_scale,
     quark_mxfp4,
@@ -79,14 +80,8 @@ def test_converted_models(tmp_path, kind, to):
 
 
 def test_layers_whose_parts_differ_in_format_or_are_not_quantized(tmp_path):
-    stored, layers = StoredModel(tmp_path, "qwen2"), {}
-    for ending, encode, entry in [
-        ("q_proj.weight", one_scale("weight_scale"), {"quant_algo": "FP8"}),
-        ("v_proj.weight", modelopt_nvfp4, {"quant_algo": "NVFP4", "group_size": 16}),
-    ]:
-        stored.quantize(encode, ending)
-        layers |= {name[:-7]: entry for name in stored.values if name.endswith(ending)}
-    stored.scheme = MODELOPT_FP8 | {"quant_algo": "MIXED_PRECISION", "quantized_layers": layers}
+    stored = StoredModel(tmp_path, "qwen2")
+    in_mixed_precision(stored, "v_proj.weight")
     assert check_stored(stored) == [f"model.layers.{i}.self_attn.qkv_proj" for i in (0, 1)]
 
 

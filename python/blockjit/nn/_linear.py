@@ -155,11 +155,15 @@ class Linear(QuantizedModule):
             self.is_packed = True
         return self
 
+    @property
+    def _input_scale(self) -> Tensor | None:
+        """As `product` takes it."""
+        return self.input_decode_scale if self.alpha is None else self.input_encode_scale
+
     def forward(self, input: Tensor) -> Tensor:
         check_width(input, self.in_features)
-        bias, scales, alpha, input_scale = self.bias, self.scales, self.alpha, None
-        if self.input_format is not None:
-            input_scale = self.input_decode_scale if alpha is None else self.input_encode_scale
+        bias, scales, alpha = self.bias, self.scales, self.alpha
+        input_scale = None if self.input_format is None else self._input_scale
         tensors = (input, bias, self.weight, scales, alpha, input_scale)
         options = (self.format, self.input_format, self.is_packed)
         if (
