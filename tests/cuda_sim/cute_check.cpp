@@ -91,17 +91,17 @@ bool stmatrix_agrees() {
 
 // A lane that CuTe gives a row's scales must be the one that the simulator asks for them.
 template <class Op>
-bool scales_agree() {
+bool scales_agree(int depth) {
   using Traits = cute::MMA_Traits<Op>;
   const auto a = [](int row, int k) {
-    return typename Traits::SFALayout{}(cuda_sim::mma_a_scale_lane(row), k);
+    return typename Traits::SFALayout{}(cuda_sim::mma_a_scale_lane(row, 0), k);
   };
   const auto b = [](int col, int k) {
-    return typename Traits::SFBLayout{}(cuda_sim::mma_b_scale_lane(col), k);
+    return typename Traits::SFBLayout{}(cuda_sim::mma_b_scale_lane(col, 0), k);
   };
   return agree(
-             "  A's scales", 64, [](int row, int k) { return row + 16 * k; }, a, 16) &&
-         agree("  B's scales", 64, [](int col, int k) { return col + 8 * k; }, b, 8);
+             "  A's scales", depth, [](int row, int k) { return row + 16 * k; }, a, 16) &&
+         agree("  B's scales", depth, [](int col, int k) { return col + 8 * k; }, b, 8);
 }
 
 template <int kWide>
@@ -153,7 +153,13 @@ template <class Scale, int kWidth>
 bool fp4_mma_agrees(const char* name) {
   using Op = cute::SM120::BLOCKSCALED::SM120_16x8x64_TN_VS<cute::float_e2m1_t, cute::float_e2m1_t,
                                                            float, Scale, kWidth>;
-  return mma_agrees<Op>(name, 8) && scales_agree<Op>();
+  return mma_agrees<Op>(name, 8) && scales_agree<Op>(64);
+}
+
+bool mxfp8_mma_agrees() {
+  using Op = cute::SM120::BLOCKSCALED::SM120_16x8x32_TN_VS<cute::float_e4m3_t, cute::float_e4m3_t,
+                                                           float, cute::float_ue8m0_t, 32>;
+  return mma_agrees<Op>("mma mxfp8", 4) && scales_agree<Op>(32);
 }
 
 }  // namespace
@@ -162,7 +168,7 @@ int main() {
   const bool all =
       mma_agrees<cute::SM80_16x8x16_F32F16F16F32_TN>("mma f16", 2) &&
       mma_agrees<cute::SM80_16x8x16_F32BF16BF16F32_TN>("mma bf16", 2) &&
-      mma_agrees<cute::SM89_16x8x32_F32E4M3E4M3F32_TN>("mma e4m3", 4) &&
+      mma_agrees<cute::SM89_16x8x32_F32E4M3E4M3F32_TN>("mma e4m3", 4) && mxfp8_mma_agrees() &&
       fp4_mma_agrees<cute::float_ue4m3_t, 16>("mma nvfp4") &&
       fp4_mma_agrees<cute::float_ue8m0_t, 32>("mma mxfp4") && wgmma_agrees<8>("wgmma n8") &&
       wgmma_agrees<112>("wgmma n112") && wgmma_registers_agree() && stmatrix_agrees() &&

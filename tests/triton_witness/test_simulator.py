@@ -37,13 +37,14 @@ def by_tma(a, b, out, k: tl.constexpr, step: tl.constexpr, transposes: tl.conste
 
 
 @triton.jit
-def block_scaled(a, a_scales, b, b_scales, out, width: tl.constexpr):
+def block_scaled(a, a_scales, b, b_scales, out, width: tl.constexpr, kind: tl.constexpr):
     rows = tl.arange(0, 128)[:, None]
-    codes = rows * 64 + tl.arange(0, 64)[None, :]
+    row_bytes: tl.constexpr = 64 if kind == "e2m1" else 128
+    codes = rows * row_bytes + tl.arange(0, row_bytes)[None, :]
     scales = rows * (128 // width) + tl.arange(0, 128 // width)[None, :]
     x, x_scales = tl.load(a + codes), tl.load(a_scales + scales)
     y, y_scales = tl.load(b + codes), tl.load(b_scales + scales)
-    tl.store(out + rows * 128 + rows.T, tl.dot_scaled(x, x_scales, "e2m1", y.T, y_scales, "e2m1"))
+    tl.store(out + rows * 128 + rows.T, tl.dot_scaled(x, x_scales, kind, y.T, y_scales, kind))
 
 
 @pytest.fixture(autouse=True)
@@ -107,5 +108,17 @@ def test_block_scaled_mma(width, form):
         arguments += [(codes[:, ::2] | codes[:, 1::2] << 4).to(torch.uint8), scales]
         values.append(E2M1[codes] * 2.0 ** exponents.repeat_interleave(width, 1))
     out = torch.empty(128, 128)
-    assert form in launch(block_scaled, 120, [*arguments, out], width=width)
+    assert form in launch(block_scaled, 120, [*arguments, out], width=width, kind="e2m1")
+    assert torch.equal(out.double(), product(*values))
+
+
+def test_block_scaled_fp8_mma():
+    arguments, values = [], []
+    for _ in range(2):
+        codes, exponents = small_integers(128, FP8, 128), torch.randint(-2, 3, (128, 4))
+        arguments += [codes, (exponents + 127).to(torch.uint8)]
+        values.append(codes.double() * 2.0 ** exponents.repeat_interleave(32, 1))
+    out = torch.empty(128, 128)
+    ptx = launch(block_scaled, 120, [*arguments, out], width=32, kind="e4m3")
+    assert "kind::mxf8f6f4.block_scale.scale_vec::1X.f32.e4m3.e4m3.f32.ue8m0" in ptx
     assert torch.equal(out.double(), product(*values))

@@ -29,9 +29,10 @@ constexpr Cell mma_c_cell(int lane, int index) {
   return {lane / 4 + 8 * (index / 2), 2 * (lane % 4) + index % 2};
 }
 
-// The lanes that give the block scales of a row of A and a column of B, with selectors of 0.
-constexpr int mma_a_scale_lane(int row) { return row % 8 * 4 + row / 8; }
-constexpr int mma_b_scale_lane(int col) { return col * 4; }
+// The lanes that give the block scales of a row of A and a column of B. The instruction's thread
+// selectors choose a pair of each four lanes for A, and one of each four for B.
+constexpr int mma_a_scale_lane(int row, int pair) { return row % 8 * 4 + 2 * pair + row / 8; }
+constexpr int mma_b_scale_lane(int col, int thread) { return col * 4 + thread; }
 
 // D is 64 x N, and a warpgroup has 128 threads.
 constexpr Cell wgmma_d_cell(int thread, int index) {

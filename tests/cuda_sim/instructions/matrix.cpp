@@ -59,7 +59,7 @@ Action stmatrix(Decoder& d) {
   };
 }
 
-template <int kRows, int kCols>
+template <size_t kRows, size_t kCols>
 using Matrix = std::array<std::array<double, kCols>, kRows>;
 
 template <int kPacked, auto kCellOf, class M>
@@ -79,52 +79,82 @@ void gather(Warp& warp, const std::vector<Slot>& slots, FloatFormat format, M& m
 // The operands of a block-scaled mma that hold its scales.
 class BlockScales {
  public:
-  BlockScales(Decoder& d, bool is_e8m0) : is_e8m0_(is_e8m0), a_(take(d)), b_(take(d)) {}
+  struct Format {
+    int per_row;  // The number in scale_vec::NX.
+    bool is_e8m0;
+  };
 
-  void apply(Warp& warp, Matrix<16, 64>& a, Matrix<64, 8>& b) const {
-    const int width = is_e8m0_ ? 32 : 16;
-    for (int first = 0; first < 64; first += width) {
-      const auto scale = [&](Slot slot, int lane) {
-        return decode(warp.reg(slot)[lane] >> first / width * 8 & 0xFF);
-      };
+  BlockScales(Decoder& d, Format format) : format_(format), a_(d), b_(d) {}
+
+  template <size_t kDepth>
+  void apply(Warp& warp, Matrix<16, kDepth>& a, Matrix<kDepth, 8>& b) const {
+    const Selection of_a = select(warp, a_, 2);
+    const Selection of_b = select(warp, b_, 4);
+    const int width = kDepth / format_.per_row;
+    for (int block = 0; block < format_.per_row; ++block) {
+      const int first = block * width;
       for (int row = 0; row < 16; ++row) {
-        const double factor = scale(a_, mma_a_scale_lane(row));
+        const uint64_t word = warp.reg(a_.scales)[mma_a_scale_lane(row, of_a.thread)];
+        const double factor = decode(word >> (of_a.byte + block) * 8 & 0xFF);
         for (int k = first; k < first + width; ++k) a[row][k] *= factor;
       }
       for (int col = 0; col < 8; ++col) {
-        const double factor = scale(b_, mma_b_scale_lane(col));
+        const uint64_t word = warp.reg(b_.scales)[mma_b_scale_lane(col, of_b.thread)];
+        const double factor = decode(word >> (of_b.byte + block) * 8 & 0xFF);
         for (int k = first; k < first + width; ++k) b[k][col] *= factor;
       }
     }
   }
 
  private:
-  static Slot take(Decoder& d) {
-    const Slot scales = d.source();
-    if (d.literals(2) != std::vector<uint64_t>{0, 0}) d.reject("a selector that is not simulated");
-    return scales;
+  // `scales, {byte-id, thread-id}`
+  struct Operands {
+    explicit Operands(Decoder& d) : scales(d.source()), selectors(d.sources(2)) {}
+    Slot scales;
+    std::vector<Slot> selectors;
+  };
+  struct Selection {
+    int byte;
+    int thread;
+  };
+
+  Selection select(Warp& warp, const Operands& operands, int threads) const {
+    const auto uniform = [&](Slot slot) -> int {
+      const Register& values = warp.reg(slot);
+      const auto differs = [&](uint16_t value) { return value != (values[0] & 0xFFFF); };
+      if (std::ranges::any_of(values, differs)) {
+        warp.fault(0, CUDA_ERROR_ILLEGAL_INSTRUCTION, "a scale selector differs among lanes");
+      }
+      return values[0] & 0xFFFF;
+    };
+    const Selection chosen{uniform(operands.selectors[0]), uniform(operands.selectors[1])};
+    if (chosen.byte >= 4 || chosen.byte % format_.per_row != 0 || chosen.thread >= threads) {
+      warp.fault(0, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                 join("there is no scale selector {", chosen.byte, ", ", chosen.thread, "}"));
+    }
+    return chosen;
   }
 
   // E4M3 scales are unsigned.
   double decode(int byte) const {
-    if (!is_e8m0_) return kE4m3.decode(byte & 0x7F);
+    if (!format_.is_e8m0) return kE4m3.decode(byte & 0x7F);
     return byte == 0xFF ? std::numeric_limits<double>::quiet_NaN() : std::ldexp(1.0, byte - 127);
   }
 
-  bool is_e8m0_;
-  Slot a_;
-  Slot b_;
+  Format format_;
+  Operands a_;
+  Operands b_;
 };
 
 // The sum is made in double and rounded once. The manual promises less, and tensor cores truncate.
 template <int kPacked>
 Action multiply_accumulate(Decoder& d, FloatFormat a_format, FloatFormat b_format,
-                           bool has_e8m0 = false) {
+                           std::optional<BlockScales::Format> scaling = std::nullopt) {
   const std::vector<Slot> d_slots = d.dests(4);
   const std::vector<Slot> a_slots = d.sources(4);
   const std::vector<Slot> b_slots = d.sources(2);
   const std::vector<Slot> c_slots = d.sources(4);
-  const auto scales = kPacked == 8 ? std::optional(BlockScales(d, has_e8m0)) : std::nullopt;
+  const auto scales = scaling ? std::optional(BlockScales(d, *scaling)) : std::nullopt;
   return [=](Warp& warp, LaneMask lanes) {
     warp.require_all_lanes(lanes);
     constexpr int kDepth = 8 * kPacked;
@@ -132,7 +162,7 @@ Action multiply_accumulate(Decoder& d, FloatFormat a_format, FloatFormat b_forma
     Matrix<kDepth, 8> b;
     gather<kPacked, mma_a_cell>(warp, a_slots, a_format, a);
     gather<kPacked, mma_b_cell>(warp, b_slots, b_format, b);
-    if constexpr (kPacked == 8) scales->apply(warp, a, b);
+    if (scales) scales->apply(warp, a, b);
     Matrix<16, 8> products;
     for (int row = 0; row < 16; ++row) {
       std::array<double, 8> sums{};
@@ -155,13 +185,21 @@ Action multiply_accumulate(Decoder& d, FloatFormat a_format, FloatFormat b_forma
 }
 
 Action block_scaled_mma(Decoder& d) {
+  d.require_sm(120);
+  if (d.take("kind::mxf8f6f4")) {
+    for (const char* modifier : {"m16n8k32", "f32", "e4m3", "e4m3", "f32", "ue8m0"}) {
+      d.require(modifier);
+    }
+    d.take("scale_vec::1X");
+    return multiply_accumulate<4>(d, kE4m3, kE4m3, {{.per_row = 1, .is_e8m0 = true}});
+  }
   for (const char* modifier : {"m16n8k64", "kind::mxf4nvf4", "f32", "e2m1", "e2m1", "f32"}) {
     d.require(modifier);
   }
-  const bool has_e8m0 = d.require_any({"ue4m3", "ue8m0"}) == 1;
-  d.require(has_e8m0 ? "scale_vec::2X" : "scale_vec::4X");
-  d.require_sm(120);
-  return multiply_accumulate<8>(d, kE2m1, kE2m1, has_e8m0);
+  const bool is_e8m0 = d.require_any({"ue4m3", "ue8m0"}) == 1;
+  d.require(is_e8m0 ? "scale_vec::2X" : "scale_vec::4X");
+  return multiply_accumulate<8>(d, kE2m1, kE2m1,
+                                {{.per_row = is_e8m0 ? 2 : 4, .is_e8m0 = is_e8m0}});
 }
 
 Action mma(Decoder& d) {

@@ -297,6 +297,10 @@ TEST_F(SimArithmetic, PairsOfHalvesRoundOnce) {
       CASE(
           R"(PTX("fma.rn.bf16x2 %0, %1, %2, %3;", U32, "r"(U32(a)), "r"(U32(b)), "r"(0x80008000)))",
           on_pairs(bf16(), std::multiplies<>{}, a, b)),
+      // Subnormals times 2^120, which is how a kernel decodes E4M3 with shifts.
+      CASE(R"(PTX("fma.rn.bf16x2 %0, %1, %2, %3;", U32, "r"(U32(a) & 0x807F807F), "r"(0x7B807B80),
+                  "r"(0x80008000)))",
+           on_pairs(bf16(), std::multiplies<>{}, a & 0x807F807F, 0x7B807B80)),
       // 1.5 * (1 + 2^-7) is a tie, which the smallest subnormal breaks.
       CASE(R"(PTX("fma.rn.bf16x2 %0, %1, %2, %3;", U32, "r"(0x3FC03FC0), "r"(0x3F813F81),
                   "r"(0x80010001)))",

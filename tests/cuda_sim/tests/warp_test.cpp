@@ -137,9 +137,9 @@ TEST_F(SimWarp, ATransposedLdmatrixGivesColumns) {
 TEST_F(SimWarp, AShortCopyIsFilledWithZeros) {
   expect(R"(out[t] = 0x44332211;
             asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2; cp.async.wait_all;"
-                :: "r"((unsigned)__cvta_generic_to_shared(s + t)), "l"(out + t), "r"(t % 4) : "memory");
+                :: "r"((unsigned)__cvta_generic_to_shared(s + t)), "l"(out + t), "r"(t % 5) : "memory");
             return s[t];)",
-         [](int t) { return std::array{0, 0x11, 0x2211, 0x332211}[t % 4]; });
+         [](int t) { return std::array{0, 0x11, 0x2211, 0x332211, 0x44332211}[t % 5]; });
 }
 
 }  // namespace
