@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "codegen/gate_rule.hpp"
 #include "codegen/llvm/recipe.hpp"
 #include "templates/cpu/epilogue_constants.hpp"
 
@@ -12,20 +13,10 @@ namespace {
 constexpr std::int64_t kParallelElements = 1 << 14;
 
 cpu::EpilogueConstants gate_constants(const GemmSpec& spec) {
-  constexpr float kGptOssLimit = 7;
-  constexpr float kGptOssGain = 1.702F;
   cpu::EpilogueConstants constants;
   constants.gated_cols = out_cols(spec);
   constants.gated = encoding_of(spec.out);
-  if (spec.gate == Gate::gelu) constants.activation = cpu::Activation::gelu;
-  if (spec.gate == Gate::gelu_tanh) constants.activation = cpu::Activation::gelu_tanh;
-  if (spec.gate == Gate::gpt_oss) {
-    constants.sigmoid_gain = kGptOssGain;
-    constants.adds_one_to_up = true;
-    constants.alternates = true;
-    constants.limit = kGptOssLimit;
-  }
-  constants.limit = spec.limit.value_or(constants.limit);
+  constants.gate = gate_rule_of(spec);
   return constants;
 }
 

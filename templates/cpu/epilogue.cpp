@@ -2,7 +2,7 @@
 // over each token's experts. Vectors here are in the ordinary order until they are encoded.
 
 #include "templates/common/epilogue_block.hpp"
-#include "templates/cpu/activation.hpp"
+#include "templates/common/gate.hpp"
 #include "templates/cpu/architecture.hpp"
 #include "templates/cpu/epilogue_constants.hpp"
 #include "templates/cpu/segments.hpp"
@@ -33,25 +33,13 @@ void write_row(const Encoding& type, const RawMatrix& out, Size row, Size cols,
   }
 }
 
-/// The comparisons are false for a NaN, which so stays one.
-Floats gated(Floats gate, Floats up) {
-  if (const float limit = constants.limit; limit != 0) {
-    gate = gate > limit ? Floats(limit) : gate;
-    up = up > limit ? Floats(limit) : up;
-    up = up < -limit ? Floats(-limit) : up;
-  }
-  if (constants.adds_one_to_up) up += 1;
-  if (constants.activation == Activation::gelu) return gate * normal_below(gate) * up;
-  if (constants.activation == Activation::gelu_tanh) return gate * normal_below_by_tanh(gate) * up;
-  return gate * sigmoid(constants.sigmoid_gain * gate) * up;
-}
-
 Floats gated_at(const float* sums, Size col) {
-  if (!constants.alternates)
-    return gated(load<Floats>(sums + col), load<Floats>(sums + constants.gated_cols + col));
+  const GateRule& rule = constants.gate;
+  if (!rule.alternates)
+    return gated(rule, load<Floats>(sums + col), load<Floats>(sums + constants.gated_cols + col));
   const auto first = load<Floats>(sums + 2 * col);
   const auto second = load<Floats>(sums + 2 * col + kVectorLength);
-  return gated(shuffle<kVectorLength, [](int lane) { return 2 * lane; }>(first, second),
+  return gated(rule, shuffle<kVectorLength, [](int lane) { return 2 * lane; }>(first, second),
                shuffle<kVectorLength, [](int lane) { return 2 * lane + 1; }>(first, second));
 }
 

@@ -1,23 +1,28 @@
-// The functions that gates apply. A kernel may not call libm, and these give the same bits on
-// every target, since each step is one IEEE operation.
+// The gates, and the functions that they apply. A kernel may not call libm, and these give the same
+// bits on every CPU and GPU, since each step is one IEEE operation.
 #pragma once
 
-#include "templates/cpu/vectors.hpp"
+#include "templates/common/float_bits.hpp"
+#include "templates/common/gate_rule.hpp"
 
-namespace blockjit::cpu {
+namespace blockjit::common {
 
 /// `highest` is the coefficient of the highest power.
-template <typename... Rest>
-Floats polynomial(Floats x, float highest, Rest... rest) {
+template <typename Floats, typename... Rest>
+BLOCKJIT_KERNEL_CODE Floats polynomial(Floats x, float highest, Rest... rest) {
   Floats sum = highest;
   ((sum = sum * x + rest), ...);
   return sum;
 }
 
-inline Floats magnitude(Floats x) { return as_floats(as_bits(x) & 0x7FFFFFFF); }
+template <typename Floats>
+BLOCKJIT_KERNEL_CODE Floats magnitude_of(Floats x) {
+  return as_floats(as_bits(x) & 0x7FFFFFFF);
+}
 
 /// e^x for x up to 0. Where that would be subnormal, and for a NaN, it is 0.
-inline Floats exp_of_negative(Floats x) {
+template <typename Floats>
+BLOCKJIT_KERNEL_CODE Floats exp_of_negative(Floats x) {
   constexpr float kLowest = -87;
   // Adding this rounds to an integer, and leaves it in the low bits.
   constexpr float kRounder = 0x1.8p23F;
@@ -34,15 +39,17 @@ inline Floats exp_of_negative(Floats x) {
   return x > kLowest ? power : Floats(0);
 }
 
-inline Floats sigmoid(Floats x) {
-  const Floats small = exp_of_negative(-magnitude(x));
+template <typename Floats>
+BLOCKJIT_KERNEL_CODE Floats sigmoid(Floats x) {
+  const Floats small = exp_of_negative(-magnitude_of(x));
   return (x < 0 ? small : Floats(1)) / (1 + small);
 }
 
 /// The normal distribution's share below x. The polynomial is a least-squares fit to
 /// ln(erfc(z) / t) + z^2 for z from 0 to 10, and is within 3e-7 of it.
-inline Floats normal_below(Floats x) {
-  const Floats z = magnitude(x) * 0.70710678F;
+template <typename Floats>
+BLOCKJIT_KERNEL_CODE Floats normal_below(Floats x) {
+  const Floats z = magnitude_of(x) * 0.70710678F;
   const Floats t = 2 / (2 + z);
   const Floats fit = polynomial(t - 0.5F, 0.080056444F, -0.24182221F, 0.082314007F, 0.27935523F,
                                 -0.15562594F, -0.37512934F, 0.18931471F, 1.3452866F, -0.67179388F);
@@ -51,8 +58,23 @@ inline Floats normal_below(Floats x) {
 }
 
 /// (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) / 2, which approximates `normal_below`.
-inline Floats normal_below_by_tanh(Floats x) {
+template <typename Floats>
+BLOCKJIT_KERNEL_CODE Floats normal_below_by_tanh(Floats x) {
   return sigmoid(1.5957691F * x * (1 + 0.044715F * x * x));
 }
 
-}  // namespace blockjit::cpu
+/// The comparisons are false for a NaN, which so stays one.
+template <typename Floats>
+BLOCKJIT_KERNEL_CODE Floats gated(const GateRule& rule, Floats gate, Floats up) {
+  if (const float limit = rule.limit; limit != 0) {
+    gate = gate > limit ? Floats(limit) : gate;
+    up = up > limit ? Floats(limit) : up;
+    up = up < -limit ? Floats(-limit) : up;
+  }
+  if (rule.adds_one_to_up) up += 1;
+  if (rule.activation == Activation::gelu) return gate * normal_below(gate) * up;
+  if (rule.activation == Activation::gelu_tanh) return gate * normal_below_by_tanh(gate) * up;
+  return gate * sigmoid(rule.sigmoid_gain * gate) * up;
+}
+
+}  // namespace blockjit::common
