@@ -13,6 +13,8 @@ namespace blockjit {
 struct Launch {
   Pass& block;  ///< The start of the op's argument block.
   std::int64_t m = 0;
+  /// The row of the block's matrices at which those `m` rows start.
+  std::int64_t first_row = 0;
   RouteName route = RouteName::always;
   /// Each stage has its tasks once for each of these.
   std::int64_t matrices = 1;
@@ -46,8 +48,9 @@ class LoadedVariant {
   void each_stage(const Launch& launch, const Route& route, const Body& body) const {
     const std::vector<Stage>& stages = route.stages;
     Pass& pass = launch.block;
-    for (pass.row_begin = 0; pass.row_begin < launch.m; pass.row_begin += pass.rows) {
-      pass.rows = std::min(launch.m - pass.row_begin, variant_.rows_per_pass);
+    const std::int64_t end = launch.first_row + launch.m;
+    for (pass.row_begin = launch.first_row; pass.row_begin < end; pass.row_begin += pass.rows) {
+      pass.rows = std::min(end - pass.row_begin, variant_.rows_per_pass);
       for (std::size_t i = 0; i < stages.size(); ++i) {
         body(i, stages[i], stages[i].tasks(pass.rows) * launch.matrices);
       }

@@ -3,6 +3,7 @@
 #include "codegen/fail.hpp"
 #include "runtime/call/cast_check.hpp"
 #include "runtime/ops/gemm/composite.hpp"
+#include "runtime/ops/gemm/dense.hpp"
 #include "runtime/runtime_state.hpp"
 #include "templates/common/gemm_block.hpp"
 
@@ -68,21 +69,35 @@ void GemmKernel::operator()(const GemmArgs& args) const {
   }
   need_no_global_scale("gemm: out_encode_scale", args.out_encode_scale, gemm.out);
 
+  run_dense(state(), weights,
+            {.count = m,
+             .a = a.raw(),
+             .a_scales = a_scales,
+             .out = out.raw(),
+             .workspace = args.workspace,
+             .executor = args.executor,
+             .stream = args.stream});
+}
+
+void run_dense(const Kernel::State& kernel, const GemmWeights& weights, const DenseRows& rows) {
+  const auto& gemm = std::get<GemmSpec>(kernel.spec);
+  const std::int64_t m = rows.count;
   common::GemmBlock block{.pass = {},
-                          .a = a.raw(),
-                          .a_scales = a_scales,
+                          .a = rows.a,
+                          .a_scales = rows.a_scales,
                           .b = weights.codes.first,
                           .b_scales = weights.scales.first,
-                          .out = out.raw(),
+                          .out = rows.out,
                           .bias = weights.bias.first,
                           .alpha = weights.alpha.first,
                           .is_packed = weights.placement == RouteName::packed ? 1 : 0};
-  state().run({.block = block.pass,
-               .m = m,
-               .route = on_gpu ? RouteName::always : weights.placement,
-               .is_aligned = is_aligned(gemm.a, block.a, block.a_scales, m, gemm.k) &&
-                             is_aligned(gemm.b, block.b, block.b_scales, gemm.n, gemm.k)},
-              args);
+  kernel.run({.block = block.pass,
+              .m = m,
+              .first_row = rows.first,
+              .route = kernel.device.is_cuda() ? RouteName::always : weights.placement,
+              .is_aligned = is_aligned(gemm.a, block.a, block.a_scales, m, gemm.k) &&
+                            is_aligned(gemm.b, block.b, block.b_scales, gemm.n, gemm.k)},
+             rows);
 }
 
 }  // namespace blockjit
