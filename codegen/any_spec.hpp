@@ -56,7 +56,7 @@ inline const AnySpec& fields_of(const Spec& spec) { return Spec::Fields::of(spec
 bool has_weights(const Spec& spec);
 
 /// See `OpDefaults::parts`.
-std::vector<Spec> parts_of(const Spec& spec);
+std::vector<Spec> parts_of(const Spec& spec, Target target);
 
 /// What the spec has that no GPU runs, such as "int8". Empty if it has nothing of the kind.
 std::string_view cpu_only_feature(const Spec& spec);

@@ -36,7 +36,7 @@ void narrow(Plan& plan, const Spec& spec, Target target) {
 }
 
 Plan composite_plan(const Spec& spec, Target target, Chip chip, std::vector<Spec> parts) {
-  Plan plan = ir::backend().plan(spec, target, chip);
+  Plan plan = (is_cuda(target) ? cuda::backend() : ir::backend()).plan(spec, target, chip);
   plan.parts = std::move(parts);
   return plan;
 }
@@ -52,7 +52,7 @@ Plan make_plan(const Spec& spec, Target target, Chip chip) {
     fail(ErrorCode::unsupported, "no kernel for '{}' on {}: {} run only on CPUs", to_string(spec),
          target.name(), what);
   }
-  if (std::vector<Spec> parts = parts_of(spec); !parts.empty())
+  if (std::vector<Spec> parts = parts_of(spec, target); !parts.empty())
     return composite_plan(spec, target, chip, std::move(parts));
   Plan all;
   for (const Backend* backend : backends()) {

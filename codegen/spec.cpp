@@ -22,14 +22,15 @@ bool has_weights(const Spec& spec) {
       fields_of(spec));
 }
 
-std::vector<Spec> parts_of(const Spec& spec) {
+std::vector<Spec> parts_of(const Spec& spec, Target target) {
   return std::visit(
-      []<typename Fields>(const Fields& fields) { return OpDescriptor<Fields>::parts(fields); },
+      [&]<typename Fields>(const Fields& fields) {
+        return OpDescriptor<Fields>::parts(fields, target);
+      },
       fields_of(spec));
 }
 
 std::string_view cpu_only_feature(const Spec& spec) {
-  if (!parts_of(spec).empty()) return "experts, groups, gates and quantized outputs";
   return std::visit(
       []<typename Op>(const Op& fields) { return OpDescriptor<Op>::cpu_only(fields); },
       fields_of(spec));

@@ -44,7 +44,7 @@ class Prewarming {
     Request& request = requests_.emplace_back(Request{.line = line});
     request.line.target = target;
     try {
-      for (const Spec& part : parts_of(line.spec)) add_jobs(part, target, request);
+      for (const Spec& part : parts_of(line.spec, target)) add_jobs(part, target, request);
       add_jobs(line.spec, target, request);
     } catch (const Error& error) {
       request.error = error;

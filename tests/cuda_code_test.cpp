@@ -96,6 +96,16 @@ TEST_P(CudaCode, Fp4CastsUseTheHardwaresConversionsWhereItHasThem) {
   expect_code("dequantize k=7168 in=nvfp4 out=bf16", HasSubstr("F2FP.F16.E2M1"));
 }
 
+TEST_P(CudaCode, TheEpilogueOfAGatedGemmLoadsSixteenBytesAtOnceAndDoesNotSpill) {
+  const std::string gemm = "gemm n=4096 k=7168 a=bf16 b=e4m3:128x128 ";
+  const auto loads = ContainsRegex("LDG\\.E[.A-Z0-9]*\\.128");
+  expect_code(gemm + "out=nvfp4:swizzled gate=gpt_oss bias=bf16", loads);
+  if (std::string(GetParam()) != "sm_90a" && !full_run()) return;
+  expect_code(gemm + "out=bf16 gate=silu", AllOf(loads, ContainsRegex("STG\\.E[.A-Z0-9]*\\.128")));
+  // One scale for a wide row takes the most registers.
+  expect_code("gemm n=28672 k=4096 a=bf16 b=mxfp4 out=e4m3:row gate=gelu bias=f32", loads);
+}
+
 class NativeCudaCode : public CudaCode {};
 
 TEST_P(NativeCudaCode, UsesTmaAndTheTargetsOwnProductAndDoesNotSpill) {

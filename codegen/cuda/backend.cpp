@@ -9,6 +9,8 @@ namespace blockjit::cuda {
 namespace {
 
 std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
+  if (spec.op() == Op::gemm && has_epilogue(spec.gemm()))
+    return {epilogue_recipe(spec.gemm(), target)};
   const auto of_op = [&](const auto& fields) -> std::vector<Recipe> {
     if constexpr (requires { recipes(fields, target); }) return recipes(fields, target);
     return {};

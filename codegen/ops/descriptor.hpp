@@ -62,11 +62,11 @@ struct OpDefaults {
   /// A *composite* spec runs the binaries of simpler specs, its parts, with the first GEMM first.
   /// Its own binary, if it has one, holds only the epilogue. Any other spec has no parts.
   template <typename Fields>
-  static std::vector<Spec> parts(const Fields& /*spec*/) {
+  static std::vector<Spec> parts(const Fields& /*spec*/, Target /*target*/) {
     return {};
   }
 
-  /// Besides being composite: see `cpu_only_feature`.
+  /// See `cpu_only_feature`.
   template <typename Fields>
   static std::string_view cpu_only(const Fields& /*spec*/) {
     return {};

@@ -49,11 +49,11 @@ void OpDescriptor<ExpertsSpec>::check(const ExpertsSpec& spec, const SpecRules& 
   rules.need_gate(spec.gate, spec.limit);
 }
 
-std::vector<Spec> OpDescriptor<ExpertsSpec>::parts(const ExpertsSpec& spec) {
+std::vector<Spec> OpDescriptor<ExpertsSpec>::parts(const ExpertsSpec& spec, Target target) {
   std::vector<Spec> all;
   for (GemmSpec gemm : {gate_up_of(spec), down_of(spec)}) {
     gemm.variant = spec.variant;
-    std::ranges::move(parts_of(gemm), std::back_inserter(all));
+    std::ranges::move(parts_of(gemm, target), std::back_inserter(all));
   }
   return all;
 }

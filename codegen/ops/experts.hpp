@@ -26,7 +26,8 @@ struct OpDescriptor<ExpertsSpec> : OpDefaults {
 
   static void check(const ExpertsSpec& spec, const SpecRules& rules);
   /// Those of gate and up's GEMM, and last the dense GEMM for down.
-  static std::vector<Spec> parts(const ExpertsSpec& spec);
+  static std::vector<Spec> parts(const ExpertsSpec& spec, Target target);
+  static std::string_view cpu_only(const ExpertsSpec& /*spec*/) { return "layers of experts"; }
 };
 
 namespace ir {

@@ -1,6 +1,20 @@
 #include "codegen/spec_rules.hpp"
+#include "codegen/target_table.hpp"
 
 namespace blockjit {
+
+std::int64_t composite_pass_rows(std::int64_t n, Target target) {
+  if (!is_cuda(target)) return kCompositePassRows;
+  // 64 MiB of sums are 1024 tiles of 128x128, which is about 7 for each SM of the largest cards.
+  constexpr std::int64_t kSums = std::int64_t{1} << 24;
+  // With fewer rows, a wide layer would wait for its weights, which each pass reads again.
+  constexpr std::int64_t kLeast = 1024;
+  // This many are 256 tiles, even if a layer is only one tile wide.
+  constexpr std::int64_t kMost = 32768;
+  // A pass starts on a whole tile of every GEMM, and of swizzled scales.
+  constexpr std::int64_t kMultiple = 256;
+  return std::clamp(round_up(kSums / n, kMultiple), kLeast, kMost);
+}
 
 Spec::Spec(const GemmSpec& spec) : fields_(Fields::checked(spec)) {}
 
@@ -25,20 +39,22 @@ void OpDescriptor<GemmSpec>::check(const GemmSpec& spec, const SpecRules& rules)
   rules.need_one_row_blocks("out", *spec.quantized_out);
 }
 
-std::vector<Spec> OpDescriptor<GemmSpec>::parts(const GemmSpec& spec) {
+std::vector<Spec> OpDescriptor<GemmSpec>::parts(const GemmSpec& spec, Target target) {
   if (!is_composite(spec)) return {};
+  const std::int64_t pass_rows = composite_pass_rows(spec.n, target);
+  // A GPU's own kernel quantizes. It also adds the bias, which must follow a pair of alphas.
+  const bool on_gpu = is_cuda(target);
   // A group, or the last of several passes, may have any number of rows.
-  const bool keeps_m = !spec.groups && spec.m.max <= kCompositePassRows;
-  std::vector<Spec> all{
-      GemmSpec{.m = keeps_m ? spec.m : MRange(1, std::min(spec.m.max, kCompositePassRows)),
-               .n = spec.n,
-               .k = spec.k,
-               .a = spec.a,
-               .b = spec.b,
-               .out = has_epilogue(spec) ? f32 : spec.out,
-               .bias = spec.bias,
-               .variant = spec.variant}};
-  if (spec.quantized_out)
+  const bool keeps_m = !spec.groups && spec.m.max <= pass_rows;
+  std::vector<Spec> all{GemmSpec{.m = keeps_m ? spec.m : MRange(1, std::min(spec.m.max, pass_rows)),
+                                 .n = spec.n,
+                                 .k = spec.k,
+                                 .a = spec.a,
+                                 .b = spec.b,
+                                 .out = has_epilogue(spec) ? f32 : spec.out,
+                                 .bias = on_gpu ? std::nullopt : spec.bias,
+                                 .variant = spec.variant}};
+  if (spec.quantized_out && !on_gpu)
     all.emplace_back(QuantizeSpec{.k = out_cols(spec), .in = f32, .out = *spec.quantized_out});
   return all;
 }

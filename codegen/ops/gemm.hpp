@@ -20,9 +20,11 @@ constexpr std::int64_t out_cols(const GemmSpec& spec) {
   return spec.gate == Gate::none ? spec.n : spec.n / 2;
 }
 
-/// A composite call takes at most this many rows at a time through all of its stages. That bounds
-/// its scratch, and keeps the rows in the cache from one stage to the next.
+/// On the CPU, a composite call takes at most this many rows at a time through all of its stages.
+/// That bounds its scratch, and keeps the rows in the cache from one stage to the next.
 inline constexpr std::int64_t kCompositePassRows = 512;
+/// The same on any target, where the dense GEMM has `n` columns.
+std::int64_t composite_pass_rows(std::int64_t n, Target target);
 
 /// `out=` is a plain type or a quantized format, which `GemmSpec` keeps in two fields.
 struct GemmOutKey {
@@ -70,12 +72,14 @@ struct OpDescriptor<GemmSpec> : OpDefaults {
       "gemm n=72 k=1056 a=e4m3:1x128 b=e4m3:128x128 out=bf16 bias=bf16",
       "gemm n=72 k=1056 a=nvfp4:swizzled b=nvfp4:swizzled out=f32",
       "gemm n=72 k=1056 a=bf16 b=nvfp4 out=f16",
+      "gemm n=160 k=160 a=bf16 b=mxfp4 out=nvfp4:swizzled bias=bf16 gate=gelu",
   };
 
   static void check(const GemmSpec& spec, const SpecRules& rules);
-  /// The dense GEMM, and then the quantizer if the output has one.
-  static std::vector<Spec> parts(const GemmSpec& spec);
+  /// The dense GEMM, and then on the CPU the quantizer if the output has one.
+  static std::vector<Spec> parts(const GemmSpec& spec, Target target);
   static std::string_view cpu_only(const GemmSpec& spec) {
+    if (spec.groups) return "grouped GEMMs";
     if (!spec.b.scaled()) return "GEMMs with unquantized weights";
     return spec.a.element() == int8 || spec.b.element() == int8 ? "int8 kernels" : "";
   }
@@ -88,7 +92,9 @@ std::vector<Recipe> epilogue_recipes(const GemmSpec& spec);
 }  // namespace ir
 namespace cuda {
 std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
-}
+/// That of a spec with a gate or a quantized output.
+Recipe epilogue_recipe(const GemmSpec& spec, Target target);
+}  // namespace cuda
 namespace measure {
 std::unique_ptr<Problem> make_problem(const GemmSpec& spec, const Setting& setting);
 }

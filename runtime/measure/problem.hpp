@@ -48,7 +48,7 @@ class Problem {
   [[nodiscard]] virtual Cost cost() const = 0;
 };
 
-/// The rows of a typical group of a problem, or of a pass, whose variant stands for the call's.
+/// The rows of a typical group of a problem, whose variant stands for the call's.
 std::int64_t group_rows(const Spec& spec, std::int64_t m);
 
 inline std::unique_ptr<Problem> problem_for(const Spec& spec, const Setting& setting) {

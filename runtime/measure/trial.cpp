@@ -30,11 +30,8 @@ std::vector<Contender> contenders_of(const std::vector<Entrant>& entrants) {
 }  // namespace
 
 std::int64_t group_rows(const Spec& spec, std::int64_t m) {
-  if (parts_of(spec).empty()) return m;
-  const std::int64_t rows = spec.op() == Op::experts
-                                ? ceil_div(m * spec.experts().top_k, spec.experts().count)
-                                : ceil_div(m, spec.gemm().groups.value_or(1));
-  return std::min(rows, kCompositePassRows);
+  if (spec.op() == Op::experts) return ceil_div(m * spec.experts().top_k, spec.experts().count);
+  return spec.op() == Op::gemm ? ceil_div(m, spec.gemm().groups.value_or(1)) : m;
 }
 
 std::set<std::int64_t> sample_m(const MRange& range) {
@@ -58,11 +55,13 @@ Trial::Trial(Runtime& runtime, const Spec& spec, Device device, bool in_place)
                  .weights = {in_place || gpu_ ? Weights::in_place : Weights::packed}})) {}
 
 std::string Trial::planned(std::int64_t m) const {
-  const std::vector<Spec> parts = parts_of(spec_);
   const Target target = runtime_.target(device_of(gpu()));
-  const Plan plan = make_plan(
-      with_choice(parts.empty() ? spec_ : parts.front(), group_rows(spec_, m), variant_of(spec_)),
-      target, host_chip(target));
+  const std::vector<Spec> parts = parts_of(spec_, target);
+  const Spec& dense = parts.empty() ? spec_ : parts.front();
+  // A part takes no more rows than a pass has.
+  const std::int64_t rows = std::min(group_rows(spec_, m), m_of(dense).max);
+  const Plan plan =
+      make_plan(with_choice(dense, rows, variant_of(spec_)), target, host_chip(target));
   return plan.variants[plan.buckets.front().variant].name;
 }
 

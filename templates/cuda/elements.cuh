@@ -117,6 +117,12 @@ INLINE u32 fp8_code(float value) {
   return magnitude & kCode.magnitude_mask() | __float_as_uint(value) >> 24 & 0x80;
 }
 
+// Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits in two's complement.
+INLINE u32 int8_code(float value) {
+  constexpr float kLargest = encoding_of(int8).largest;
+  return __float_as_uint(at_least(at_most(value, kLargest), -kLargest) + 0x1.8p23F) & 0xFF;
+}
+
 // The code is min(2x, x + 2, x / 2 + 4, 7). Adding 2^23 rounds each of those into its low bits.
 INLINE u32 e2m1_code(float value) {
   constexpr u32 kZero = 0x4B000000;
@@ -147,6 +153,8 @@ INLINE u32 encode_two(float first, float second) {
     asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(second), "f"(first));
     return codes;
 #endif
+  } else if constexpr (kType == int8) {
+    return int8_code(first) | int8_code(second) << 8;
   } else if constexpr (bits_of(kType) == 8) {
     return fp8_code<kType>(first) | fp8_code<kType>(second) << 8;
   } else {

@@ -47,10 +47,15 @@ struct Piece {
                                                  words[i + 3]};
       }
     } else {
+      store_items(matrix, row, col);
+    }
+  }
+
+  // Slower than `store`, but right for any strides and alignment.
+  INLINE void store_items(const RawMatrix& matrix, i64 row, int col) const {
 #pragma unroll
-      for (int i = 0; i < kPiece; i += kItemElements) {
-        store_bits<kType>(address<kType>(matrix, row, col + i), bits(i));
-      }
+    for (int i = 0; i < kPiece; i += kItemElements) {
+      store_bits<kType>(address<kType>(matrix, row, col + i), bits(i));
     }
   }
 

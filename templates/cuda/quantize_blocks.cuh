@@ -2,6 +2,9 @@
 // thread block. A task is kGridRows x kGridCols blocks, and a team takes kTurns of them at once.
 //
 // Each thread holds kHeld pieces of a block in registers. A block that has more is read twice.
+//
+// A kernel gives `quantize_blocks` its *ends*: an object whose `load(row, col)` returns a piece of
+// the input, and whose `store(codes, row, col)` writes a piece of the output.
 
 constexpr int kPiecesAcross = ceil_div(Quantized::kBlockCols, kPiece);
 constexpr int kTeams = kThreads / kTeam;
@@ -44,13 +47,14 @@ class Share {
     return kIsHeldWhole ? 1 : ceil_div<u64>(u64{rows_} * kPiecesAcross, kTeam * kHeld);
   }
 
-  INLINE void load(const CastBlock& args, i64 round) {
+  template <typename Ends>
+  INLINE void load(const Ends& ends, i64 round) {
 #pragma unroll
     for (int held = 0; held < kHeld; ++held) {
       i64 row;
       int col;
       pieces_[held].clear();
-      if (find(round, held, row, col)) pieces_[held].load(args.plain, row, col);
+      if (find(round, held, row, col)) pieces_[held] = ends.load(row, col);
     }
   }
 
@@ -61,12 +65,13 @@ class Share {
     return highest;
   }
 
-  INLINE void store_codes(const CastBlock& args, i64 round, const BlockScale& scale) const {
+  template <typename Ends>
+  INLINE void store_codes(const Ends& ends, i64 round, const BlockScale& scale) const {
 #pragma unroll
     for (int held = 0; held < kHeld; ++held) {
       i64 row;
       int col;
-      if (find(round, held, row, col)) scale.codes(pieces_[held]).store(args.codes, row, col);
+      if (find(round, held, row, col)) ends.store(scale.codes(pieces_[held]), row, col);
     }
   }
 
@@ -90,8 +95,8 @@ class Share {
   Piece<kPlain> pieces_[kHeld];
 };
 
-extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, i64 tasks) {
-  begin_kernel();
+template <typename Ends>
+INLINE void quantize_blocks(const CastBlock& args, const Ends& ends, i64 tasks) {
   float global = 1;
   if constexpr (Quantized::kIsNvfp4) global = element_at<f32>(args.global_scale, 0, 0);
   const float inverse = 1 / global;
@@ -104,14 +109,14 @@ extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, 
 #pragma unroll
     for (int turn = 0; turn < kTurns; ++turn) {
       shares[turn].choose(args.pass, task, turn);
-      shares[turn].load(args, 0);
+      shares[turn].load(ends, 0);
     }
 #pragma unroll
     for (Share& share : shares) {
       u32 amax = max(least_amax, share.amax());
 #pragma unroll 1
       for (i64 round = 1; round < share.rounds(); ++round) {
-        share.load(args, round);
+        share.load(ends, round);
         amax = max(amax, share.amax());
       }
       BlockScale scale(team_amax(amax), global, inverse);
@@ -119,8 +124,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) quantize(CastBlock args, 
       share.store_scale(args, scale);
 #pragma unroll 1
       for (i64 round = share.rounds() - 1; round >= 0; --round) {
-        share.store_codes(args, round, scale);
-        if (round > 0) share.load(args, round - 1);
+        share.store_codes(ends, round, scale);
+        if (round > 0) share.load(ends, round - 1);
       }
     }
   }

@@ -22,6 +22,9 @@ TEST(Allocation, EvenTheFirstCallOfANativeGpuKernelMakesNone) {
     kernels.push_back(runtime.compile(spec, gpu));
   }
 
+  spec.gate = Gate::silu;
+  const GemmKernel gated = runtime.compile(spec, gpu);
+
   CUcontext context = nullptr;
   ASSERT_EQ(cuDevicePrimaryCtxRetain(&context, 0), CUDA_SUCCESS);
   ASSERT_EQ(cuCtxPushCurrent(context), CUDA_SUCCESS);
@@ -38,9 +41,12 @@ TEST(Allocation, EvenTheFirstCallOfANativeGpuKernelMakesNone) {
                       .b = {view(e4m3, {64, 256}), view(f32, {1, 2})},
                       .out = view(f32, {5, 64}),
                       .workspace = {memory(), kBytes, gpu}};
+  GemmArgs gated_args = args;
+  gated_args.out = view(f32, {5, 32});
 
   const int before = allocations();
   for (const GemmKernel& kernel : kernels) kernel(args);
+  gated(gated_args);
   EXPECT_EQ(allocations() - before, 0);
   EXPECT_THROW(kernels[0]({}), Error);
   EXPECT_GT(allocations() - before, 0) << "an error's text shows that the counter sees the library";

@@ -1,4 +1,4 @@
-// GEMMs with groups, gates and quantized outputs.
+// GEMMs with groups. gate_test.cpp has the gates and quantized outputs that need none.
 
 #include "runtime/ops/gemm/reference.hpp"
 #include "tests/support/choices.hpp"
@@ -8,7 +8,6 @@ namespace blockjit::test {
 namespace {
 
 using Grouped = OnCpus;
-using Gates = OnCpus;
 
 /// Out of order, with gaps and an empty group. Each size takes another variant.
 const std::vector<Range> kRanges{{50, 1}, {3, 37}, {-9, 0}, {41, 5}, {0, 2}};
@@ -66,73 +65,6 @@ TEST_F(Grouped, ManyShortGroupsFitTheWorkspaceOfAVariantForLongOnes) {
     spec.variant = place.compile(spec).variant(500);
     call.run(place.compile(spec), Weights::packed);
     EXPECT_TRUE(call.is_right());
-  }
-}
-
-TEST_F(Grouped, AQuantizedOutputIsTheQuantizerOnTheF32Output) {
-  for (const char* format : {"e4m3:1x128", "e4m3:row:bf16", "mxfp4:swizzled", "nvfp4:colmajor"}) {
-    const std::string start = "gemm n=320 k=64 a=bf16 b=nvfp4 gate=silu out=";
-    GroupedCase fused(parse_gemm(start + format), 9, {}, {.alphas = 2});
-    GroupedCase plain(parse_gemm(start + "f32"), 9, {}, {.alphas = 2});
-    for (const Place& place : places()) {
-      fused.run(place.compile(fused.spec), Weights::packed);
-      plain.run(place.compile(plain.spec), Weights::packed);
-      const TestOperand expected(Format::parse(format), 9, 160, Spacing::dense, Flush::end);
-      place.compile(QuantizeSpec{.k = 160, .out = Format::parse(format)})(
-          {.in = plain.out.values.view(),
-           .out = expected.operand(),
-           .encode_scale = fused.args().out_encode_scale});
-      EXPECT_EQ(fused.out.values.difference_from(expected.values), "") << format;
-      EXPECT_EQ(fused.out.scales.difference_from(expected.scales), "") << format;
-    }
-  }
-}
-
-/// Gives a gate chosen inputs, as the bias of weights that are all zero.
-std::vector<float> through_gate(const Place& place, Gate gate, std::optional<float> limit,
-                                const std::vector<std::pair<float, float>>& inputs) {
-  const std::int64_t cols = std::ssize(inputs);
-  std::vector<float> bias(2 * cols);
-  for (std::int64_t col = 0; col < cols; ++col) {
-    bias[gate == Gate::gpt_oss ? 2 * col : col] = inputs[col].first;
-    bias[gate == Gate::gpt_oss ? 2 * col + 1 : cols + col] = inputs[col].second;
-  }
-  const float zero = 0;
-  std::vector<float> out(cols);
-  place.compile(GemmSpec{
-      .m = 1, .n = 2 * cols, .k = 1, .b = fp8_tensor, .bias = f32, .gate = gate, .limit = limit})(
-      {.a = TensorView(&zero, f32, {1, 1}),
-       .b = {{&zero, e4m3, {2 * cols, 1}, {0, 1}}, {&zero, f32, {}}},
-       .out = {out.data(), f32, {1, cols}},
-       .bias = {bias.data(), f32, {2 * cols}}});
-  return out;
-}
-
-constexpr std::array kGates{Gate::silu, Gate::gelu, Gate::gelu_tanh, Gate::gpt_oss};
-
-TEST_F(Gates, EachValueIsNearFloat64AndTheSameOnEveryTarget) {
-  std::vector<std::pair<float, float>> inputs{{3e38F, 1e-9F}, {-3e38F, 2}, {-200, 3}, {1e-30F, 5}};
-  for (int i = -400; i <= 400; ++i)
-    inputs.emplace_back(0.0313F * static_cast<float>(i), i % 23 - 0.5F);
-  for (const Gate gate : kGates) {
-    for (const std::optional<float> limit : {std::optional<float>(), std::optional(2.5F)}) {
-      const std::vector<float> out = through_gate(places().front(), gate, limit, inputs);
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        const auto [g, u] = inputs[i];
-        const double expected = reference::gate(gate, limit, g, u);
-        ASSERT_NEAR(out[i], expected, 2e-6 * std::abs(expected) + (g < -3 ? 1e-7 : 0))
-            << "gate " << static_cast<int>(gate) << " of " << g << " and " << u;
-      }
-      for (const Place& place : std::span(places()).subspan(1))
-        EXPECT_EQ(through_gate(place, gate, limit, inputs), out);
-    }
-  }
-}
-
-TEST_F(Gates, ANanSurvivesTheLimit) {
-  for (const Gate gate : kGates) {
-    EXPECT_THAT(through_gate(places().back(), gate, 7, {{NAN, 1}, {1, NAN}, {0, INFINITY}}),
-                testing::ElementsAre(testing::IsNan(), testing::IsNan(), 0));
   }
 }
 

@@ -64,6 +64,27 @@ TEST_F(GpuCommand, CheckPassesEachOp) {
   for (const json& row : rows) EXPECT_EQ(row.at("passed"), true) << row;
 }
 
+TEST_F(GpuCommand, AGatedGemmIsPrewarmedWithNoGpuAndThenRunsWithNoCompiler) {
+  const std::string spec =
+      " 'gemm m=3 n=64 k=64 a=bf16 b=mxfp4 out=nvfp4:swizzled bias=f32 gate=silu'";
+  const std::string target = run_json("blockjit info").at("devices").at(1).at("target");
+  const json plan = run_json(kNoNvrtc + "blockjit inspect --target " + target + spec).at(0);
+  EXPECT_EQ(plan.at("buckets").at(0).at("stages").at("always").size(), 1);
+  EXPECT_EQ(plan.at("parts").size(), 1);
+  ASSERT_EQ(
+      run("CUDA_VISIBLE_DEVICES= CUDA_SIM_DEVICES= blockjit prewarm --target " + target + spec), 0)
+      << err;
+  EXPECT_EQ(run_json(kNoNvrtc + "blockjit check --device cuda" + spec).at(0).at("passed"), true);
+  EXPECT_GT(run_json(kNoNvrtc + "blockjit bench --device cuda" + spec).at(0).at("seconds"), 0);
+}
+
+TEST_F(GpuCommand, GroupsAreRefused) {
+  EXPECT_NE(run("blockjit inspect --target sm_80 'gemm n=8 k=32 a=bf16 b=mxfp4 out=f32 gate=silu "
+                "groups=2'"),
+            0);
+  EXPECT_THAT(err, HasSubstr("grouped GEMMs run only on CPUs"));
+}
+
 TEST_F(GpuCommand, AGpuThatIsNotThereIsBadUsage) {
   EXPECT_EQ(run("blockjit bench --device cuda:99 " + kCast), 2);
   EXPECT_THAT(err, HasSubstr("cuda:99"));

@@ -1,9 +1,11 @@
 // Streams, graphs, contexts, threads and bad arguments, on a GPU.
 
+#include "runtime/ops/gemm/reference.hpp"
 #include "tests/gpu/mirror.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/linear_case.hpp"
+#include "tests/support/stack_case.hpp"
 #include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
@@ -81,6 +83,50 @@ TEST(GpuLaunch, AGraphComputesANewGlobalScaleOnEachReplay) {
     graph.replay();
     EXPECT_EQ(scale, 2688 / peak);
   }
+}
+
+/// Its dense part splits K, and so needs a workspace of its own beside the sums.
+const GemmSpec kGated = parse_gemm(
+    "gemm m=5 n=64 k=1040 a=bf16 b=e4m3:64x64 out=nvfp4:swizzled gate=gpt_oss bias=bf16");
+
+TEST(GpuLaunch, AGraphOfAGatedGemmReadsItsAlphasAndItsEncodeScaleOnEachReplay) {
+  const GemmKernel kernel = shared_runtime().compile(kGated, kGpu);
+  GroupedCase call(kGated, 5, {}, {.alphas = 2});
+  Mirror mirror(kGpu);
+  const GemmArgs host = call.args();
+  GemmArgs args = mirror.add(kernel, host);
+  args.out = mirror.add(host.out, 1);  // Its rows are dense, but start on odd addresses.
+  const Graph graph(mirror, [&] { kernel(args); });
+  const auto replay_with = [&](const TensorView& scalar, float value) {
+    *static_cast<float*>(const_cast<void*>(scalar.data())) = value;
+    graph.replay();
+  };
+  for (const float value : {0.75F, 3.0F}) {
+    for (const TensorView& scalar : {host.alpha, host.out_encode_scale}) {
+      replay_with(scalar, value);
+      EXPECT_TRUE(call.is_right());
+    }
+  }
+  replay_with(host.out_encode_scale, 0);
+  EXPECT_THAT(reference::dequantize_row(*kGated.quantized_out, call.out.operand(), 4),
+              testing::Each(testing::IsNan()));
+}
+
+TEST(GpuLaunch, AGatedGemmNeedsAWorkspaceThatStopsGrowingWithM) {
+  const GemmSpec spec = parse_gemm("gemm n=8192 k=1 a=f32 b=e4m3:tensor out=f32 gate=silu");
+  const GemmKernel kernel = shared_runtime().compile(spec, kGpu);
+  EXPECT_EQ(kernel.workspace_bytes(kMaxRows), kernel.workspace_bytes(2048));
+  EXPECT_LT(kernel.workspace_bytes(kMaxRows), 65 << 20);
+  EXPECT_EQ(kernel.variant(kMaxRows), kernel.variant(2048));
+
+  const GroupedCase call(spec, 2);
+  Mirror mirror(kGpu);
+  GemmArgs args = mirror.add(kernel, call.args());
+  --args.workspace.bytes;
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, "but M=2 needs", [&] { kernel(args); }));
+  args.workspace = {};
+  EXPECT_TRUE(
+      fails_with(ErrorCode::invalid_argument, "gemm: workspace is missing", [&] { kernel(args); }));
 }
 
 TEST(GpuLaunch, AGraphOfALayerReadsItsSliceOfWeightsThatAreOnTheCard) {

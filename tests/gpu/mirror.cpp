@@ -57,7 +57,9 @@ GemmArgs Mirror::add(const GemmKernel& kernel, const GemmArgs& host) {
           .bias = add(host.bias),
           .alpha = add(host.alpha),
           .workspace = workspace(kernel.workspace_bytes(host.out.shape()[0])),
-          .stream = stream_};
+          .stream = stream_,
+          .out_scales = add(host.out_scales),
+          .out_encode_scale = add(host.out_encode_scale)};
 }
 
 void Mirror::upload() const {

@@ -79,8 +79,8 @@ inline void need(const testing::AssertionResult& result) {
 }
 
 /// Tries `native_cases` on this CPU, and fewer where each costs more.
-inline bool holds(void (*property)(), int native_cases = 250) {
-  int cases = has_gpus() ? 40 : native_cases;
+inline bool holds(void (*property)(), int native_cases = 250, int gpu_cases = 40) {
+  int cases = has_gpus() ? gpu_cases : native_cases;
   if (is_emulated()) cases = native_cases / 12;
   if (full_run()) cases *= 10;
   ::setenv("RC_PARAMS", ("seed=1 max_success=" + std::to_string(cases)).c_str(), 0);

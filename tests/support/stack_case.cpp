@@ -47,7 +47,11 @@ void call_guarded(const Handle& kernel, Args args, std::int64_t m, Flush flush,
   const GuardedBytes workspace(kernel.workspace_bytes(m), flush);
   args.workspace = {.data = workspace.bytes().data(), .bytes = workspace.bytes().size()};
   args.executor = executor;
-  kernel(args);
+  if constexpr (std::is_same_v<Handle, GemmKernel>) {
+    invoke(kernel, args);
+  } else {
+    kernel(args);
+  }
 }
 
 testing::AssertionResult is_within(double error, double most, const Spec& spec, std::int64_t m) {
@@ -156,6 +160,7 @@ void GroupedCase::run(const GemmKernel& kernel, Weights weights, Executor* execu
   call.b = b.weights(weights, kernel.target());
   out.values.erase();
   out.scales.erase();
+  sum_tolerance_ = sum_tolerance(kernel.target());
   call_guarded(kernel, call, m, flush_, executor);
 }
 
@@ -184,8 +189,10 @@ testing::AssertionResult GroupedCase::is_right() const {
     if (!is_written[row] && bits_of(out.values, row, 1) != bits_of(erased))
       return testing::AssertionFailure() << "row " << row << " is in no group, but was written";
   }
-  return is_within(reference::relative_error(actual, expected), reference::tolerance_after(format),
-                   spec, m);
+  // The first term allows for sums of 1e-5 already.
+  const double most =
+      reference::tolerance_after(format) + (sum_tolerance_ - reference::tolerance(f32));
+  return is_within(reference::relative_error(actual, expected), most, spec, m);
 }
 
 ExpertsCase::ExpertsCase(const ExpertsSpec& experts, const std::vector<std::int64_t>& ids,

@@ -86,6 +86,7 @@ class GroupedCase {
   TestIndices starts_;
   TestIndices counts_;
   std::vector<float> encode_scales_;
+  double sum_tolerance_ = sum_tolerance();  ///< That of the last kernel that was run.
 
  public:
   GemmSpec spec;

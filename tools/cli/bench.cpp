@@ -85,7 +85,8 @@ class Bench {
     Trial trial(runtime_, spec, device_, arguments_.in_place);
     std::map<std::string, GpuPeer> peers;
     for (const auto& peer : kPeers) {
-      if (!device_.is_cuda() || spec.op() != Op::gemm) break;
+      // The peers have no gate and no quantizer.
+      if (!device_.is_cuda() || spec.op() != Op::gemm || is_composite(spec.gemm())) break;
       try_peer(peer.first, [&] {
         peers.try_emplace(peer.first, runtime_, *trial.gpu(), spec.gemm(), peer.second);
       });

@@ -33,7 +33,9 @@ void check_kernel(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
 
 /// The problems' views are aligned, so the variant for others is reached by pinning it.
 void check_unaligned(Runtime& runtime, const Spec& spec, measure::GpuStream& gpu) {
-  const Plan plan = make_plan(spec, runtime.target(gpu.device()), Chip{});
+  const Target target = runtime.target(gpu.device());
+  const std::vector<Spec> parts = parts_of(spec, target);
+  const Plan plan = make_plan(parts.empty() ? spec : parts.front(), target, Chip{});
   if (!plan.unaligned || !variant_of(spec).empty()) return;
   const Loader::Unrecorded unrecorded;
   check_kernel(runtime, with_choice(spec, m_of(spec), plan.variants[*plan.unaligned].name), &gpu);

@@ -18,10 +18,10 @@ std::string text_of(const TuneResult& result) {
 }
 
 /// A composite spec is tuned through the GEMMs that it runs, so each gets a table of its own.
-std::vector<Spec> with_gemms_of_composites(const std::vector<Spec>& specs) {
+std::vector<Spec> with_gemms_of_composites(const std::vector<Spec>& specs, Target target) {
   std::vector<Spec> all;
   for (const Spec& spec : specs) {
-    const std::vector<Spec> parts = parts_of(spec);
+    const std::vector<Spec> parts = parts_of(spec, target);
     if (parts.empty()) all.push_back(spec);
     std::ranges::copy_if(parts, std::back_inserter(all), has_weights);
   }
@@ -33,7 +33,8 @@ std::vector<Spec> with_gemms_of_composites(const std::vector<Spec>& specs) {
 int tune(const Arguments& arguments) {
   Runtime runtime(arguments.runtime);
   const Device device = arguments.named_device();
-  const std::vector<Spec> specs = with_gemms_of_composites(arguments.device_specs(runtime));
+  const std::vector<Spec> specs =
+      with_gemms_of_composites(arguments.device_specs(runtime), runtime.target(device));
   const Machine machine = Machine::of(device, Settings(arguments.runtime));
   arguments.print_table(device.is_cuda() ? machine.device
                                          : fmt::format("{}, {} threads, weights {}", machine.device,

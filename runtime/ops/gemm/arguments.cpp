@@ -117,6 +117,7 @@ Stack output_encode_scales(const CallCheck& call, std::string_view name, const T
   const std::int64_t groups = spec.groups.value_or(1);
   if (view.shape().size() != 0 && view.shape() != Dims{1}) check.need_shape({groups});
   const Stack scales = vectors_of(check, view.shape(), true);
+  if (view.device().is_cuda()) return scales;  // Only the kernel can read them.
   for (std::int64_t group = 0; group < groups; ++group) need_usable_scale(name, scales.at(group));
   return scales;
 }

@@ -14,14 +14,15 @@ constexpr ErrorCode kCode = ErrorCode::invalid_argument;
 constexpr WeightNames kNames{"gemm: b", "gemm: b.scales", "gemm: bias", "gemm: alpha"};
 
 /// It must come before any input.
-RawMatrix out_scales_of(CallCheck& call, const GemmSpec& spec, const GemmArgs& args) {
+RawMatrix out_scales_of(CallCheck& call, const GemmSpec& spec, Device device,
+                        const GemmArgs& args) {
   if (!spec.quantized_out) {
     if (args.out_scales)
       fail(kCode, "gemm: out_scales is given, but out={} has no scales", to_string(spec.out));
     return {};
   }
   const std::int64_t m =
-      ViewCheck("gemm: a", args.a.values(), spec.a.element(), Device::cpu()).rows_of(spec.k);
+      ViewCheck("gemm: a", args.a.values(), spec.a.element(), device).rows_of(spec.k);
   if (m == 0) return {};
   const ViewCheck scales =
       call.output("gemm: out_scales", args.out_scales, spec.quantized_out->scale_type());
@@ -55,7 +56,7 @@ void GemmKernel::operator()(const GemmArgs& args) const {
     fail(kCode, "gemm: group_starts or group_counts is given, but the spec has no groups");
   CallCheck call(args.workspace, device());
   const ViewCheck out = call.output("gemm: out", args.out, out_format(gemm).element());
-  const RawMatrix out_scales = out_scales_of(call, gemm, args);
+  const RawMatrix out_scales = out_scales_of(call, gemm, device(), args);
   const ViewCheck a = call.input("gemm: a", args.a.values(), gemm.a.element());
   const std::int64_t m = a.rows_of(gemm.k);
   out.need_shape({m, out_cols(gemm)});

@@ -4,6 +4,7 @@
 #include "runtime/call/workspace.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/ops/gemm/epilogue.hpp"
+#include "runtime/ops/gemm/gpu_composite.hpp"
 
 namespace blockjit {
 namespace {
@@ -75,6 +76,7 @@ class GroupRanges {
 }  // namespace
 
 std::int64_t composite_scratch(const GemmSpec& spec, const Kernel::State& kernel, std::int64_t m) {
+  if (kernel.device.is_cuda()) return gpu_composite_scratch(kernel, m);
   Carver carver;
   const Scratch unplaced(spec, kernel, m, carver);
   return carver.used();
@@ -83,9 +85,8 @@ std::int64_t composite_scratch(const GemmSpec& spec, const Kernel::State& kernel
 void run_composite(const Kernel::State& kernel, const CheckedGemm& checked, const GemmArgs& args) {
   const auto& spec = std::get<GemmSpec>(kernel.spec);
   const std::int64_t m = checked.m;
-  const RowEpilogue epilogue(
-      kernel, spec,
-      output_encode_scales(checked.call, "gemm: out_encode_scale", args.out_encode_scale, spec));
+  const ViewCheck::Stack encode_scales =
+      output_encode_scales(checked.call, "gemm: out_encode_scale", args.out_encode_scale, spec);
   std::optional<GroupRanges> ranges;
   if (spec.groups) ranges.emplace(checked, *spec.groups, args);
   check_queue("gemm", kernel.device, args.executor, args.stream);
@@ -97,6 +98,12 @@ void run_composite(const Kernel::State& kernel, const CheckedGemm& checked, cons
                                  .device = kernel.device,
                                  .m = m,
                                  .bytes = workspace_for(composite_scratch(spec, kernel, m))});
+  if (kernel.device.is_cuda()) {
+    queue_gpu_composite(kernel, checked, encode_scales.first, workspace.aligned().data,
+                        args.stream);
+    return;
+  }
+  const RowEpilogue epilogue(kernel, spec, encode_scales);
   Carver carver(workspace.aligned().data);
   const Scratch scratch(spec, kernel, m, carver);
   OpenMpExecutor openmp(kernel.num_threads);

@@ -181,6 +181,16 @@ double relative_error(const std::vector<double>& actual, const std::vector<doubl
   return difference == 0 ? 0 : std::sqrt(difference / norm);
 }
 
+double error_beyond_rounding(const std::vector<double>& actual, const std::vector<double>& exact,
+                             const std::vector<double>& rounded) {
+  std::vector<double> moved = exact;
+  for (std::size_t i = 0; i < exact.size(); ++i) {
+    // In this order, `max` keeps a NaN.
+    moved[i] += std::max(std::abs(actual[i] - exact[i]) - std::abs(rounded[i] - exact[i]), 0.0);
+  }
+  return relative_error(moved, exact);
+}
+
 double tolerance(DType out) {
   constexpr double kSums = 1e-5;
   if (out == f16) return kSums + 0x1p-11;

@@ -43,6 +43,11 @@ std::vector<double> read(const TensorView& matrix, const Indices& rows, const In
 /// |actual - expected| / |expected| in 2-norms. NaN if either holds a NaN.
 double relative_error(const std::vector<double>& actual, const std::vector<double>& expected);
 
+/// The relative error of quantized values, beyond that of rounding the `exact` ones, which gives
+/// `rounded`. A value that lay near a tie and went the other way adds almost nothing to it.
+double error_beyond_rounding(const std::vector<double>& actual, const std::vector<double>& exact,
+                             const std::vector<double>& rounded);
+
 /// The relative error that a right result may have: 1e-5, plus the rounding of its output type.
 double tolerance(DType out);
 /// The same for values that were `rounded`. A sum that lies near a tie may round the other way.

@@ -1,11 +1,13 @@
 #include "runtime/ops/gemm/stack_problem.hpp"
 
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <random>
 
 #include "codegen/fail.hpp"
 #include "codegen/stage.hpp"
+#include "runtime/ops/gemm/problem.hpp"
 #include "runtime/ops/gemm/reference.hpp"
 
 namespace blockjit::measure {
@@ -18,10 +20,13 @@ class CompositeProblem final : public Problem {
       : spec_(spec),
         setting_(setting),
         groups_(spec.groups.value_or(1)),
-        weights_(spec, setting, 1) {}
+        weights_(spec, setting, 1),
+        encode_scale_(sizeof kEncodeScale, Copies::one, setting.gpu) {
+    std::memcpy(encode_scale_.host().data(), &kEncodeScale, sizeof kEncodeScale);
+    encode_scale_.replicate();
+  }
 
   void set_m(std::int64_t m) override {
-    static constexpr float kEncodeScale = 1;
     m_ = m;
     counts_.assign(groups_, 0);
     starts_.resize(groups_);
@@ -29,14 +34,18 @@ class CompositeProblem final : public Problem {
     for (std::int64_t row = 0; row < m; ++row) ++counts_[random() % groups_];
     std::exclusive_scan(counts_.begin(), counts_.end(), starts_.begin(), std::int64_t{0});
 
-    a_ = std::make_unique<OwnedMatrix>(RandomMatrix{spec_.a, m, spec_.k}, 2);
-    out_ = std::make_unique<OwnedMatrix>(RandomMatrix{out_format(spec_), m, out_cols(spec_)}, 3);
-    args_ = {.a = a_->operand(),
-             .b = weights_.plain(),
-             .out = out_->operand().values(),
-             .bias = weights_.bias(),
-             .out_scales = out_->operand().scales()};
-    if (has_global_scale(out_format(spec_))) args_.out_encode_scale = {&kEncodeScale, f32, {}};
+    a_ = std::make_unique<OwnedMatrix>(RandomMatrix{spec_.a, m, spec_.k}, 2, setting_.gpu);
+    out_ = std::make_unique<OwnedMatrix>(RandomMatrix{out_format(spec_), m, out_cols(spec_)}, 3,
+                                         setting_.gpu);
+    args_ = {.a = a_->on_device(),
+             .out = out_->on_device().values(),
+             .bias = weights_.bias_on_device(),
+             .out_scales = out_->on_device().scales()};
+    if (has_global_scale(out_format(spec_))) {
+      args_.out_encode_scale =
+          TensorView(encode_scale_.copy(0).data(), f32, {}).on(device_of(setting_.gpu));
+    }
+    if (setting_.gpu != nullptr) args_.stream = setting_.gpu->handle();
     if (spec_.groups) {
       args_.group_starts = {starts_.data(), int64, {groups_}};
       args_.group_counts = {counts_.data(), int64, {groups_}};
@@ -47,15 +56,17 @@ class CompositeProblem final : public Problem {
   Entrant enter(const Spec& spec) override {
     const GemmKernel kernel = setting_.runtime.compile(spec.gemm(), device_of(setting_.gpu));
     const std::string& variant = kernel.variant(group_rows(spec, m_), setting_.times_in_place());
+    reserve_workspace(kernel);
     double error = 0;
     for (const Weights weights : setting_.weights) {
       out_->erase();
       run(kernel, weights);
-      error = std::max(error, checked_error(spec, variant, m_, error_of_output(),
-                                            reference::tolerance_after(out_format(spec_))));
+      out_->fetch();
+      error =
+          std::max(error, checked_error(spec, variant, m_, error_of_output(), tolerance(variant)));
     }
     const auto timed = [this, kernel] { run(kernel, setting_.weights.front()); };
-    return {.variant = variant, .error = error, .contender = {timed, 1}};
+    return {.variant = variant, .error = error, .contender = {timed, weights_.copies()}};
   }
 
   [[nodiscard]] Cost cost() const override {
@@ -67,12 +78,33 @@ class CompositeProblem final : public Problem {
 
  private:
   static constexpr std::int64_t kCheckedRows = 4;
+  static constexpr float kEncodeScale = 1;
+
+  /// A GPU's call cannot allocate its own.
+  void reserve_workspace(const GemmKernel& kernel) {
+    const std::size_t bytes = kernel.workspace_bytes(m_);
+    if (setting_.gpu == nullptr || bytes <= args_.workspace.bytes) return;
+    workspace_ = setting_.gpu->allocate(bytes);
+    args_.workspace = {.data = workspace_.get(), .bytes = bytes, .device = kernel.device()};
+  }
+
+  [[nodiscard]] double tolerance(const std::string& variant) const {
+    const bool on_tensor_cores = setting_.gpu != nullptr && !variant.starts_with("general-");
+    if (on_tensor_cores && !spec_.quantized_out) return tensor_core_tolerance(spec_.out);
+    return reference::tolerance_after(out_format(spec_));
+  }
 
   void find_expected() {
+    GemmArgs on_host = args_;
+    on_host.a = a_->operand();
+    on_host.b = weights_.plain();
+    on_host.bias = weights_.bias();
+    exact_.clear();
     expected_.clear();
     for (const std::int64_t row : reference::sample(m_, kCheckedRows)) {
       const std::int64_t group = std::ranges::upper_bound(starts_, row) - starts_.begin() - 1;
-      std::vector<double> values = reference::output_rows(spec_, args_, group, {row}).front();
+      std::vector<double> values = reference::output_rows(spec_, on_host, group, {row}).front();
+      exact_.insert(exact_.end(), values.begin(), values.end());
       if (spec_.quantized_out) values = reference::rounded(*spec_.quantized_out, values);
       expected_.insert(expected_.end(), values.begin(), values.end());
     }
@@ -84,6 +116,9 @@ class CompositeProblem final : public Problem {
       const auto values = reference::dequantize_row(out_format(spec_), out_->operand(), row);
       actual.insert(actual.end(), values.begin(), values.end());
     }
+    // Tensor cores keep fewer bits of each sum, so many more values go the other way at a tie.
+    if (setting_.gpu != nullptr && spec_.quantized_out)
+      return reference::error_beyond_rounding(actual, exact_, expected_);
     return reference::relative_error(actual, expected_);
   }
 
@@ -96,13 +131,16 @@ class CompositeProblem final : public Problem {
   Setting setting_;
   std::int64_t groups_;
   StackWeights weights_;
+  Rotation encode_scale_;
+  std::shared_ptr<std::byte> workspace_;
   std::int64_t m_ = 0;
   std::vector<std::int64_t> starts_;
   std::vector<std::int64_t> counts_;
   std::unique_ptr<OwnedMatrix> a_;
   std::unique_ptr<OwnedMatrix> out_;
   GemmArgs args_;
-  std::vector<double> expected_;
+  std::vector<double> exact_;
+  std::vector<double> expected_;  ///< The same, after any quantizer.
 };
 
 }  // namespace
@@ -110,13 +148,15 @@ class CompositeProblem final : public Problem {
 // A copy has every group's codes, and then every group's scales.
 StackWeights::StackWeights(const GemmSpec& spec, const Setting& setting, std::uint64_t seed)
     : spec_(spec),
+      device_(device_of(setting.gpu)),
       groups_(spec.groups.value_or(1)),
       matrix_{.format = spec.b, .rows = spec.n, .cols = spec.k},
       codes_bytes_(bytes_of(spec.b.element(), spec.n * spec.k)),
       scales_bytes_(bytes_of(spec.b.scale_type(), ScaleGrid(spec.b, spec.n, spec.k).size())),
       plain_(round_up(groups_ * codes_bytes_, kScratchAlignment) + groups_ * scales_bytes_,
-             setting.copies),
-      bias_({.format = spec.bias.value_or(f32), .rows = groups_, .cols = spec.n}, seed) {
+             setting.copies, setting.gpu),
+      bias_({.format = spec.bias.value_or(f32), .rows = groups_, .cols = spec.n}, seed,
+            setting.gpu) {
   std::vector<std::byte> one(matrix_.bytes());
   const std::span<std::byte> scales = plain_.host().last(groups_ * scales_bytes_);
   for (std::int64_t group = 0; group < groups_; ++group) {
@@ -133,28 +173,29 @@ StackWeights::StackWeights(const GemmSpec& spec, const Setting& setting, std::ui
     packed_.push_back(runtime.pack(plain().values(), Device::cpu(), {.memory = memory.copy(i)}));
 }
 
-Operand StackWeights::view(std::span<std::byte> memory) const {
+Operand StackWeights::view(std::span<std::byte> memory, Device device) const {
   const ScaleGrid grid(spec_.b, spec_.n, spec_.k);
   const auto stacked = [&](std::int64_t outer, std::int64_t rows, std::int64_t cols) {
     return spec_.groups ? Dims{outer, rows, cols} : Dims{rows, cols};
   };
   const bool by_columns = spec_.b.layout() == ScaleLayout::colmajor;
   const TensorView codes(memory.data(), spec_.b.element(), stacked(groups_, spec_.n, spec_.k));
-  if (!spec_.b.scaled()) return codes;
-  return {codes,
-          {&memory[round_up(groups_ * codes_bytes_, kScratchAlignment)], spec_.b.scale_type(),
-           grid.swizzled() ? Dims{groups_ * grid.size()} : stacked(groups_, grid.rows, grid.cols),
-           by_columns ? stacked(grid.size(), 1, grid.rows) : Dims{}}};
+  if (!spec_.b.scaled()) return codes.on(device);
+  const TensorView scales(
+      &memory[round_up(groups_ * codes_bytes_, kScratchAlignment)], spec_.b.scale_type(),
+      grid.swizzled() ? Dims{groups_ * grid.size()} : stacked(groups_, grid.rows, grid.cols),
+      by_columns ? stacked(grid.size(), 1, grid.rows) : Dims{});
+  return {codes.on(device), scales.on(device)};
 }
 
-TensorView StackWeights::bias() const {
+TensorView StackWeights::bias_view(const Operand& matrix) const {
   if (!spec_.bias) return {};
-  const TensorView all = bias_.operand().values();
-  return spec_.groups ? all : TensorView(all.data(), all.dtype(), {spec_.n});
+  const TensorView& all = matrix.values();
+  return spec_.groups ? all : TensorView(all.data(), all.dtype(), {spec_.n}).on(all.device());
 }
 
 Operand StackWeights::next(Weights weights) {
-  const Operand plain = view(plain_.copy(plain_.next()));
+  const Operand plain = view(plain_.copy(plain_.next()), device_);
   if (weights == Weights::in_place) return plain;
   packed_turn_ = (packed_turn_ + 1) % packed_.size();
   return {packed_[packed_turn_], plain.scales()};

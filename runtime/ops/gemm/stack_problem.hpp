@@ -9,22 +9,32 @@
 
 namespace blockjit::measure {
 
-/// A random matrix and its memory, on the CPU.
+/// A random matrix and its memory, on the CPU. With a `gpu`, that has a copy too.
 class OwnedMatrix {
  public:
-  OwnedMatrix(const RandomMatrix& shape, std::uint64_t seed)
-      : shape_(shape), memory_(shape.bytes()) {
-    shape_.fill(memory_.bytes(), 1, seed);
+  OwnedMatrix(const RandomMatrix& shape, std::uint64_t seed, GpuStream* gpu = nullptr)
+      : shape_(shape), device_(device_of(gpu)), memory_(shape.bytes(), Copies::one, gpu) {
+    shape_.fill(memory_.host(), 1, seed);
+    memory_.replicate();
   }
 
-  [[nodiscard]] Operand operand() const { return shape_.view(memory_.bytes()); }
+  /// In the host's memory.
+  [[nodiscard]] Operand operand() const { return shape_.view(memory_.host()); }
+  /// What a kernel is given.
+  [[nodiscard]] Operand on_device() const { return shape_.view(memory_.copy(0), device_); }
+  /// Brings what a kernel wrote to the host.
+  void fetch() const { memory_.fetch(); }
   [[nodiscard]] std::size_t bytes() const { return shape_.bytes(); }
   /// Makes every value a NaN, so that no earlier result can pass.
-  void erase() const { std::ranges::fill(memory_.bytes(), std::byte{0xFF}); }
+  void erase() const {
+    std::ranges::fill(memory_.host(), std::byte{0xFF});
+    memory_.replicate();
+  }
 
  private:
   RandomMatrix shape_;
-  Mapping memory_;
+  Device device_;
+  Rotation memory_;
 };
 
 /// Random weights and biases for each group of a GEMM, in rotating copies. Without groups, their
@@ -33,16 +43,22 @@ class StackWeights {
  public:
   StackWeights(const GemmSpec& spec, const Setting& setting, std::uint64_t seed);
 
-  [[nodiscard]] Operand plain() const { return view(plain_.host()); }
-  [[nodiscard]] TensorView bias() const;
+  // These two are in the host's memory.
+  [[nodiscard]] Operand plain() const { return view(plain_.host(), Device::cpu()); }
+  [[nodiscard]] TensorView bias() const { return bias_view(bias_.operand()); }
+
+  [[nodiscard]] TensorView bias_on_device() const { return bias_view(bias_.on_device()); }
+  [[nodiscard]] std::int64_t copies() const { return plain_.copies(); }
   Operand next(Weights weights);
   /// Of one group's codes and scales.
   [[nodiscard]] double matrix_bytes() const { return static_cast<double>(matrix_.bytes()); }
 
  private:
-  [[nodiscard]] Operand view(std::span<std::byte> memory) const;
+  [[nodiscard]] Operand view(std::span<std::byte> memory, Device device) const;
+  [[nodiscard]] TensorView bias_view(const Operand& matrix) const;
 
   GemmSpec spec_;
+  Device device_;
   std::int64_t groups_;
   RandomMatrix matrix_;
   std::int64_t codes_bytes_;
