@@ -77,8 +77,8 @@ def gemm(
     codes of `b` are from this module's `pack`. NVFP4 needs `alpha`: the product of the operands'
     decode scales.
 
-    On the CPU, `groups` is each group's first row and its number of rows, and `b` and `bias` are
-    then stacks. Rows in no group are zeros. A `gate`, such as "silu", halves the columns.
+    A `gate`, such as "silu", halves the columns. On the CPU, `groups` is each group's first row and
+    its number of rows, and `b` and `bias` are then stacks. Rows in no group are zeros.
     """
     values, scales = _split("gemm", "a", a, a_format)
     weights = _split("gemm", "b", b, b_format)
@@ -111,7 +111,7 @@ def gemm_quantized(
     limit: float | None = None,
     encode_scale: Tensor | float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """`gemm` on the CPU, with its float32 results quantized to codes and scales.
+    """`gemm`, with its float32 results quantized to codes and scales.
 
     The blocks of `out_format` must be one row high. NVFP4 needs `encode_scale`.
     """
