@@ -20,7 +20,7 @@ def on_simulator(run_python):
 
 
 def test_the_compat_calls_give_the_cpus_results(on_simulator):
-    assert on_simulator("on_simulator.py") == "10 results match, on the current stream\n"
+    assert on_simulator("on_simulator.py") == "11 results match, on the current stream\n"
 
 
 def test_dlpack_is_told_the_stream(on_simulator):
