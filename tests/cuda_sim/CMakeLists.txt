@@ -1,5 +1,5 @@
 # A stand-in for NVIDIA's driver that interprets PTX. See README.md.
-file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp instructions/*.cpp machine/*.cpp ptx/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp instructions/*.cpp machine/*.cpp ptx/*.cpp races/*.cpp)
 add_library(blockjit-cuda-sim SHARED ${sources})
 set_target_properties(blockjit-cuda-sim PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/cuda_sim)

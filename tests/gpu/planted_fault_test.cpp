@@ -19,6 +19,7 @@ class PlantedFault : public testing::Test {
 
   /// Exits with 0 if the kernel is right when each `from` in its source has become `to`.
   [[noreturn]] void run_with(std::string_view from, std::string_view to) const {
+    ::setenv("CUDA_SIM_RACES", checks_races ? "1" : "0", 1);
     // More steps than stages, so the ring wraps.
     const GemmSpec spec = parse_gemm("gemm n=256 k=1024 b=e4m3:128x128 out=bf16 " + keys);
     const Target target("sm_90a");
@@ -48,6 +49,15 @@ class PlantedFault : public testing::Test {
     EXPECT_EXIT(run_with(from, to), testing::ExitedWithCode(1), report);
   }
 
+  /// The race check reports it first. Without that check, it has this symptom.
+  void expect_race(std::string_view from, std::string_view to, const char* symptom) {
+    expect_caught(from, to, "a race");
+    checks_races = false;
+    expect_caught(from, to, symptom);
+    checks_races = true;
+  }
+
+  bool checks_races = true;
   std::string keys = "a=e4m3:1x128 variant=tma-128x128";
 };
 
@@ -56,7 +66,7 @@ TEST_F(PlantedFault, AHarmlessChangePasses) {
 }
 
 TEST_F(PlantedFault, AMissingWgmmaWaitIsCaught) {
-  expect_caught("wgmma.wait_group.sync.aligned 0;", "", "an error of nan");
+  expect_race("wgmma.wait_group.sync.aligned 0;", "", "an error of nan");
 }
 
 TEST_F(PlantedFault, AMissingProxyFenceIsCaught) {
@@ -66,7 +76,7 @@ TEST_F(PlantedFault, AMissingProxyFenceIsCaught) {
 
 TEST_F(PlantedFault, AWrongPhaseIsCaught) {
   expect_caught("wait(lap ^ 1)", "wait(lap)", "deadlock");
-  expect_caught("full[stage].wait(ring.lap)", "full[stage].wait(0)", "no thread waited for a copy");
+  expect_race("full[stage].wait(ring.lap)", "full[stage].wait(0)", "no thread waited for a copy");
 }
 
 TEST_F(PlantedFault, AWrongByteCountIsCaught) {
@@ -75,7 +85,7 @@ TEST_F(PlantedFault, AWrongByteCountIsCaught) {
 }
 
 TEST_F(PlantedFault, AStageThatIsReleasedTooSoonIsCaught) {
-  expect_caught("init(kWarps * kTilesInPair)", "init(1)", "deadlock|an error of|too many");
+  expect_race("init(kWarps * kTilesInPair)", "init(1)", "deadlock|an error of|too many");
 }
 
 TEST_F(PlantedFault, AMissingWaitForThePreviousKernelIsCaught) {
@@ -90,13 +100,13 @@ TEST_F(PlantedFault, APairThatDoesNotWaitForItsOtherBlockIsCaught) {
 
 TEST_F(PlantedFault, AClusterThatAddsItsPartsTooSoonIsCaught) {
   keys = "a=e4m3:1x128 variant=tma-128x128-k2";
-  expect_caught("wait_for_other_blocks(arrived_);", "", "has exited|no thread waited");
+  expect_race("wait_for_other_blocks(arrived_);", "", "has exited|no thread waited");
 }
 
 TEST_F(PlantedFault, ATransposedOutputThatIsStoredTooSoonIsCaught) {
   keys = "a=bf16 variant=swap-128x128";
-  expect_caught("fence_for_tma();\n      sync_warpgroup(warp);", "fence_for_tma();",
-                "no fence.proxy.async|an error of");
+  expect_race("fence_for_tma();\n      sync_warpgroup(warp);", "fence_for_tma();",
+              "no fence.proxy.async|an error of");
 }
 
 }  // namespace

@@ -81,16 +81,6 @@ def type_of(argument):
     return "*" + TYPE_NAMES[argument.dtype]
 
 
-def with_strict_rules(ptx):
-    """The simulator is stricter than the cards in two ways, neither of which changes a value.
-
-    It aligns shared memory only as declared. And each thread that writes there must itself fence
-    before TMA uses the bytes, where Triton leaves that to the thread that starts the copy.
-    """
-    ptx = ptx.replace(".shared .align 16 ", ".shared .align 1024 ")
-    return ptx.replace("bar.sync", "fence.proxy.async; bar.sync") if "bulk.tensor" in ptx else ptx
-
-
 def launch(kernel, card, arguments, warps=4, **constants):
     """Runs one block, copies every argument back, and returns the PTX."""
     types = [*map(type_of, arguments), *["constexpr"] * len(constants)]
@@ -99,7 +89,7 @@ def launch(kernel, card, arguments, warps=4, **constants):
     compiled = triton.compile(source, GPUTarget("cuda", card, 32), {"num_warps": warps})
 
     call("cuCtxSetCurrent", made_by("cuDevicePrimaryCtxRetain", CARDS.index(card)))
-    ptx = with_strict_rules(compiled.asm["ptx"])
+    ptx = compiled.asm["ptx"]
     module = made_by("cuModuleLoadData", ptx.encode())
     function = made_by("cuModuleGetFunction", module, compiled.name.encode())
     shared_bytes = compiled.metadata.shared

@@ -13,11 +13,6 @@ std::mutex lock;
 // Never destroyed, because other libraries call the driver from their static destructors.
 Driver* instance = nullptr;
 
-std::string_view setting(const char* name, const char* fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : fallback;
-}
-
 int parse_number(const char* name, std::string_view text) {
   int value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -25,10 +20,6 @@ int parse_number(const char* name, std::string_view text) {
     fail(CUDA_ERROR_INVALID_VALUE, name, " has `", text, "` where a number belongs");
   }
   return value;
-}
-
-int number_setting(const char* name, const char* fallback) {
-  return parse_number(name, setting(name, fallback));
 }
 
 std::unique_ptr<Driver> make_driver() {
@@ -61,6 +52,15 @@ CUresult guarded(const char* entry_point, const std::function<void()>& body) {
 }
 
 }  // namespace
+
+std::string_view setting(const char* name, const char* fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : fallback;
+}
+
+int number_setting(const char* name, const char* fallback) {
+  return parse_number(name, setting(name, fallback));
+}
 
 uint64_t next_handle() {
   static uint64_t last = 0x1000;  // Above the default streams' handles.

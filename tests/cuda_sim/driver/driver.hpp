@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -37,6 +38,10 @@ struct Event {
   Milestone recorded;  // It has no stream until the first record.
   std::shared_ptr<Time> time;
 };
+
+// An environment variable.
+std::string_view setting(const char* name, const char* fallback);
+int number_setting(const char* name, const char* fallback);
 
 uint64_t next_handle();
 

@@ -18,10 +18,14 @@ constexpr int64_t kSharedWithoutOptIn = 48 * 1024;
 // Runs one cluster a step, in a random order.
 class KernelWork {
  public:
-  explicit KernelWork(Launch launch) : launch_(std::move(launch)) {}
+  explicit KernelWork(Launch launch)
+      : launch_(std::move(launch)), counts_file_(setting("CUDA_SIM_COUNTS", "")) {
+    launch_.checks_races = number_setting("CUDA_SIM_RACES", "1") != 0;
+  }
 
   bool operator()(Random& random) {
     if (!cluster_) {
+      if (!counts_file_.empty()) launch_.counts = std::make_shared<Counts>();
       cluster_ = std::make_shared<Cluster>(launch_);
       remaining_.resize(volume(launch_.blocks) / launch_.cluster_blocks);
       std::iota(remaining_.begin(), remaining_.end(), 0);
@@ -29,11 +33,15 @@ class KernelWork {
     }
     cluster_->run(remaining_.back(), random);
     remaining_.pop_back();
+    if (remaining_.empty() && launch_.counts) {
+      launch_.counts->append_to(counts_file_, launch_.kernel->name, volume(launch_.blocks));
+    }
     return remaining_.empty();
   }
 
  private:
   Launch launch_;
+  std::string counts_file_;
   std::shared_ptr<Cluster> cluster_;
   std::vector<uint64_t> remaining_;
 };

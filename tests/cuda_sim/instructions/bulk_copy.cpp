@@ -20,10 +20,10 @@ class Box {
         col_(static_cast<int32_t>(warp.reg(tensor.coordinates[0])[lane])),
         row_(static_cast<int32_t>(warp.reg(tensor.coordinates[1])[lane])),
         start_(warp.locate(shared, lane)) {
-    std::memcpy(
-        &map_,
-        warp.memory(Space::kGeneric, tensor.map, lane, sizeof(CUtensorMap), 64, Access::kRead),
-        sizeof map_);
+    std::memcpy(&map_,
+                warp.memory_at(Space::kGeneric, warp.locate(tensor.map, lane), lane,
+                               sizeof(CUtensorMap), 64, Access::kRead),
+                sizeof map_);
     warp.require_previous_kernel_ended(lane);
     if (map_.magic != TensorMap::kMagic) {
       warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "that is not an encoded tensor map");
@@ -33,7 +33,7 @@ class Box {
     }
     // A swizzle repeats every 8 rows.
     bytes_ =
-        warp.memory(Space::kShared, shared, lane, size(), 8 * map_.swizzle_span, Access::kRead);
+        warp.memory_at(Space::kShared, start_, lane, size(), 8 * map_.swizzle_span, Access::kRead);
   }
 
   // The same box, in the shared memory of another block.
@@ -50,24 +50,40 @@ class Box {
   // Calls visit(shared, global, count) for each 16 bytes, or fewer, that lie inside the matrix.
   template <class F>
   void for_pieces(F visit) const {
+    GlobalMemory& memory = *warp_->block().launch().memory;
+    for_addresses([&](uint32_t offset, uint64_t address, int64_t count) {
+      uint8_t* global = memory.find(address, count);
+      if (global == nullptr) {
+        warp_->fault(lane_, CUDA_ERROR_ILLEGAL_ADDRESS, "TMA reaches " + memory.describe(address));
+      }
+      visit(bytes_ + swizzle(offset, map_.swizzle_span), global, count);
+    });
+  }
+
+  void count_as(Access access) const {
+    Counts* const counts = warp_->counts();
+    if (counts == nullptr) return;
+    for_addresses([&](uint32_t, uint64_t address, int64_t count) {
+      counts->add_global(access, address, count);
+    });
+    counts->end_request();
+  }
+
+ private:
+  // The same pieces, as an offset in the box and a global address.
+  template <class F>
+  void for_addresses(F visit) const {
     const auto row_bytes = static_cast<int64_t>(map_.extents[0] * map_.item_bytes);
     for (uint32_t offset = 0; offset < size(); offset += 16) {
       const int64_t row = row_ + offset / map_.box_row_bytes();
       const int64_t byte = col_ * map_.item_bytes + offset % map_.box_row_bytes();
       if (row < 0 || std::cmp_greater_equal(row, map_.extents[1]) || byte < 0 || byte >= row_bytes)
         continue;
-      const int64_t count = std::min<int64_t>(row_bytes - byte, 16);
-      const uint64_t address = map_.address + row * map_.row_stride + byte;
-      GlobalMemory& memory = *warp_->block().launch().memory;
-      uint8_t* global = memory.find(address, count);
-      if (global == nullptr) {
-        warp_->fault(lane_, CUDA_ERROR_ILLEGAL_ADDRESS, "TMA reaches " + memory.describe(address));
-      }
-      visit(bytes_ + swizzle(offset, map_.swizzle_span), global, count);
+      visit(offset, map_.address + row * map_.row_stride + byte,
+            std::min<int64_t>(row_bytes - byte, 16));
     }
   }
 
- private:
   Warp* warp_;
   int lane_;
   int64_t col_;
@@ -78,9 +94,11 @@ class Box {
 };
 
 // The barrier is at the same place in whichever block receives the bytes.
-MemoryBarrier& barrier_of_load(Warp& warp, int lane, const Address& at, Block& receiver) {
-  warp.require_fenced(lane, warp.locate(at, lane), 8);
-  return ClusterPlace(receiver, warp.locate(at, lane)).barrier(warp, lane);
+void start_load(Warp& warp, int lane, const ClusterPlace& to, uint32_t size, const Address& barrier,
+                std::function<void()> copy) {
+  const ClusterPlace reported(*to.block, warp.locate(barrier, lane));
+  to.receive(warp, lane, Access::kBulkWrite, size,
+             reported.barrier(warp, 1U << lane, Access::kBulkBarrierUse), std::move(copy));
 }
 
 // Only a multicast may reach another block.
@@ -102,21 +120,19 @@ Action load_bytes(Decoder& d) {
       if (size == 0 || size % 16 != 0) {
         warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, join("a bulk copy of ", size, " bytes"));
       }
-      uint8_t* dest = warp.memory(Space::kShared, to, lane, size, 16, Access::kRead);
-      const uint8_t* source = warp.memory(Space::kGlobal, from, lane, size, 16, Access::kRead);
-      barrier_of_load(warp, lane, barrier, warp.block()).defer_bytes(dest, size, [=] {
-        std::memcpy(dest, source, size);
-      });
+      const ClusterPlace place(warp.block(), warp.locate(to, lane));
+      uint8_t* dest = place.bytes(warp, lane, size, 16);
+      const uint8_t* source = warp.memory(Space::kGlobal, from, lane, size, 16, Access::kBulkRead);
+      warp.end_request();
+      start_load(warp, lane, place, size, barrier, [=] { std::memcpy(dest, source, size); });
     });
   };
 }
 
-void start_load(const Box& box, MemoryBarrier& barrier) {
-  barrier.defer_bytes(box.bytes(), box.size(), [box] {
-    std::memset(box.bytes(), 0, box.size());
-    box.for_pieces([](uint8_t* shared, const uint8_t* global, int64_t count) {
-      std::memcpy(shared, global, count);
-    });
+void fill(const Box& box) {
+  std::memset(box.bytes(), 0, box.size());
+  box.for_pieces([](uint8_t* shared, const uint8_t* global, int64_t count) {
+    std::memcpy(shared, global, count);
   });
 }
 
@@ -130,8 +146,10 @@ Action load_box(Decoder& d) {
   return [=](Warp& warp, LaneMask lanes) {
     for_lanes(lanes, [&](int lane) {
       const Box box(warp, lane, from, to);
+      box.count_as(Access::kBulkRead);
       const auto send_to = [&](Block& block) {
-        start_load(box.in(block), barrier_of_load(warp, lane, barrier, block));
+        start_load(warp, lane, {block, box.start()}, box.size(), barrier,
+                   [there = box.in(block)] { fill(there); });
       };
       if (!is_multicast) return send_to(warp.block());
       for_lanes(static_cast<uint16_t>(warp.reg(ranks)[lane]),
@@ -159,8 +177,9 @@ Action store_box(Decoder& d) {
   return [=, from = d.address()](Warp& warp, LaneMask lanes) {
     for_lanes(lanes, [&](int lane) {
       const Box box(warp, lane, to, from);
-      warp.require_fenced(lane, box.start(), box.size());
-      warp.stores(lane).issue([box] {
+      box.count_as(Access::kBulkWrite);
+      warp.block().races().note(warp, 1U << lane, Access::kBulkRead, box.start(), box.size());
+      warp.stores(lane).issue(warp.order().tick(), [box] {
         box.for_pieces([](const uint8_t* shared, uint8_t* global, int64_t count) {
           std::memcpy(global, shared, count);
         });
@@ -185,7 +204,9 @@ Action commit_group(Decoder&) {
 Action wait_group(Decoder& d) {
   d.take("read");
   return [groups_left = d.literal()](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) { warp.stores(lane).wait(groups_left); });
+    for_lanes(lanes, [&](int lane) {
+      warp.order().finish(WarpOrder::kBulkStores, lane, warp.stores(lane).wait(groups_left));
+    });
   };
 }
 

@@ -22,9 +22,11 @@ Action mapa(Decoder& d) {
 // A thread counts as arrived only once it waits, so nothing may lie between the two.
 Action arrive(Decoder& d) {
   d.require_sm(90);
-  d.take_any({"release", "relaxed"});
+  const bool is_relaxed = d.take_any({"release", "relaxed"}) == 1;
   if (d.take("aligned")) d.meet(Meeting::kHere);
-  return no_action();
+  return [=](Warp& warp, LaneMask lanes) {
+    warp.order().arrive(lanes, is_relaxed, warp.block().cluster().arrivals());
+  };
 }
 
 Action wait(Decoder& d) {
@@ -36,7 +38,7 @@ Action wait(Decoder& d) {
 Action init_fence(Decoder& d) {
   d.require("release");
   d.require("cluster");
-  return no_action();
+  return [](Warp& warp, LaneMask lanes) { warp.order().memory_fence(lanes); };
 }
 
 // The words land only when a thread waits for them.
@@ -56,9 +58,9 @@ Action store_async(Decoder& d) {
       if (place.block != barrier.block)
         warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "the mbarrier is in another block");
       uint8_t* const bytes = place.bytes(warp, lane, sizeof words, sizeof words);
-      barrier.barrier(warp, lane).defer_bytes(bytes, sizeof words, [=] {
-        std::memcpy(bytes, words.data(), sizeof words);
-      });
+      place.receive(warp, lane, Access::kRemoteWrite, sizeof words,
+                    barrier.barrier(warp, 1U << lane),
+                    [=] { std::memcpy(bytes, words.data(), sizeof words); });
     });
   };
 }

@@ -47,8 +47,9 @@ Action nanosleep(Decoder& d) {
 }
 
 Action warp_barrier(Decoder& d) {
-  d.meet(Meeting::kAtAnyWarpBarrier, d.source());
-  return no_action();
+  const Slot members = d.source();
+  d.meet(Meeting::kAtAnyWarpBarrier, members);
+  return [=](Warp& warp, LaneMask lanes) { warp.synchronize(lanes, members, lanes); };
 }
 
 struct BarrierOperands {
@@ -68,7 +69,9 @@ struct BarrierOperands {
       warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                  join("there is no barrier ", which, " for ", expected, " threads"));
     }
-    warp.block().barrier(which).expected = expected;
+    Block::Barrier& barrier = warp.block().barrier(which);
+    barrier.expected = expected;
+    warp.order().release(lanes, barrier.arrivals);
     return which;
   }
 };

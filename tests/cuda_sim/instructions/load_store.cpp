@@ -1,5 +1,5 @@
 // Loads, stores, atomics and asynchronous copies. One warp runs at a time and sees every earlier
-// write, so caching and ordering modifiers change nothing.
+// write, so caching and ordering modifiers change no value.
 
 #include <cstring>
 
@@ -8,9 +8,10 @@
 namespace cuda_sim {
 namespace {
 
-void take_ordering(Decoder& d) {
-  d.take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "sc"});
-  d.take_any({"cta", "gpu", "sys"});
+// Returns whether the access is strong.
+bool take_ordering(Decoder& d) {
+  d.take_any({"cta", "cluster", "gpu", "sys"});
+  return d.take_any({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "sc"}) > 0;
 }
 
 void take_cache_hints(Decoder& d) {
@@ -34,7 +35,7 @@ Action with_width(Decoder& d, const Type& type, F make) {
 }
 
 Action ld(Decoder& d) {
-  take_ordering(d);
+  const Access access = take_ordering(d) ? Access::kStrongRead : Access::kRead;
   take_cache_hints(d);
   d.take("nc");
   const Space space = d.space();
@@ -46,7 +47,7 @@ Action ld(Decoder& d) {
   return with_width(d, type, [&]<class T>(T) -> Action {
     return [=](Warp& warp, LaneMask lanes) {
       for_lanes(lanes, [&](int lane) {
-        const uint8_t* bytes = warp.memory(space, address, lane, size, size, Access::kRead);
+        const uint8_t* bytes = warp.memory(space, address, lane, size, size, access);
         for (const Slot dest : dests) {
           T value;
           std::memcpy(&value, bytes, sizeof(T));
@@ -54,12 +55,13 @@ Action ld(Decoder& d) {
           bytes += sizeof(T);
         }
       });
+      warp.end_request();
     };
   });
 }
 
 Action st(Decoder& d) {
-  take_ordering(d);
+  const Access access = take_ordering(d) ? Access::kStrongWrite : Access::kWrite;
   take_cache_hints(d);
   const Space space = d.space();
   const Type type = d.type();
@@ -69,12 +71,13 @@ Action st(Decoder& d) {
   return with_width(d, type, [&]<class T>(T) -> Action {
     return [=](Warp& warp, LaneMask lanes) {
       for_lanes(lanes, [&](int lane) {
-        uint8_t* bytes = warp.memory(space, address, lane, size, size, Access::kWrite);
+        uint8_t* bytes = warp.memory(space, address, lane, size, size, access);
         for (const Slot source : sources) {
           std::memcpy(bytes, &warp.reg(source)[lane], sizeof(T));
           bytes += sizeof(T);
         }
       });
+      warp.end_request();
     };
   });
 }
@@ -143,24 +146,29 @@ Action atomic(Decoder& d) {
   const Slot c = op == Atomic::kSwapIf ? d.source() : kSinkSlot;
   return [=, size = type.bytes()](Warp& warp, LaneMask lanes) {
     for_lanes(lanes, [&](int lane) {
-      uint8_t* bytes = warp.memory(space, address, lane, size, size, Access::kWrite);
+      uint8_t* bytes = warp.memory(space, address, lane, size, size, Access::kAtomic);
       uint64_t old = 0;
       std::memcpy(&old, bytes, size);
       const uint64_t value = updated(op, type, space, old, warp.reg(b)[lane], warp.reg(c)[lane]);
       std::memcpy(bytes, &value, size);
       warp.reg(dest)[lane] = old;
     });
+    warp.end_request();
   };
+}
+
+Action memory_fence() {
+  return [](Warp& warp, LaneMask lanes) { warp.order().memory_fence(lanes); };
 }
 
 Action membar(Decoder& d) {
   d.require_any({"gl", "cta", "sys"});
-  return no_action();
+  return memory_fence();
 }
 
 Action fence(Decoder& d) {
   take_ordering(d);
-  return no_action();
+  return memory_fence();
 }
 
 // A prefetch of a bad address does not fault.
@@ -195,30 +203,36 @@ Action cp_async(Decoder& d) {
       const uint8_t* source =
           taken == 0 ? nullptr
                      : warp.memory(Space::kGlobal, from, lane, taken, size, Access::kRead);
-      uint8_t* dest = warp.memory(Space::kShared, to, lane, size, size, Access::kWrite);
+      uint8_t* dest = warp.memory(Space::kShared, to, lane, size, size, Access::kCopyWrite);
       warp.copies(lane).issue(dest, size, source, taken);
     });
+    warp.end_request();
   };
 }
 
-Action commit_group(Decoder&) {
-  return [](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) { warp.copies(lane).commit(); });
-  };
+void commit_copies(Warp& warp, LaneMask lanes) {
+  const Time time = warp.order().tick();
+  for_lanes(lanes, [&](int lane) { warp.copies(lane).commit(time); });
 }
+
+void wait_for_copies(Warp& warp, LaneMask lanes, uint64_t groups_left) {
+  for_lanes(lanes, [&](int lane) {
+    warp.order().finish(WarpOrder::kCopies, lane, warp.copies(lane).wait(groups_left));
+  });
+}
+
+Action commit_group(Decoder&) { return commit_copies; }
 
 Action wait_group(Decoder& d) {
   return [groups_left = d.literal()](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) { warp.copies(lane).wait(groups_left); });
+    wait_for_copies(warp, lanes, groups_left);
   };
 }
 
 Action wait_all(Decoder&) {
   return [](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) {
-      warp.copies(lane).commit();
-      warp.copies(lane).wait(0);
-    });
+    commit_copies(warp, lanes);
+    wait_for_copies(warp, lanes, 0);
   };
 }
 

@@ -21,8 +21,9 @@ Action ldmatrix(Decoder& d) {
     warp.require_all_lanes(lanes);
     std::array<std::array<uint16_t, 8>, kLanes> rows;
     for (int lane = 0; lane < 8 * matrices; ++lane) {
-      std::memcpy(&rows[lane], warp.memory(space, address, lane, 16, 16, Access::kRead), 16);
+      std::memcpy(&rows[lane], warp.memory(space, address, lane, 16, 16, Access::kMatrixRead), 16);
     }
+    warp.end_request();
     for (int matrix = 0; matrix < matrices; ++matrix) {
       Register& out = warp.reg(dests[matrix]);
       for (int lane = 0; lane < kLanes; ++lane) {
@@ -54,8 +55,9 @@ Action stmatrix(Decoder& d) {
       }
     }
     for (int lane = 0; lane < 8 * matrices; ++lane) {
-      std::memcpy(warp.memory(space, address, lane, 16, 16, Access::kWrite), &rows[lane], 16);
+      std::memcpy(warp.memory(space, address, lane, 16, 16, Access::kMatrixWrite), &rows[lane], 16);
     }
+    warp.end_request();
   };
 }
 
@@ -157,6 +159,7 @@ Action multiply_accumulate(Decoder& d, FloatFormat a_format, FloatFormat b_forma
   const auto scales = scaling ? std::optional(BlockScales(d, *scaling)) : std::nullopt;
   return [=](Warp& warp, LaneMask lanes) {
     warp.require_all_lanes(lanes);
+    if (Counts* counts = warp.counts()) counts->add_tensor_instruction();
     constexpr int kDepth = 8 * kPacked;
     Matrix<16, kDepth> a;
     Matrix<kDepth, 8> b;

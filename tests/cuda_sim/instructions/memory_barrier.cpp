@@ -6,12 +6,29 @@
 namespace cuda_sim {
 namespace {
 
-void take_modifiers(Decoder& d, bool is_remote = false) {
+// Returns whether the operation is relaxed.
+bool take_modifiers(Decoder& d, bool is_remote = false) {
   d.require_sm(90);
-  d.take_any({"release", "acquire", "relaxed"});
   d.take_any({"cta", "cluster"});
   if (!is_remote) d.require_any({"shared", "shared::cta"});
   d.require("b64");
+  return d.take_any({"relaxed", "release", "acquire"}) == 0;
+}
+
+// Calls visit(barrier, its lanes) for each mbarrier that the lanes name.
+template <class F>
+void for_barriers(Warp& warp, LaneMask lanes, const Address& address, bool is_remote, F visit) {
+  while (lanes != 0) {
+    const int first = std::countr_zero(lanes);
+    const uint64_t at = warp.locate(address, first);
+    LaneMask alike = 0;
+    for_lanes(lanes,
+              [&](int lane) { alike |= LaneMask{warp.locate(address, lane) == at} << lane; });
+    const ClusterPlace place =
+        is_remote ? ClusterPlace(warp, first, address) : ClusterPlace(warp.block(), at);
+    visit(place.barrier(warp, alike), alike);
+    lanes &= ~alike;
+  }
 }
 
 int64_t count_in(Warp& warp, Slot slot, int lane, int64_t least) {
@@ -28,9 +45,13 @@ Action init(Decoder& d) {
   const Address address = d.address();
   return [=, count = d.source()](Warp& warp, LaneMask lanes) {
     for_lanes(lanes, [&](int lane) {
-      warp.memory(Space::kShared, address, lane, 8, 8, Access::kWrite);
-      warp.block().memory_barriers().insert_or_assign(
-          warp.locate(address, lane), MemoryBarrier(count_in(warp, count, lane, 1)));
+      constexpr uint32_t kBytes = MemoryBarrier::kBytes;
+      const uint64_t at = warp.locate(address, lane);
+      Block& block = warp.block();
+      warp.memory_at(Space::kShared, at, lane, kBytes, kBytes, Access::kWrite);
+      block.races().note(warp, 1U << lane, Access::kWrite, at, kBytes);
+      block.memory_barriers().insert_or_assign(
+          at, MemoryBarrier(count_in(warp, count, lane, 1), block.cluster().new_timeline()));
     });
   };
 }
@@ -38,9 +59,8 @@ Action init(Decoder& d) {
 Action invalidate(Decoder& d) {
   take_modifiers(d);
   return [address = d.address()](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) {
-      static_cast<void>(warp.memory_barrier(address, lane));  // It must be one.
-      warp.block().memory_barriers().erase(warp.locate(address, lane));
+    for_barriers(warp, lanes, address, false, [&](MemoryBarrier&, LaneMask alike) {
+      warp.block().memory_barriers().erase(warp.locate(address, std::countr_zero(alike)));
     });
   };
 }
@@ -49,8 +69,8 @@ Action expect_tx(Decoder& d) {
   take_modifiers(d);
   const Address address = d.address();
   return [=, bytes = d.source()](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) {
-      warp.memory_barrier(address, lane).add_bytes(count_in(warp, bytes, lane, 0));
+    for_barriers(warp, lanes, address, false, [&](MemoryBarrier& barrier, LaneMask alike) {
+      for_lanes(alike, [&](int lane) { barrier.add_bytes(count_in(warp, bytes, lane, 0)); });
     });
   };
 }
@@ -58,20 +78,21 @@ Action expect_tx(Decoder& d) {
 Action arrive(Decoder& d) {
   const bool expects = d.take("expect_tx");
   const bool is_remote = d.take("shared::cluster");
-  take_modifiers(d, is_remote);
+  const bool is_relaxed = take_modifiers(d, is_remote);
   if (d.dest() != kSinkSlot) d.reject("a state, which is not simulated,");
   const Address address = d.address();
   const Slot bytes = expects ? d.source() : kSinkSlot;
   return [=](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) {
-      MemoryBarrier& barrier = is_remote ? ClusterPlace(warp, lane, address).barrier(warp, lane)
-                                         : warp.memory_barrier(address, lane);
-      if (!barrier.takes_arrivals()) {
-        warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
-                   "an arrival too many at an mbarrier that " + barrier.describe());
-      }
-      if (expects) barrier.add_bytes(count_in(warp, bytes, lane, 0));
-      barrier.add_arrivals(-1);
+    for_barriers(warp, lanes, address, is_remote, [&](MemoryBarrier& barrier, LaneMask alike) {
+      warp.order().arrive(alike, is_relaxed, barrier.released());
+      for_lanes(alike, [&](int lane) {
+        if (!barrier.takes_arrivals()) {
+          warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                     "an arrival too many at an mbarrier that " + barrier.describe());
+        }
+        if (expects) barrier.add_bytes(count_in(warp, bytes, lane, 0));
+        barrier.add_arrivals(-1);
+      });
     });
     // Whoever waited for this may now run ahead, and spoil what this warp still needs.
     if (!expects) warp.pause(lanes);
@@ -81,14 +102,17 @@ Action arrive(Decoder& d) {
 // A GPU may give up after a while, and the caller then asks again. This never does.
 Action try_wait(Decoder& d) {
   d.require("parity");
-  take_modifiers(d);
+  const bool is_relaxed = take_modifiers(d);
   const Slot done = d.dest();
   const Address address = d.address();
   return [=, parity = d.source()](Warp& warp, LaneMask lanes) {
     LaneMask waiting = 0;
-    for_lanes(lanes, [&](int lane) {
-      const bool odd_phase = (warp.reg(parity)[lane] & 1) != 0;
-      if (!warp.memory_barrier(address, lane).has_ended(odd_phase)) waiting |= 1U << lane;
+    for_barriers(warp, lanes, address, false, [&](MemoryBarrier& barrier, LaneMask alike) {
+      for_lanes(alike, [&](int lane) {
+        if (!barrier.has_ended((warp.reg(parity)[lane] & 1) != 0)) waiting |= 1U << lane;
+      });
+      const LaneMask passed = alike & ~waiting;
+      if (passed != 0 && !is_relaxed) warp.order().acquire(passed, barrier.ended());
     });
     warp.set_predicate(done, lanes, kAllLanes);
     if (waiting != 0) warp.retry(waiting);
@@ -99,13 +123,17 @@ Action arrive_after_copies(Decoder& d) {
   const bool is_counted = d.take("noinc");
   take_modifiers(d);
   return [=, address = d.address()](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) {
-      MemoryBarrier& barrier = warp.memory_barrier(address, lane);
-      AsyncCopies& copies = warp.copies(lane);
-      if (!is_counted) barrier.add_arrivals(1);
-      barrier.defer([&barrier, &copies, issued = copies.issued()] {
-        copies.finish_first(issued);
-        barrier.add_arrivals(-1);
+    const Timeline timeline = warp.order().timeline(WarpOrder::kCopies);
+    const Time time = warp.order().tick();
+    for_barriers(warp, lanes, address, false, [&](MemoryBarrier& barrier, LaneMask alike) {
+      for_lanes(alike, [&](int lane) {
+        AsyncCopies& copies = warp.copies(lane);
+        if (!is_counted) barrier.add_arrivals(1);
+        barrier.defer([=, &barrier, &copies, issued = copies.issued()] {
+          copies.finish_first(issued);
+          barrier.released().learn(timeline, 1U << lane, time);
+          barrier.add_arrivals(-1);
+        });
       });
     });
   };
@@ -113,10 +141,8 @@ Action arrive_after_copies(Decoder& d) {
 
 Action proxy_fence(Decoder& d) {
   d.require_sm(90);
-  d.take("shared::cta");
-  return [](Warp& warp, LaneMask lanes) {
-    for_lanes(lanes, [&](int lane) { warp.block().proxy_fences().fence(warp.thread(lane)); });
-  };
+  d.take_any({"shared::cta", "shared::cluster"});
+  return [](Warp& warp, LaneMask lanes) { warp.order().proxy_fence(lanes); };
 }
 
 }  // namespace

@@ -23,11 +23,19 @@ struct Row32 {
 };
 
 const uint8_t* read_16_bytes(Warp& warp, MatrixDescriptor matrix, uint32_t row, uint32_t byte) {
-  const uint32_t address = matrix.address(row, byte);
-  const uint8_t* bytes = warp.memory_at(Space::kShared, address, 0, 16, 16, Access::kRead);
-  warp.require_fenced(0, address, 16);
-  return bytes;
+  return warp.block().shared_bytes() + matrix.address(row, byte);
 }
+
+// Checks the addresses of some rows, and tells the race check that they are being read from now on.
+void start_reading(Warp& warp, MatrixDescriptor matrix, uint32_t first_row, uint32_t rows) {
+  for (uint32_t piece = 0; piece < 2 * rows; ++piece) {
+    const uint32_t address = matrix.address(first_row + piece / 2, piece % 2 * 16);
+    warp.memory_at(Space::kShared, address, 0, 16, 16, Access::kProductRead);
+    warp.block().races().note(warp, kAllLanes, Access::kProductRead, address, 16);
+  }
+}
+
+uint32_t first_tall_row(const Warp& warp) { return warp.index() % 4 * 16; }
 
 Row32 read_row(Warp& warp, MatrixDescriptor matrix, uint32_t row) {
   static const auto kValues = [] {
@@ -69,7 +77,7 @@ float truncated_sum(const Row32& a, const Row32& b, float addend) {
 class Fp8Operands {
  public:
   Fp8Operands(Warp& warp, MatrixDescriptor a, MatrixDescriptor b, size_t cols) : cols_(cols) {
-    for (int row = 0; row < 16; ++row) rows_[row] = read_row(warp, a, warp.index() % 4 * 16 + row);
+    for (int row = 0; row < 16; ++row) rows_[row] = read_row(warp, a, first_tall_row(warp) + row);
     for (size_t col = 0; col < cols; ++col) cols_[col] = read_row(warp, b, col);
   }
 
@@ -120,7 +128,8 @@ void issue(Warp& warp, const std::vector<Slot>& sums, bool adds, const F& read_o
     if (held.products++ == 0) held.values = warp.reg(slot);
     warp.reg(slot).fill(kRegisterPoison);
   }
-  warp.warpgroup().products.issue([=, &warp] {
+  if (Counts* counts = warp.counts()) counts->add_tensor_instruction();
+  warp.warpgroup().products.issue(warp.order().tick(), [=, &warp] {
     const auto operands = read_operands();
     for (size_t index = 0; index < sums.size(); ++index) {
       Warp::HeldSum& held = warp.warpgroup().sums[sums[index]];
@@ -174,8 +183,10 @@ Action mma_async(Decoder& d) {
     }
     const bool adds = warp.test(predicate) != 0;
     const MatrixDescriptor wide = descriptor_in(warp, b);
+    start_reading(warp, wide, 0, cols);
     if (is_fp8) {
       const MatrixDescriptor tall = descriptor_in(warp, a[0]);
+      start_reading(warp, tall, first_tall_row(warp), 16);
       issue(warp, sums, adds, [=, &warp] { return Fp8Operands(warp, tall, wide, cols); });
     } else {
       issue(warp, sums, adds,
@@ -197,18 +208,23 @@ Action commit_group(Decoder& d) {
 Action wait_group(Decoder& d) {
   take_warpgroup_modifiers(d);
   return [groups_left = d.literal()](Warp& warp, LaneMask) {
-    warp.warpgroup().products.wait(groups_left);
+    warp.order().finish_products(warp.warpgroup().products.wait(groups_left));
     warp.warpgroup().is_fenced = false;
   };
 }
 
-// Registers are not counted.
 Action setmaxnreg(Decoder& d) {
   take_warpgroup_modifiers(d);
-  d.require_any({"inc", "dec"});
+  const bool increases = d.require_any({"inc", "dec"}) == 0;
   d.require("u32");
-  d.literal();
-  return [](Warp& warp, LaneMask lanes) { warp.require_all_lanes(lanes); };
+  const uint64_t count = d.literal();
+  if (count < 24 || count > 256 || count % 8 != 0) {
+    d.reject(join("a count of ", count, ", which is no multiple of 8 from 24 to 256,"));
+  }
+  return [=](Warp& warp, LaneMask lanes) {
+    warp.require_all_lanes(lanes);
+    if (!warp.block().register_pool().try_set(warp, increases, count)) warp.retry(lanes);
+  };
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "tests/cuda_sim/machine/memory.hpp"
+#include "tests/cuda_sim/races/clock.hpp"
 
 namespace cuda_sim {
 
@@ -18,10 +19,16 @@ class AsyncCopies {
     pending_.push_back({to, from, size, from_size, committed_});
   }
 
-  void commit() { ++committed_; }
+  void commit(Time time) { ++committed_, commit_times_.push_back(time); }
 
-  void wait(uint64_t groups_left) {
+  // Returns the time of the last commit that it waited for, or 0.
+  Time wait(uint64_t groups_left) {
     while (!pending_.empty() && pending_.front().group + groups_left < committed_) finish_one();
+    Time finished = 0;
+    for (; commit_times_.size() > groups_left; commit_times_.pop_front()) {
+      finished = commit_times_.front();
+    }
+    return finished;
   }
 
   // For a barrier that waits for the copies issued so far, whatever their groups.
@@ -30,7 +37,7 @@ class AsyncCopies {
     while (finished_ < count) finish_one();
   }
 
-  void clear() { pending_.clear(); }
+  void clear() { pending_.clear(), commit_times_.clear(); }
 
  private:
   struct Copy {
@@ -50,6 +57,7 @@ class AsyncCopies {
   }
 
   std::deque<Copy> pending_;
+  std::deque<Time> commit_times_;  // Of the groups that have not been waited for.
   uint64_t finished_ = 0;
   uint64_t committed_ = 0;
 };

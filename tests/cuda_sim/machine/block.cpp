@@ -12,8 +12,8 @@ std::string describe_dims(const Dim3& dims) {
 
 }  // namespace
 
-Block::Block(Cluster& cluster, Launch& launch)
-    : cluster_(cluster), launch_(launch), shared_layout_(launch_.kernel->shared) {
+Block::Block(Cluster& cluster, Launch& launch, int rank)
+    : cluster_(cluster), launch_(launch), rank_(rank), shared_layout_(launch_.kernel->shared) {
   shared_layout_.add("dynamic shared memory", launch_.dynamic_shared,
                      launch_.kernel->dynamic_shared_alignment);
   for (int warp = 0; std::cmp_less(warp * kLanes, volume(launch_.threads)); ++warp) {
@@ -26,7 +26,8 @@ void Block::start(uint64_t index) {
   shared_.assign(shared_layout_.end(), kPoison);
   barriers_.fill({});
   memory_barriers_.clear();
-  proxy_fences_.reset(shared_.size(), volume(launch_.threads));
+  races_.reset(launch_.checks_races ? shared_.size() : 0);
+  register_pool_.reset(*launch_.kernel, warp_count());
   for (const auto& warp : warps_) {
     warp->reset();
     unfinished_.push_back(warp.get());
@@ -40,12 +41,20 @@ bool Block::run_round(Random& random) {
   for (Warp* warp : unfinished_) progressed |= warp->run() == Warp::Outcome::kProgressed;
   for (int number = 0; number < kBarriers; ++number) progressed |= try_release(number);
   std::erase_if(unfinished_, [](const Warp* warp) { return warp->live() == 0; });
+  if (has_ended()) require_clean_end();
+  return progressed;
+}
+
+void Block::require_clean_end() const {
   for (const auto& [address, barrier] : memory_barriers_) {
-    if (!has_ended() || !barrier.has_copies()) continue;
+    if (!barrier.has_copies()) continue;
     fail(CUDA_ERROR_LAUNCH_FAILED, describe(), ": no thread waited for a copy to the mbarrier at ",
          Hex{address});
   }
-  return progressed;
+  if (const int group = register_pool_.uneven_warpgroup(); group >= 0) {
+    fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, describe(), ": the warps of warpgroup ", group,
+         " did not all run the same setmaxnreg");
+  }
 }
 
 bool Block::waits_for_cluster() const {
@@ -54,8 +63,11 @@ bool Block::waits_for_cluster() const {
   });
 }
 
-void Block::pass_cluster_barrier() {
-  for (Warp* warp : unfinished_) warp->release(kClusterBarrier);
+void Block::pass_cluster_barrier(const Clock& arrivals) {
+  for (Warp* warp : unfinished_) {
+    warp->order().acquire(warp->live(), arrivals);
+    warp->release(kClusterBarrier);
+  }
 }
 
 // Hardware counts whole warps, however many of their lanes are alive.
@@ -71,7 +83,9 @@ bool Block::try_release(int number) {
   if (arrived == 0 || arrived < (barrier.expected != 0 ? barrier.expected : alive)) return false;
   for (const auto& finish : barrier.on_release) finish(barrier);
   for (const auto& warp : warps_) {
-    if (warp->waiting_at(number) == warp->live()) warp->release(number);
+    if (warp->live() == 0 || warp->waiting_at(number) != warp->live()) continue;
+    warp->order().meet(warp->live(), barrier.arrivals);
+    warp->release(number);
   }
   barrier = {};
   return true;
@@ -97,7 +111,7 @@ std::string Block::describe_waits() const {
   for (const auto& [address, barrier] : memory_barriers_) {
     text += join("\n  the mbarrier at ", Hex{address}, " ", barrier.describe());
   }
-  return text;
+  return text + register_pool_.describe_waits();
 }
 
 std::string Block::describe_thread(int warp, int lane) const {

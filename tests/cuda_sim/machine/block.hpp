@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "tests/cuda_sim/machine/proxy_fences.hpp"
+#include "tests/cuda_sim/machine/register_pool.hpp"
 #include "tests/cuda_sim/machine/warp.hpp"
+#include "tests/cuda_sim/races/race_check.hpp"
 
 namespace cuda_sim {
 
@@ -24,6 +25,8 @@ struct Launch {
   // Whether it may start before the stream's earlier kernel has ended.
   bool is_dependent = false;
   std::vector<uint8_t> params;  // Laid out by Kernel::params.
+  bool checks_races = true;
+  std::shared_ptr<Counts> counts = nullptr;
 };
 
 class Cluster;
@@ -39,10 +42,11 @@ class Block {
     uint32_t passed = 0;    // Threads that arrived and did not wait.
     uint32_t voters = 0;
     uint32_t votes = 0;
+    Clock arrivals;
     std::vector<std::function<void(const Barrier&)>> on_release;
   };
 
-  Block(Cluster& cluster, Launch& launch);
+  Block(Cluster& cluster, Launch& launch, int rank);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
@@ -52,7 +56,7 @@ class Block {
   bool has_ended() const { return unfinished_.empty(); }
   // Whether every thread that has not exited waits at the cluster's barrier.
   bool waits_for_cluster() const;
-  void pass_cluster_barrier();
+  void pass_cluster_barrier(const Clock& arrivals);
 
   Cluster& cluster() { return cluster_; }
   Launch& launch() { return launch_; }
@@ -61,7 +65,10 @@ class Block {
   Barrier& barrier(int number) { return barriers_[number]; }
   // By their addresses in shared memory.
   std::map<uint64_t, MemoryBarrier>& memory_barriers() { return memory_barriers_; }
-  ProxyFences& proxy_fences() { return proxy_fences_; }
+  RaceCheck& races() { return races_; }
+  RegisterPool& register_pool() { return register_pool_; }
+  int rank() const { return rank_; }
+  int warp_count() const { return warps_.size(); }
   ThreadPlace place_of(int warp, int lane) const;
   // Lets the barrier's threads go if all have arrived.
   bool try_release(int number);
@@ -72,15 +79,19 @@ class Block {
   std::string describe_line(int line) const;
 
  private:
+  void require_clean_end() const;
+
   Cluster& cluster_;
   Launch& launch_;
+  int rank_;
   Layout shared_layout_;
   std::vector<uint8_t> shared_;
   std::vector<std::unique_ptr<Warp>> warps_;
   std::vector<Warp*> unfinished_;
   std::array<Barrier, kBarriers> barriers_;
   std::map<uint64_t, MemoryBarrier> memory_barriers_;
-  ProxyFences proxy_fences_;
+  RaceCheck races_;
+  RegisterPool register_pool_;
   Dim3 position_{};
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <cstring>
 #include <utility>
 
 namespace cuda_sim {
@@ -24,7 +25,7 @@ class DefaultFloatEnvironment {
 
 Cluster::Cluster(Launch launch) : launch_(std::move(launch)) {
   for (uint32_t rank = 0; rank < launch_.cluster_blocks; ++rank)
-    blocks_.push_back(std::make_unique<Block>(*this, launch_));
+    blocks_.push_back(std::make_unique<Block>(*this, launch_, rank));
 }
 
 void Cluster::run(uint64_t index, Random& random) {
@@ -35,6 +36,8 @@ void Cluster::run(uint64_t index, Random& random) {
     order.push_back(block.get());
   }
   has_met_ = blocks_.size() == 1;
+  arrivals_ = {};
+  next_timeline_ = blocks_.size() * blocks_[0]->warp_count() * WarpOrder::kTracks;
   // A spinning warp may be about to see what a later warp wrote in the same round.
   constexpr int kIdleRoundsInDeadlock = 2;
   int idle_rounds = 0;
@@ -57,7 +60,7 @@ void Cluster::run(uint64_t index, Random& random) {
 
 bool Cluster::try_pass_barrier() {
   if (!std::ranges::all_of(blocks_, &Block::waits_for_cluster)) return false;
-  for (const auto& block : blocks_) block->pass_cluster_barrier();
+  for (const auto& block : blocks_) block->pass_cluster_barrier(arrivals_);
   has_met_ = true;
   return true;
 }
@@ -88,10 +91,21 @@ uint8_t* ClusterPlace::bytes(const Warp& warp, int lane, uint32_t size, uint32_t
   return block->shared_bytes() + offset;
 }
 
-MemoryBarrier& ClusterPlace::barrier(const Warp& warp, int lane) const {
+MemoryBarrier& ClusterPlace::barrier(Warp& warp, LaneMask lanes, Access use) const {
   const auto found = block->memory_barriers().find(offset);
-  if (found != block->memory_barriers().end()) return found->second;
-  warp.fault(lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "no mbarrier was initialized there");
+  if (found == block->memory_barriers().end()) {
+    warp.fault(std::countr_zero(lanes), CUDA_ERROR_ILLEGAL_INSTRUCTION,
+               "no mbarrier was initialized there");
+  }
+  block->races().note(warp, lanes, use, offset, MemoryBarrier::kBytes);
+  return found->second;
+}
+
+void ClusterPlace::receive(Warp& warp, int lane, Access access, uint32_t size,
+                           MemoryBarrier& barrier, std::function<void()> copy) const {
+  const Time landing = barrier.defer_bytes(size, std::move(copy));
+  block->races().note(warp, 1U << lane, access, offset, size, {barrier.timeline(), landing});
+  std::memset(block->shared_bytes() + offset, kPoison, size);
 }
 
 }  // namespace cuda_sim

@@ -25,6 +25,11 @@ class Cluster {
 
   // The block of that rank, for a thread that is about to touch its shared memory.
   Block& reach(const Warp& warp, int lane, uint64_t rank) const;
+  const Block& block(int rank) const { return *blocks_[rank]; }
+  // What the threads that have arrived at the cluster's barrier released.
+  Clock& arrivals() { return arrivals_; }
+  // For an mbarrier.
+  Timeline new_timeline() { return next_timeline_++; }
 
  private:
   bool try_pass_barrier();
@@ -32,6 +37,8 @@ class Cluster {
   Launch launch_;
   std::vector<std::unique_ptr<Block>> blocks_;
   bool has_met_ = false;
+  Clock arrivals_;
+  Timeline next_timeline_ = 0;
 };
 
 // Bytes in the shared memory of some block of the cluster.
@@ -41,7 +48,12 @@ struct ClusterPlace {
   ClusterPlace(Warp& warp, int lane, const Address& address);
 
   uint8_t* bytes(const Warp& warp, int lane, uint32_t size, uint32_t alignment) const;
-  MemoryBarrier& barrier(const Warp& warp, int lane) const;
+  // The mbarrier here, whose initialization must be ordered before those lanes.
+  MemoryBarrier& barrier(Warp& warp, LaneMask lanes, Access use = Access::kBarrierUse) const;
+  // Starts a copy of `size` bytes to here, which reports them to `barrier`. They are poison until
+  // it runs.
+  void receive(Warp& warp, int lane, Access access, uint32_t size, MemoryBarrier& barrier,
+               std::function<void()> copy) const;
 
   Block* block;
   uint64_t offset;

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <deque>
 #include <functional>
 #include <string>
 #include <utility>
 
 #include "tests/cuda_sim/error.hpp"
-#include "tests/cuda_sim/machine/memory.hpp"
+#include "tests/cuda_sim/races/clock.hpp"
 
 namespace cuda_sim {
 
@@ -17,21 +16,30 @@ namespace cuda_sim {
 class MemoryBarrier {
  public:
   static constexpr int64_t kMostCount = (1 << 20) - 1;
+  static constexpr uint32_t kBytes = 8;
 
-  explicit MemoryBarrier(int64_t arrivals) : expected_(arrivals), arrivals_(arrivals) {}
+  MemoryBarrier(int64_t arrivals, Timeline timeline)
+      : expected_(arrivals), arrivals_(arrivals), timeline_(timeline) {}
+
+  // That of the copies which report their bytes.
+  Timeline timeline() const { return timeline_; }
+  // What arrivals release into, and what a wait acquires: all of that up to the last phase's end.
+  Clock& released() { return released_; }
+  const Clock& ended() const { return ended_; }
 
   bool takes_arrivals() const { return arrivals_ > 0; }
   void add_arrivals(int64_t count) { arrivals_ += count, settle(); }
   void add_bytes(int64_t count) { bytes_ += count, settle(); }
 
   void defer(std::function<void()> copy) { copies_.push_back(std::move(copy)); }
-  // For a copy that reports its bytes. They are poison until it runs.
-  void defer_bytes(uint8_t* to, uint32_t size, std::function<void()> copy) {
-    std::memset(to, kPoison, size);
-    defer([this, size, copy = std::move(copy)] {
+  // For a copy that reports its bytes. Returns its time.
+  Time defer_bytes(uint32_t size, std::function<void()> copy) {
+    defer([this, size, time = ++copies_issued_, copy = std::move(copy)] {
       copy();
+      released_.learn(timeline_, kAllLanes, time);
       add_bytes(-int64_t{size});
     });
+    return copies_issued_;
   }
   bool has_copies() const { return !copies_.empty(); }
 
@@ -53,10 +61,15 @@ class MemoryBarrier {
     if (arrivals_ != 0 || bytes_ != 0) return;
     is_odd_ = !is_odd_;
     arrivals_ = expected_;
+    ended_ = released_;
   }
 
   int64_t expected_;
   int64_t arrivals_;
+  Timeline timeline_;
+  Time copies_issued_ = 0;
+  Clock released_;
+  Clock ended_;
   int64_t bytes_ = 0;
   bool is_odd_ = false;
   std::deque<std::function<void()>> copies_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -16,6 +17,15 @@ class Warp;
 inline constexpr int kLanes = 32;
 using LaneMask = uint32_t;
 inline constexpr LaneMask kAllLanes = 0xFFFFFFFF;
+
+template <class F>
+[[gnu::always_inline]] inline void for_lanes(LaneMask lanes, F visit) {
+  if (lanes == kAllLanes) {
+    for (int lane = 0; lane < kLanes; ++lane) visit(lane);
+  } else {
+    for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
+  }
+}
 
 // An index into a warp's registers. Literals, variables' addresses and special registers have
 // slots too, so an instruction reads every operand in the same way.
@@ -88,6 +98,8 @@ struct Kernel {
 
   uint64_t max_threads = 1024;
   Dim3 required_threads{};  // Zeros without .reqntid.
+  int min_blocks = 0;       // 0 without .minnctapersm.
+  int max_registers = 0;    // 0 without .maxnreg.
 };
 
 struct Program {

@@ -14,14 +14,26 @@ constexpr int kLoopsPerTurn = 1 << 15;
 
 std::string describe_access(Space space, uint64_t address, uint32_t size, Access access) {
   constexpr std::array kNames{"generic", "global", "shared", "local", "const", "param"};
-  return join(access == Access::kRead ? "read" : "write", " of ", size, " bytes at ",
-              kNames[static_cast<int>(space)], " address ", Hex{address});
+  return join(traits(access).name, " of ", size, " bytes at ", kNames[static_cast<int>(space)],
+              " address ", Hex{address});
+}
+
+// Turns a generic address into a space and an address there.
+void resolve(Space& space, uint64_t& at) {
+  if (space != Space::kGeneric) return;
+  const bool windowed =
+      at >= window_of(Space::kShared) && at < window_of(Space::kParam) + (1ULL << 56);
+  space = windowed ? static_cast<Space>(at >> 56) : Space::kGlobal;
+  if (windowed) at -= window_of(space);
 }
 
 }  // namespace
 
 Warp::Warp(Block& block, int index)
-    : block_(block), kernel_(*block.launch().kernel), index_(index) {
+    : block_(block),
+      kernel_(*block.launch().kernel),
+      index_(index),
+      counts_(block.launch().counts.get()) {
   registers_.resize(kernel_.slot_count);
 }
 
@@ -32,6 +44,8 @@ void Warp::reset() {
   local_.assign(kernel_.local.end() * kLanes, kPoison);
   for (const auto& [slot, value] : kernel_.constants) registers_[slot].fill(value);
   warpgroup_ = {};
+  const int warps = block_.warp_count();
+  order_.reset(block_.rank() * warps + index_, block_.launch().cluster_blocks * warps);
   live_ = 0;
   const uint64_t threads = volume(block_.launch().threads);
   for (int lane = 0; lane < kLanes && std::cmp_less(index_ * kLanes + lane, threads); ++lane) {
@@ -103,6 +117,8 @@ bool Warp::pass_warp_barriers() {
   bool passed = false;
   for (Path path : std::exchange(parked_, {})) {
     if (at_warp_barrier(path) && (awaited(path) & ~arrived) == 0) {
+      const Instruction& barrier = kernel_.code[path.pc];
+      synchronize(path.lanes & test(barrier.guard), barrier.members, arrived);
       ++path.pc;
       ++executed_;
       passed = true;
@@ -110,6 +126,15 @@ bool Warp::pass_warp_barriers() {
     park(path);
   }
   return passed;
+}
+
+void Warp::synchronize(LaneMask lanes, Slot members, LaneMask present) {
+  while (lanes != 0) {
+    const int lane = std::countr_zero(lanes);
+    const LaneMask met = (registers_[members][lane] & present) | 1U << lane;
+    order_.meet(met);
+    lanes &= ~met;
+  }
 }
 
 void Warp::park(Path path) {
@@ -182,14 +207,22 @@ uint64_t Warp::fingerprint() const {
   return hash;
 }
 
+uint8_t* Warp::memory(Space space, const Address& address, int lane, uint32_t size,
+                      uint32_t alignment, Access access) {
+  uint64_t at = locate(address, lane);
+  resolve(space, at);
+  uint8_t* const bytes = memory_at(space, at, lane, size, alignment, access);
+  if (space == Space::kShared) block_.races().note(*this, 1U << lane, access, at, size);
+  if (counts_ != nullptr) [[unlikely]] {
+    if (space == Space::kShared) counts_->add_shared(lane, at, size);
+    if (space == Space::kGlobal) counts_->add_global(access, at, size);
+  }
+  return bytes;
+}
+
 uint8_t* Warp::memory_at(Space space, uint64_t at, int lane, uint32_t size, uint32_t alignment,
                          Access access) {
-  if (space == Space::kGeneric) {
-    const bool windowed =
-        at >= window_of(Space::kShared) && at < window_of(Space::kParam) + (1ULL << 56);
-    space = windowed ? static_cast<Space>(at >> 56) : Space::kGlobal;
-    if (windowed) at -= window_of(space);
-  }
+  resolve(space, at);
   const auto refuse = [&](CUresult code, const char* what, const std::string& detail) {
     fault(lane, code, join(what, " ", describe_access(space, at, size, access), ": ", detail));
   };
@@ -210,10 +243,9 @@ uint8_t* Warp::memory_at(Space space, uint64_t at, int lane, uint32_t size, uint
     }
   } else if (space == Space::kShared) {
     bytes = within(block_.shared_layout(), block_.shared_bytes());
-    if (access == Access::kWrite) block_.proxy_fences().note_write(at, thread(lane));
   } else if (space == Space::kLocal) {
     bytes = within(kernel_.local, local_.data() + lane * kernel_.local.end());
-  } else if (access == Access::kWrite) {
+  } else if (traits(access).writes) {
     refuse(CUDA_ERROR_INVALID_ADDRESS_SPACE, "forbidden", "the space is read-only");
   } else if (space == Space::kConst) {
     bytes = within(launch.program->constant_layout, launch.program->constant_bytes.data());
@@ -226,22 +258,10 @@ uint8_t* Warp::memory_at(Space space, uint64_t at, int lane, uint32_t size, uint
   return bytes;
 }
 
-MemoryBarrier& Warp::memory_barrier(const Address& address, int lane) {
-  return ClusterPlace(block_, locate(address, lane)).barrier(*this, lane);
-}
-
 void Warp::require_previous_kernel_ended(int lane) const {
   if ((early_ >> lane & 1) == 0) return;
   fault(lane, CUDA_ERROR_LAUNCH_FAILED,
         "the previous kernel may still be running, as there was no griddepcontrol.wait");
-}
-
-void Warp::require_fenced(int lane, uint64_t address, uint64_t size) const {
-  const std::optional<uint32_t> writer = block_.proxy_fences().unfenced(address, size);
-  if (!writer) return;
-  fault(lane, CUDA_ERROR_LAUNCH_FAILED,
-        join(block_.describe_thread(*writer / kLanes, *writer % kLanes),
-             " wrote this shared memory, and has run no fence.proxy.async since"));
 }
 
 void Warp::require_all_lanes(LaneMask lanes) const {
@@ -261,7 +281,7 @@ std::string Warp::describe_paths() const {
     const bool at_barrier = path.state >= 0;
     const std::string what = at_barrier               ? join("wait at barrier ", path.state)
                              : path.state == kYielded ? "loop with no progress"
-                             : path.state == kPaused  ? "wait at an mbarrier"
+                             : path.state == kPaused  ? "wait at an mbarrier or for registers"
                                                       : join("wait for lanes ", Hex{awaited(path)});
     text += join("\n  lanes ", Hex{path.lanes}, " of warp ", index_, ", from ",
                  block_.describe_thread(index_, std::countr_zero(path.lanes)), ", ", what, ", ",

@@ -6,10 +6,13 @@
 #include <vector>
 
 #include "tests/cuda_sim/error.hpp"
+#include "tests/cuda_sim/machine/access.hpp"
 #include "tests/cuda_sim/machine/async_copies.hpp"
+#include "tests/cuda_sim/machine/counts.hpp"
 #include "tests/cuda_sim/machine/deferred_groups.hpp"
 #include "tests/cuda_sim/machine/memory_barrier.hpp"
 #include "tests/cuda_sim/machine/program.hpp"
+#include "tests/cuda_sim/races/warp_order.hpp"
 
 namespace cuda_sim {
 
@@ -21,17 +24,6 @@ using Register = std::array<uint64_t, kLanes>;
 
 // A NaN as f32, f16, bf16 and e4m3, and far from any valid index or address.
 inline constexpr uint64_t kRegisterPoison = 0x7FFF7FFF7FFF7FFF;
-
-template <class F>
-[[gnu::always_inline]] inline void for_lanes(LaneMask lanes, F visit) {
-  if (lanes == kAllLanes) {
-    for (int lane = 0; lane < kLanes; ++lane) visit(lane);
-  } else {
-    for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
-  }
-}
-
-enum class Access { kRead, kWrite };
 
 // 32 threads. Lanes that branch apart become separate paths. The path that is earliest in the code
 // runs first, which brings them together again.
@@ -60,12 +52,16 @@ class Warp {
 
   Block& block() { return block_; }
   int index() const { return index_; }
-  uint32_t thread(int lane) const { return index_ * kLanes + lane; }
   LaneMask live() const { return live_; }
   LaneMask waiting_at(int barrier) const;
   AsyncCopies& copies(int lane) { return copies_[lane]; }
   DeferredGroups& stores(int lane) { return stores_[lane]; }
   Warpgroup& warpgroup() { return warpgroup_; }
+  WarpOrder& order() { return order_; }
+  // The PTX line of the instruction that is running.
+  int line() const { return line_; }
+  // Null unless the launch is counted.
+  Counts* counts() { return counts_; }
 
   Register& reg(Slot slot) { return registers_[slot]; }
   LaneMask test(Predicate predicate) const {
@@ -75,19 +71,22 @@ class Warp {
     registers_[slot][0] = (registers_[slot][0] & ~lanes) | (value & lanes);
   }
 
-  // The host's copy of the bytes, after every check.
+  // The host's copy of the bytes that a lane loads or stores, after every check. The race check and
+  // the counts see the access, and the instruction must then call end_request.
   uint8_t* memory(Space space, const Address& address, int lane, uint32_t size, uint32_t alignment,
-                  Access access) {
-    return memory_at(space, locate(address, lane), lane, size, alignment, access);
+                  Access access);
+  void end_request() {
+    if (counts_ != nullptr) counts_->end_request();
   }
+  // The same with only the address checked, for a unit that works in the background.
   uint8_t* memory_at(Space space, uint64_t at, int lane, uint32_t size, uint32_t alignment,
                      Access access);
   uint64_t locate(const Address& address, int lane) const {
     return (registers_[address.base][lane] + address.offset) & address.mask;
   }
-  MemoryBarrier& memory_barrier(const Address& address, int lane);
-  // For shared memory that TMA or wgmma is about to use.
-  void require_fenced(int lane, uint64_t address, uint64_t size) const;
+
+  // A __syncwarp of `lanes`, each of which meets the members that it names among `present`.
+  void synchronize(LaneMask lanes, Slot members, LaneMask present);
 
   // In a dependent launch, a thread may use global memory only after it has waited.
   void wait_for_previous_kernel(LaneMask lanes) { early_ &= ~lanes; }
@@ -129,6 +128,8 @@ class Warp {
   std::array<AsyncCopies, kLanes> copies_;
   std::array<DeferredGroups, kLanes> stores_;
   Warpgroup warpgroup_;
+  WarpOrder order_;
+  Counts* counts_;
 
   LaneMask live_ = 0;
   LaneMask early_ = 0;  // Those that may be running beside the previous kernel.

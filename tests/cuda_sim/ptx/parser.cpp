@@ -184,8 +184,10 @@ class Parser {
       kernel.max_threads = volume(dims());
     } else if (tokens_.take(".reqntid")) {
       kernel.required_threads = dims();
-    } else if (tokens_.take(".minnctapersm") || tokens_.take(".maxnreg")) {
-      parse_integer(tokens_);
+    } else if (tokens_.take(".minnctapersm")) {
+      kernel.min_blocks = parse_integer(tokens_);
+    } else if (tokens_.take(".maxnreg")) {
+      kernel.max_registers = parse_integer(tokens_);
     } else {
       fail(CUDA_ERROR_INVALID_PTX, "unknown directive ", tokens_.peek());
     }

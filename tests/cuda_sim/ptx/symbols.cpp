@@ -68,6 +68,11 @@ void Symbols::close_scope() {
 void Symbols::finish() {
   const auto& unresolved = scopes_.back().jumps;
   if (!unresolved.empty()) fail(CUDA_ERROR_INVALID_PTX, "unknown label ", unresolved[0].first);
+  // A card keeps the first KiB for itself, so what comes next is aligned to that. Triton counts on
+  // it.
+  if (kernel_.shared.regions().empty()) {
+    kernel_.dynamic_shared_alignment = std::max<uint64_t>(kernel_.dynamic_shared_alignment, 1024);
+  }
   const uint64_t start = kernel_.shared.next_start(kernel_.dynamic_shared_alignment);
   for (const auto& [offset, slot] : dynamic_shared_offsets_) {
     kernel_.constants.emplace_back(slot, start + offset);

@@ -111,6 +111,16 @@ class SimGemm : public Simulator {
     return wrong;
   }
 
+  // The values show the fault by themselves, and the race check names it.
+  void expect_wrong_results_and_a_race(const std::string& fault) {
+    {
+      const Setting unchecked("CUDA_SIM_RACES", "0");
+      EXPECT_GT(wrong_results(kBf16, fault), 0);
+    }
+    start(kBf16, fault);
+    EXPECT_THAT(synchronize().message, testing::HasSubstr("a race"));
+  }
+
  private:
   CUdeviceptr make(const Element& element, int rows, std::vector<int>& values) {
     values.resize(rows * kK);
@@ -146,17 +156,17 @@ TEST_F(SimGemm, E4m3IsExact) {
 }
 
 TEST_F(SimGemm, AMissingBarrierBeforeReadingGivesWrongResults) {
-  EXPECT_GT(wrong_results(kBf16, "NO_BARRIER_BEFORE_READING"), 0);
+  expect_wrong_results_and_a_race("NO_BARRIER_BEFORE_READING");
 }
 
 TEST_F(SimGemm, AMissingBarrierBeforeReusingAStageGivesWrongResults) {
-  EXPECT_GT(wrong_results(kBf16, "NO_BARRIER_BEFORE_REUSE"), 0);
+  expect_wrong_results_and_a_race("NO_BARRIER_BEFORE_REUSE");
 }
 
-TEST_F(SimGemm, AMissingWaitGivesWrongResults) { EXPECT_GT(wrong_results(kBf16, "NO_WAIT"), 0); }
+TEST_F(SimGemm, AMissingWaitGivesWrongResults) { expect_wrong_results_and_a_race("NO_WAIT"); }
 
 TEST_F(SimGemm, WaitingForOneGroupTooFewGivesWrongResults) {
-  EXPECT_GT(wrong_results(kBf16, "SHORT_WAIT"), 0);
+  expect_wrong_results_and_a_race("SHORT_WAIT");
 }
 
 TEST_F(SimGemm, SwappedOperandsGiveWrongResults) { EXPECT_GT(wrong_results(kBf16, "SWAPPED"), 0); }

@@ -3,6 +3,7 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 namespace cuda_sim::test {
@@ -40,6 +41,18 @@ CUdeviceptr allocate(size_t bytes) {
   CUdeviceptr address = 0;
   check(cuMemAlloc(&address, bytes));
   return address;
+}
+
+CUtensorMap map_of_bytes(CUdeviceptr address, std::array<cuuint64_t, 2> extents, cuuint64_t stride,
+                         std::array<cuuint32_t, 2> box) {
+  alignas(64) CUtensorMap map;
+  constexpr std::array<cuuint32_t, 2> kEveryItem{1, 1};
+  check(cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2,
+                               std::bit_cast<void*>(address), extents.data(), &stride, box.data(),
+                               kEveryItem.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                               CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  return map;
 }
 
 CUstream make_stream(unsigned flags) {
@@ -85,9 +98,18 @@ void Simulator::use(int sm) {
   check(cuCtxSetCurrent(context_of(sm)));
 }
 
+void Simulator::reset_device() {
+  const CUdevice device = std::ranges::find(kSms, sm_) - kSms.begin();
+  check(cuDevicePrimaryCtxRelease(device));
+  check(cuDevicePrimaryCtxRetain(&contexts_.at(device), device));
+}
+
 CUfunction Simulator::load(const std::string& source) {
-  const std::string cubin = compile(source, "sm_" + std::to_string(sm_) + (sm_ >= 90 ? "a" : ""));
-  check(cuModuleLoadData(&last_module, cubin.data()));
+  return load_image(compile(source, "sm_" + std::to_string(sm_) + (sm_ >= 90 ? "a" : "")));
+}
+
+CUfunction Simulator::load_image(const std::string& image) {
+  check(cuModuleLoadData(&last_module, image.c_str()));
   CUfunction kernel = nullptr;
   check(cuModuleGetFunction(&kernel, last_module, "k"));
   return kernel;

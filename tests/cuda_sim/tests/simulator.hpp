@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -32,6 +33,9 @@ CUresult launch(CUfunction kernel, const Shape& shape, Args... args) {
 }
 
 CUdeviceptr allocate(size_t bytes);
+// With no swizzle. The first of each pair runs along a row.
+CUtensorMap map_of_bytes(CUdeviceptr address, std::array<cuuint64_t, 2> extents, cuuint64_t stride,
+                         std::array<cuuint32_t, 2> box);
 CUstream make_stream(unsigned flags = CU_STREAM_NON_BLOCKING);
 
 template <class T>
@@ -56,6 +60,20 @@ struct Outcome {
 Outcome synchronize();
 Outcome try_load(const std::string& image);
 
+// Sets an environment variable while it lives.
+class Setting {
+ public:
+  Setting(const char* name, const std::string& value) : name_(name) {
+    setenv(name, value.c_str(), 1);
+  }
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+  ~Setting() { unsetenv(name_); }
+
+ private:
+  const char* name_;
+};
+
 // Starts on sm_80. Each test has fresh contexts, which free all that it made.
 class Simulator : public testing::Test {
  protected:
@@ -66,8 +84,12 @@ class Simulator : public testing::Test {
 
   CUcontext context_of(int sm) const;
   void use(int sm);
+  // Clears a sticky error, and frees all that the device in use has.
+  void reset_device();
   // The source's kernel `k`, compiled for the device in use.
   CUfunction load(const std::string& source);
+  // The kernel `k` of a cubin or of PTX.
+  CUfunction load_image(const std::string& image);
 
   CUmodule last_module = nullptr;
 

@@ -1,0 +1,98 @@
+#include "tests/cuda_sim/races/warp_order.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace cuda_sim {
+
+void WarpOrder::reset(int warp, int warps) {
+  *this = {};
+  warp_ = warp;
+  warps_ = warps;
+  views_.push_back({kAllLanes, {}});
+}
+
+void WarpOrder::release(LaneMask lanes, Clock& into) {
+  for (const View& view : views_) {
+    if ((view.lanes & lanes) != 0) into.join(view.clock);
+  }
+  into.learn(timeline(kAccesses), lanes, tick());
+  for (int track = kCopies; track < kTracks; ++track) {
+    for (LaneMask left = lanes; left != 0;) {
+      const Time time = own_[track][std::countr_zero(left)];
+      LaneMask alike = 0;
+      for_lanes(left, [&](int lane) { alike |= LaneMask{own_[track][lane] == time} << lane; });
+      into.learn(timeline(static_cast<Track>(track)), alike, time);
+      left &= ~alike;
+    }
+  }
+}
+
+void WarpOrder::acquire(LaneMask lanes, const Clock& from) {
+  split_views(lanes);
+  for (View& view : views_) {
+    if ((view.lanes & lanes) != 0) view.clock.join(from);
+  }
+}
+
+void WarpOrder::meet(LaneMask lanes, Clock others) {
+  release(lanes, others);
+  for (View& view : views_) view.lanes &= ~lanes;
+  std::erase_if(views_, [](const View& view) { return view.lanes == 0; });
+  views_.push_back({lanes, std::move(others)});
+}
+
+void WarpOrder::arrive(LaneMask lanes, bool is_relaxed, Clock& into) {
+  if (is_relaxed) {
+    into.join(before_fence_);
+  } else {
+    release(lanes, into);
+  }
+}
+
+// The fence covers every access that happens before it, whichever thread made it.
+void WarpOrder::proxy_fence(LaneMask lanes) {
+  split_views(lanes);
+  const Time time = tick();
+  for (const auto& [from, to] : {std::pair{kAccesses, kFencedAccesses},
+                                 {kAccesses, kFinishedLoads},
+                                 {kCopies, kFencedCopies}}) {
+    for (View& view : views_) {
+      if ((view.lanes & lanes) == 0) continue;
+      for (int warp = 0; warp < warps_; ++warp) {
+        view.clock.carry_over(timeline_of(warp, from), timeline_of(warp, to));
+      }
+    }
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if ((lanes >> lane & 1) != 0) finish(to, lane, from == kAccesses ? time : own_[from][lane]);
+    }
+  }
+}
+
+void WarpOrder::finish(Track track, int lane, Time time) {
+  own_[track][lane] = std::max(own_[track][lane], time);
+}
+
+// The manual asks for a proxy fence between a load and TMA's overwriting its source. Hopper's GEMMs
+// have none: they count on a load having finished once a later wgmma has.
+void WarpOrder::finish_products(Time time) {
+  for (View& view : views_) view.clock.learn(timeline(kProducts), kAllLanes, time);
+  for (int lane = 0; lane < kLanes; ++lane) finish(kFinishedLoads, lane, time);
+}
+
+LaneMask WarpOrder::own_lane(LaneMask viewers, Timeline timeline, Time time) const {
+  if (!std::has_single_bit(viewers) || std::cmp_not_equal(timeline / kTracks, warp_)) return 0;
+  const uint32_t track = timeline % kTracks;
+  return track == kAccesses || own_[track][std::countr_zero(viewers)] >= time ? viewers : 0;
+}
+
+void WarpOrder::split_views(LaneMask lanes) {
+  for (size_t i = 0, count = views_.size(); i < count; ++i) {
+    const LaneMask outside = views_[i].lanes & ~lanes;
+    if (outside == 0 || outside == views_[i].lanes) continue;
+    views_[i].lanes &= lanes;
+    views_.push_back({outside, views_[i].clock});
+  }
+}
+
+}  // namespace cuda_sim
