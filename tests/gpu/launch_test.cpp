@@ -108,7 +108,7 @@ TEST(GpuLaunch, AGraphOfAGatedGemmReadsItsAlphasAndItsEncodeScaleOnEachReplay) {
     }
   }
   replay_with(host.out_encode_scale, 0);
-  EXPECT_THAT(reference::dequantize_row(*kGated.quantized_out, call.out.operand(), 4),
+  EXPECT_THAT(reference::dequantize_row(out_format(kGated), call.out.operand(), 4),
               testing::Each(testing::IsNan()));
 }
 
