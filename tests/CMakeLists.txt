@@ -53,6 +53,15 @@ if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
   target_link_libraries(blockjit-gpu-tests PRIVATE blockjit_conformance blockjit_cuda)
   configure_as_tests(blockjit-gpu-tests gpu/mirror.cpp)
   add_dependencies(blockjit-gpu-tests blockjit_command blockjit-cuda-sim)
+  if(BLOCKJIT_HAS_CUBLASLT)
+    add_library(stand-in-cublaslt SHARED gpu/stand_in_cublaslt.cpp)
+    # This gives it the file names of both major versions, since the command asks for its header's.
+    set_target_properties(stand-in-cublaslt PROPERTIES OUTPUT_NAME cublasLt VERSION 13 SOVERSION 12
+      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand_in_cublaslt)
+    target_include_directories(stand-in-cublaslt SYSTEM PRIVATE ${BLOCKJIT_CUBLASLT_INCLUDE_DIR})
+    target_link_libraries(stand-in-cublaslt PRIVATE blockjit-cuda-sim)
+    add_dependencies(blockjit-gpu-tests stand-in-cublaslt)
+  endif()
   # sm_80 has no FP8 instruction, sm_90 has wgmma, and sm_120 has all the rest.
   set_property(TARGET blockjit-gpu-tests PROPERTY CROSSCOMPILING_EMULATOR ${CMAKE_COMMAND} -E env
     LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/cuda_sim CUDA_SIM_DEVICES=80,90,120)

@@ -1,6 +1,9 @@
 // The command's GPU side. These pass on the simulator and on any real card.
 
+#include <fmt/format.h>
+
 #include "tests/support/command.hpp"
+#include "tests/support/places.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -100,13 +103,60 @@ TEST_F(GpuCommand, BenchTimesAgainstACopyAndAccountsForEachPeer) {
     EXPECT_EQ(row.contains("warning"),
               row.at("gpu").get<std::string>().find("simulated") != std::string::npos);
   }
-  for (const std::string peer : {"cublaslt_bf16", "cublaslt_fp8"}) {
+  for (const std::string peer : {"cublaslt_bf16", "cublaslt_fp8", "cublaslt_fp8_tensor",
+                                 "cublaslt_mxfp8", "cublaslt_nvfp4"}) {
     if (rows[0].at("peers").contains(peer)) {
       EXPECT_GT(rows[0]["peers"][peer].at("speedup"), 0);
     } else {
       EXPECT_THAT(err, HasSubstr(peer + " is left out"));
     }
   }
+}
+
+/// On simulated cards, with tests/gpu/stand_in_cublaslt.cpp for the library.
+class CublasLtPeers : public Command {
+ protected:
+  void SetUp() override {
+    if (!is_simulated()) GTEST_SKIP() << "a real card has the real library, and is of one kind";
+    if (run(R"(test -d "$TEST_PROGRAMS/../stand_in_cublaslt")") != 0)
+      GTEST_SKIP() << "the stand-in for cuBLASLt is not here: it is built only with cublasLt.h";
+  }
+
+  /// The names of those that ran, and were right.
+  std::vector<std::string> peers_on(int sm, const std::string& sizes, const char* variables = "") {
+    const json rows = run_json(fmt::format(
+        R"({} LD_LIBRARY_PATH="$TEST_PROGRAMS/../stand_in_cublaslt:$LD_LIBRARY_PATH" )"
+        "CUDA_SIM_DEVICES={} blockjit bench --device cuda 'gemm {} a=bf16 b=e4m3:row out=bf16'",
+        variables, sm, sizes));
+    std::vector<std::string> names;
+    for (const auto& peer : rows.at(0).at("peers").items())
+      names.push_back(peer.key().substr(std::string_view("cublaslt_").size()));
+    return names;
+  }
+};
+
+TEST_F(CublasLtPeers, EachCardHasThoseOfItsScalingModes) {
+  using testing::UnorderedElementsAre;
+  const std::string sizes = "m=3 n=136 k=512";
+  EXPECT_THAT(peers_on(80, sizes), UnorderedElementsAre("bf16")) << err;
+  EXPECT_THAT(peers_on(89, sizes), UnorderedElementsAre("bf16", "fp8_tensor")) << err;
+  EXPECT_THAT(peers_on(90, sizes), UnorderedElementsAre("bf16", "fp8_tensor", "fp8")) << err;
+  EXPECT_THAT(err, HasSubstr("nvfp4 is left out: it needs sm_100 or later, and this is sm_90"));
+  EXPECT_THAT(peers_on(120, sizes), UnorderedElementsAre("bf16", "fp8_tensor", "mxfp8", "nvfp4"))
+      << err;
+  EXPECT_THAT(err, HasSubstr("cublaslt_fp8 is left out: it needs sm_90, and this is sm_120"));
+}
+
+TEST_F(CublasLtPeers, AShapeThatOneCannotTakeLeavesItOut) {
+  EXPECT_THAT(peers_on(120, "m=1 n=8 k=80"), testing::UnorderedElementsAre("bf16", "fp8_tensor"));
+  EXPECT_THAT(err, HasSubstr("cublaslt_mxfp8 is left out: it reads scales in fours"));
+  EXPECT_THAT(err, HasSubstr("cublaslt_nvfp4 is left out: every row must fill whole 16 bytes"));
+}
+
+TEST_F(CublasLtPeers, OneThatIsWrongIsNotTimed) {
+  EXPECT_THAT(peers_on(120, "m=1 n=8 k=128", "STAND_IN_IGNORES_SCALES=1"),
+              testing::ElementsAre("bf16"));
+  EXPECT_THAT(err, HasSubstr("cublaslt_nvfp4 is left out: at M=1 its relative error is"));
 }
 
 TEST_F(GpuCommand, StartupIsTimedWithNoDevice) {

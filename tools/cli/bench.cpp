@@ -18,9 +18,6 @@ namespace {
 using measure::GpuPeer;
 using measure::Trial;
 
-constexpr std::array kPeers{std::pair{"cublaslt_bf16", measure::PeerFormat::bf16},
-                            std::pair{"cublaslt_fp8", measure::PeerFormat::block_fp8}};
-
 std::string text_of(const Measurement& row, const Json& peers) {
   const char* mark = row.planned ? "planned" : "";
   if (row.chosen) mark = row.planned ? "chosen" : "tuned";
@@ -84,17 +81,16 @@ class Bench {
                                        "GFLOP/s", "GB/s", "roofline", "error"));
     Trial trial(runtime_, spec, device_, arguments_.in_place);
     std::map<std::string, GpuPeer> peers;
-    for (const auto& peer : kPeers) {
+    for (const measure::PeerKind& kind : measure::kPeerKinds) {
       // The peers have no gate and no quantizer.
       if (!device_.is_cuda() || spec.op() != Op::gemm || is_composite(spec.gemm())) break;
-      try_peer(peer.first, [&] {
-        peers.try_emplace(peer.first, runtime_, *trial.gpu(), spec.gemm(), peer.second);
-      });
+      try_peer(kind.name,
+               [&] { peers.try_emplace(kind.name, runtime_, *trial.gpu(), spec.gemm(), kind); });
     }
     for (const std::int64_t m : measure::sample_m(m_of(spec))) {
       std::vector<measure::Entrant> entered;
       for (auto& peer : peers) {
-        try_peer(peer.first, [&] { entered.push_back(peer.second.enter(peer.first, m)); });
+        try_peer(peer.first, [&] { entered.push_back(peer.second.enter(m)); });
       }
       progress_.show(fmt::format("timing spec {} of {} at M={}, {:.0f} s", panels_.size(),
                                  spec_count, m, progress_.seconds()),

@@ -53,26 +53,42 @@ Owned<Handle> make(const char* what, Create create, cublasStatus_t (*destroy)(Ha
 #define LT_MAKE(kind, ...) \
   make(#kind "Create", LT(kind##Create), LT(kind##Destroy) __VA_OPT__(, ) __VA_ARGS__)
 
-/// cuBLASLt is column-major, so it sees each of our matrices transposed.
+cudaDataType type_of(DType type) {
+  if (type == e2m1) return CUDA_R_4F_E2M1;
+  return type == e4m3 ? CUDA_R_8F_E4M3 : CUDA_R_16BF;
+}
+
+cublasLtMatmulMatrixScale_t scale_mode_of(const Format& format) {
+  if (format == fp8_tensor) return CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
+  if (format == fp8_block(128, 128)) return CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F;
+  if (format == fp8_block(1, 128).with_layout(ScaleLayout::colmajor))
+    return CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F;
+  if (format == mxfp8.with_layout(ScaleLayout::swizzled))
+    return CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0;
+  if (format == nvfp4.with_layout(ScaleLayout::swizzled))
+    return CUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3;
+  fail(ErrorCode::unsupported, "it has no scales like those of {}", to_string(format));
+}
+
+/// cuBLASLt is column-major, so it sees each of our matrices transposed. Sizes count elements, in
+/// FP4 too.
 Owned<cublasLtMatrixLayout_t> layout_of(const TensorView& matrix) {
   const std::int64_t cols = matrix.shape()[1];
-  return LT_MAKE(cublasLtMatrixLayout, matrix.dtype() == e4m3 ? CUDA_R_8F_E4M3 : CUDA_R_16BF, cols,
-                 matrix.shape()[0], cols);
+  return LT_MAKE(cublasLtMatrixLayout, type_of(matrix.dtype()), cols, matrix.shape()[0], cols);
 }
 
 /// Computes transpose(out) = b * transpose(a), so the weights are cuBLASLt's A.
 class Matmul {
  public:
-  Matmul(GpuStream& gpu, const GemmArgs& example)
+  Matmul(GpuStream& gpu, const GemmSpec& spec, const GemmArgs& example)
       : weights_(layout_of(example.b.values())),
         activations_(layout_of(example.a.values())),
         out_(layout_of(example.out)),
         workspace_(gpu.allocate(kWorkspaceBytes)) {
     set<std::int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
-    if (example.b.scales()) {
-      set<std::int32_t>(CUBLASLT_MATMUL_DESC_A_SCALE_MODE,
-                        CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F);
-      set<std::int32_t>(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F);
+    if (spec.b.scaled()) {
+      set<std::int32_t>(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, scale_mode_of(spec.b));
+      set<std::int32_t>(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, scale_mode_of(spec.a));
     }
     set_scales(example);
     list_algorithms();
@@ -130,8 +146,9 @@ class Matmul {
 
 void need_cublaslt() { static_cast<void>(LT_MAKE(cublasLt)); }
 
-std::vector<GemmCall> cublaslt_gemms(GpuStream& gpu, const GemmArgs& example) {
-  const auto matmul = std::make_shared<Matmul>(gpu, example);
+std::vector<GemmCall> cublaslt_gemms(GpuStream& gpu, const GemmSpec& spec,
+                                     const GemmArgs& example) {
+  const auto matmul = std::make_shared<Matmul>(gpu, spec, example);
   std::vector<GemmCall> calls(matmul->algorithms());
   for (std::size_t i = 0; i < calls.size(); ++i)
     calls[i] = [matmul, i](const GemmArgs& args) { matmul->run(i, args); };

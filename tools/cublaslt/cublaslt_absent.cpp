@@ -9,7 +9,8 @@ void need_cublaslt() {
   fail(ErrorCode::unsupported, "this build found no cublasLt.h of CUDA 12.9 or newer");
 }
 
-std::vector<GemmCall> cublaslt_gemms(GpuStream& /*gpu*/, const GemmArgs& /*example*/) {
+std::vector<GemmCall> cublaslt_gemms(GpuStream& /*gpu*/, const GemmSpec& /*spec*/,
+                                     const GemmArgs& /*example*/) {
   need_cublaslt();
   return {};
 }

@@ -6,18 +6,36 @@
 namespace blockjit::measure {
 namespace {
 
-/// It refuses what cannot run, before any time is spent on making weights.
-GemmSpec spec_of(const GemmSpec& ours, PeerFormat format, Device device) {
-  need_cublaslt();
-  GemmSpec spec{.n = ours.n, .k = ours.k, .a = bf16, .b = bf16, .out = bf16};
-  if (format == PeerFormat::bf16) return spec;
-  if (cuda::find_gpu(device).sm < 90) fail(ErrorCode::unsupported, "it needs sm_90");
-  if (ceil_div(spec.k, 128) % 4 != 0) {
+void check_card(const PeerKind& kind, Device device) {
+  const int sm = cuda::find_gpu(device).sm;
+  if (sm == kind.first_sm || (sm > kind.first_sm && kind.is_on_later_cards)) return;
+  fail(ErrorCode::unsupported, "it needs sm_{}{}, and this is sm_{}", kind.first_sm,
+       kind.is_on_later_cards ? " or later" : "", sm);
+}
+
+void check_shape(const GemmSpec& spec) {
+  if (!spec.b.scaled()) return;
+  if (spec.k * traits(spec.b.element()).bits % 128 != 0 || spec.n % 8 != 0) {
+    fail(ErrorCode::unsupported, "every row must fill whole 16 bytes, and n={} k={} do not", spec.n,
+         spec.k);
+  }
+  // It would want a last group padded, and our random scales have no zeros there.
+  if (spec.b != fp8_tensor && ScaleGrid(spec.b, spec.n, spec.k).cols % 4 != 0) {
     fail(ErrorCode::unsupported, "it reads scales in fours, and k={} does not give whole fours",
          spec.k);
   }
-  spec.a = Format::parse("e4m3:1x128:colmajor");
-  spec.b = Format::parse("e4m3:128x128");
+}
+
+/// It refuses what cannot run, before any time is spent on making weights.
+GemmSpec spec_of(const GemmSpec& ours, const PeerKind& kind, Device device) {
+  const GemmSpec spec{.n = ours.n,
+                      .k = ours.k,
+                      .a = Format::parse(kind.a),
+                      .b = Format::parse(kind.b),
+                      .out = bf16};
+  check_card(kind, device);
+  check_shape(spec);
+  need_cublaslt();
   return spec;
 }
 
@@ -31,24 +49,25 @@ Contender fastest_of(GpuStream& gpu, const std::vector<Contender>& algorithms) {
 
 }  // namespace
 
-GpuPeer::GpuPeer(const Runtime& runtime, GpuStream& gpu, const GemmSpec& ours, PeerFormat format)
-    : gpu_(gpu),
-      spec_(spec_of(ours, format, gpu.device())),
+GpuPeer::GpuPeer(const Runtime& runtime, GpuStream& gpu, const GemmSpec& ours, const PeerKind& kind)
+    : name_(kind.name),
+      gpu_(gpu),
+      spec_(spec_of(ours, kind, gpu.device())),
       weights_(runtime, spec_, Copies::many, &gpu) {}
 
-Entrant GpuPeer::enter(const std::string& name, std::int64_t m) {
-  // Each column of the activations' scales must start on 16 bytes.
-  const std::int64_t rows = spec_.a.scaled() ? round_up(m, 4) : m;
+Entrant GpuPeer::enter(std::int64_t m) {
+  // Each column of column-major scales must start on 16 bytes.
+  const std::int64_t rows = spec_.a.layout() == ScaleLayout::colmajor ? round_up(m, 4) : m;
   const auto problem = std::make_shared<GemmBatch>(spec_, rows, weights_);
   std::vector<Contender> algorithms;
-  for (const GemmCall& call : cublaslt_gemms(gpu_, problem->next_args(Weights::in_place))) {
+  for (const GemmCall& call : cublaslt_gemms(gpu_, spec_, problem->next_args(Weights::in_place))) {
     algorithms.push_back(
         {[problem, call] { call(problem->next_args(Weights::in_place)); }, weights_.copies()});
   }
   const Work queue = fastest_of(gpu_, algorithms).queue;
   const double error = problem->error_after(queue);
   const double most = tensor_core_tolerance(spec_.out);
-  if (error <= most) return {name, error, {queue, weights_.copies()}};
+  if (error <= most) return {name_, error, {queue, weights_.copies()}};
   fail(ErrorCode::unsupported, "at M={} its relative error is {:.2e}, over {:.2e}", m, error, most);
 }
 
