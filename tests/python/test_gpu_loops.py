@@ -1,4 +1,4 @@
-"""The loop finder of './run bench-gpu-loops', on listings whose counts can be made by hand."""
+"""The counts of './run bench-gpu-loops', on listings and sizes where they can be made by hand."""
 
 import importlib
 import sys
@@ -7,7 +7,7 @@ import plain
 import pytest
 
 sys.path.append(str(plain.ROOT / "tools/gpu_loops"))
-loops, sass = importlib.import_module("loops"), importlib.import_module("sass")
+loops, sass, traffic = map(importlib.import_module, ["loops", "sass", "traffic"])
 
 MMA = "HMMA.16816.F32.BF16 R8, R12, R16, R8"
 COPY = "LDGSTS.E.BYPASS.128 [R1], [R2.64]"
@@ -142,3 +142,16 @@ def test_registers_and_spills_are_each_kernels_own():
         name: (sass.registers_of(each), sass.spills_of(each)) for name, each in kernels.items()
     }
     assert found == {"multiply": (41, 2), "multiply_packed": (3, 0)}
+
+
+@pytest.mark.parametrize(
+    ("variant", "sizes", "least"),
+    [
+        ("swap-128x256", "m=40 n=512", 2 * 40 * 2048 + 2 * 256 * (512 + 64)),
+        ("swap-32x64-k2-pair", "m=32 n=128", 32 * 2048 + 2 * 64 * (512 + 64)),
+    ],
+)
+def test_traffic_is_sampled_on_two_tiles(variant, sizes, least):
+    rest = "k=1024 a=bf16 b=nvfp4:swizzled out=bf16"
+    sample = traffic.sample_of(f"gemm m=40 n=4096 {rest}", variant)
+    assert (sample.spec, sample.least_bytes) == (f"gemm {sizes} {rest} variant={variant}", least)

@@ -1,6 +1,6 @@
 """Counts the instructions in each CUDA GEMM's main loop, beside Triton's. It needs no GPU.
 
-Every figure is modelled: it comes from the disassembly, and none is a time.
+Every figure is modelled: it comes from the disassembly or the simulator, and none is a time.
 """
 
 import argparse
@@ -11,9 +11,11 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import loops
 import sass
+import traffic
 
 FP8 = "a=e4m3:1x128:colmajor b=e4m3:128x128"
 FORMATS = {
@@ -24,11 +26,17 @@ FORMATS = {
 }
 KERNELS = {"multiply": "", "multiply_packed": ", packed"}
 FIGURES = ["Per MMA", "Per 4096", "Registers", "Spills"]
+TRAFFIC = ["Read", "Sectors", "Conflicts"]
 LEGEND = """
 Modelled, not timed. `Per MMA` is a warp's instructions in a turn of the main loop over K, for each
 tensor-core instruction, and `Per 4096` for each 4096 multiply-adds. `Spills` counts the loads and
 stores of local memory. `Loaders` is the instructions in a turn of each loop that other warps run to
 fill a stage, which the other columns leave out. It is `?` where that depends on the thread."""
+TRAFFIC_LEGEND = """
+The simulator ran each variant on two tiles side by side, with the whole of K. `Read` is the bytes
+that it read from global memory, over the least that those tiles need. `Sectors` is the same for
+the 32-byte sectors of each request, with no cache. `Conflicts` is the share of shared memory's
+wavefronts that bank conflicts add."""
 
 
 @dataclass
@@ -77,6 +85,10 @@ def our_rows(spec: str, target: str, arguments: argparse.Namespace) -> Iterator[
         return
     bucket = json.loads(subprocess.check_output([*inspect, "--asm"]))[0]["buckets"][0]
     kernels = sass.kernels_of(bucket["asm"])
+    sample = traffic.sample_of(spec, bucket["variant"])
+    ran = {}
+    if not arguments.no_traffic:
+        ran = traffic.launches(arguments.blockjit, arguments.simulator, target, sample.spec)
     for name, note in KERNELS.items():
         if name not in kernels:
             continue
@@ -84,7 +96,10 @@ def our_rows(spec: str, target: str, arguments: argparse.Namespace) -> Iterator[
         loaders = " + ".join(str(each or "?") for each in loops.loader_lengths(kernels[name]))
         if arguments.opcodes:
             print(f"{target} {spec} {name}: {figures.opcodes()}", file=sys.stderr)
-        yield [f"`{bucket['variant']}`{note}", *figures.cells(), loaders]
+        row = [f"`{bucket['variant']}`{note}", *figures.cells(), loaders]
+        if ran:
+            row += traffic.cells(ran[name], sample.least_bytes) if name in ran else ["not run"]
+        yield row
 
 
 def gemms(arguments: argparse.Namespace) -> Iterator[tuple[str, str]]:
@@ -112,7 +127,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--blockjit", default="build/bin/blockjit", help="default: %(default)s")
     parser.add_argument("--no-triton", action="store_true", help="leave out Triton's columns")
     parser.add_argument("--opcodes", action="store_true", help="list each turn's on stderr")
-    return parser.parse_args()
+    parser.add_argument("--no-traffic", action="store_true", help="leave out the simulator's")
+    parser.add_argument("--simulator", type=Path, help="default: cuda_sim, in the command's build")
+    arguments = parser.parse_args()
+    arguments.simulator = arguments.simulator or Path(arguments.blockjit).parent / "../cuda_sim"
+    if not arguments.no_traffic and not (arguments.simulator / "libcuda.so.1").exists():
+        parser.error(f"{arguments.simulator} has no libcuda.so.1; give --simulator or --no-traffic")
+    return arguments
 
 
 def padded(cells: list[str], headings: list[str]) -> list[str]:
@@ -121,7 +142,7 @@ def padded(cells: list[str], headings: list[str]) -> list[str]:
 
 def main() -> None:
     arguments = parse_arguments()
-    ours = ["Variant", *FIGURES, "Loaders"]
+    ours = ["Variant", *FIGURES, "Loaders", *([] if arguments.no_traffic else TRAFFIC)]
     theirs = [] if arguments.no_triton else ["Triton's best", *FIGURES]
     headings = ["Target", "GEMM", *ours, *theirs]
     texts = ("Target", "GEMM", "Variant", "Triton's best")
@@ -136,7 +157,7 @@ def main() -> None:
                 print(f"| {' | '.join(cells)} |", flush=True)
         except loops.UncountableError as error:
             raise SystemExit(f"{target}, {spec}: {error}") from None
-    print(LEGEND)
+    print(LEGEND if arguments.no_traffic else f"{LEGEND}\n{TRAFFIC_LEGEND}")
 
 
 if __name__ == "__main__":
