@@ -9,6 +9,7 @@ import torch
 import triton
 import triton.language as tl
 from simulated_launch import Tiled, launch
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 M, N, K = 128, 64, 512
 FP8 = torch.float8_e4m3fn
@@ -47,10 +48,11 @@ def block_scaled(a, a_scales, b, b_scales, out, width: tl.constexpr, kind: tl.co
     tl.store(out + rows * 128 + rows.T, tl.dot_scaled(x, x_scales, kind, y.T, y_scales, kind))
 
 
-@pytest.fixture(autouse=True)
-def seeded_with_a_private_cache(tmp_path, monkeypatch):
-    torch.manual_seed(1)
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+@triton.jit
+def doubled_in_a_dependent_launch(source, out):
+    gdc_wait()
+    gdc_launch_dependents()
+    tl.store(out + tl.arange(0, 128), 2 * tl.load(source + tl.arange(0, 128)))
 
 
 def small_integers(rows, dtype, k=K):
@@ -83,6 +85,20 @@ def test_fp8_wgmma_between_tma_loads_and_stores():
     ptx = launch(by_tma, 90, arguments, warps=8, k=K, step=128, transposes=False)
     assert all(name in ptx for name in ("m64n64k32.f32.e4m3.e4m3", "bulk.tensor.2d.global"))
     assert torch.equal(out.double(), product(a, b))
+
+
+def test_mma_from_a_ring_that_tma_refills():
+    a, b, out = small_integers(M, FP8), small_integers(N, FP8), torch.empty(M, N)
+    arguments = [Tiled(a, (M, 64)), Tiled(b, (N, 64)), Tiled(out, (M, N))]
+    ptx = launch(by_tma, 120, arguments, k=K, step=64, transposes=False)
+    assert all(name in ptx for name in ("bulk.tensor.2d.shared::cta", "ldmatrix"))
+    assert torch.equal(out.double(), product(a, b))
+
+
+def test_a_dependent_launch():
+    source, out = torch.randn(128), torch.empty(128)
+    launch(doubled_in_a_dependent_launch, 90, [source, out], dependent=True)
+    assert torch.equal(out, 2 * source)
 
 
 @pytest.mark.parametrize(("dtype", "name"), [(torch.float16, "f16"), (torch.bfloat16, "bf16")])

@@ -80,6 +80,10 @@ void check_limits(const Function& function, const Launch& launch) {
   if (kernel.required_threads != Dim3{} && launch.threads != kernel.required_threads) {
     fail(CUDA_ERROR_INVALID_VALUE, "the block's size is not the .reqntid of ", kernel.name);
   }
+  if (kernel.required_cluster != Dim3{} &&
+      kernel.required_cluster != Dim3{launch.cluster_blocks, 1, 1}) {
+    fail(CUDA_ERROR_INVALID_CLUSTER_SIZE, "the launch must name the cluster size of ", kernel.name);
+  }
   if (launch.dynamic_shared > function.max_dynamic_shared) {
     fail(CUDA_ERROR_INVALID_VALUE, kernel.name, " may have ", function.max_dynamic_shared,
          " bytes of dynamic shared memory, not ", launch.dynamic_shared,

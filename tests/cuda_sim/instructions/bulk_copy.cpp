@@ -143,6 +143,7 @@ Action load_box(Decoder& d) {
   const Decoder::TensorAddress from = d.tensor_address();
   const Address barrier = d.address();
   const Slot ranks = is_multicast ? d.source() : kSinkSlot;
+  if (d.take("L2::cache_hint")) d.source();
   return [=](Warp& warp, LaneMask lanes) {
     for_lanes(lanes, [&](int lane) {
       const Box box(warp, lane, from, to);

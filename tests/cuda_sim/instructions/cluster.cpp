@@ -38,15 +38,16 @@ Action wait(Decoder& d) {
 Action init_fence(Decoder& d) {
   d.require("release");
   d.require("cluster");
-  return [](Warp& warp, LaneMask lanes) { warp.order().memory_fence(lanes); };
+  return [](Warp& warp, LaneMask lanes) { warp.order().barrier_init_fence(lanes); };
 }
 
 // The words land only when a thread waits for them.
 Action store_async(Decoder& d) {
   d.require_sm(90);
   d.take("weak");
-  for (const char* modifier : {"shared::cluster", "mbarrier::complete_tx::bytes", "v4", "f32"})
+  for (const char* modifier : {"shared::cluster", "mbarrier::complete_tx::bytes", "v4"})
     d.require(modifier);
+  if (d.type().bytes() != 4) d.reject("unknown type");
   const Address to = d.address();
   const std::vector<Slot> sources = d.sources(4);
   return [=, at = d.address()](Warp& warp, LaneMask lanes) {

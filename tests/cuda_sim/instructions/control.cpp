@@ -136,6 +136,7 @@ std::span<const Row> control_rows() {
       {"ret", ret},
       {"exit", ret},
       {"trap", trap},
+      {"brkpt", trap},
       {"nanosleep", nanosleep},
       {"bar.warp.sync", warp_barrier},
       {"bar", barrier<true>},

@@ -71,11 +71,9 @@ Action st(Decoder& d) {
   return with_width(d, type, [&]<class T>(T) -> Action {
     return [=](Warp& warp, LaneMask lanes) {
       for_lanes(lanes, [&](int lane) {
-        uint8_t* bytes = warp.memory(space, address, lane, size, size, access);
-        for (const Slot source : sources) {
-          std::memcpy(bytes, &warp.reg(source)[lane], sizeof(T));
-          bytes += sizeof(T);
-        }
+        std::array<T, 8> values;
+        for (size_t i = 0; i < sources.size(); ++i) values[i] = warp.reg(sources[i])[lane];
+        std::memcpy(warp.memory(space, address, lane, size, size, access, &values), &values, size);
       });
       warp.end_request();
     };

@@ -105,7 +105,9 @@ Action try_wait(Decoder& d) {
   const bool is_relaxed = take_modifiers(d);
   const Slot done = d.dest();
   const Address address = d.address();
-  return [=, parity = d.source()](Warp& warp, LaneMask lanes) {
+  const Slot parity = d.source();
+  if (d.has_operand()) d.source();  // How long to try.
+  return [=](Warp& warp, LaneMask lanes) {
     LaneMask waiting = 0;
     for_barriers(warp, lanes, address, false, [&](MemoryBarrier& barrier, LaneMask alike) {
       for_lanes(alike, [&](int lane) {

@@ -9,6 +9,7 @@ namespace cuda_sim {
 enum class Access : uint8_t {
   kRead,
   kWrite,
+  kRewrite,      // A write of the bytes that are there already.
   kStrongRead,   // volatile, relaxed or acquire.
   kStrongWrite,  // volatile, relaxed or release.
   kAtomic,
@@ -34,6 +35,7 @@ struct AccessTraits {
 
 inline constexpr auto kAccessTraits = std::to_array<AccessTraits>({
     {.name = "read"},
+    {.name = "write", .writes = true},
     {.name = "write", .writes = true},
     {.name = "read", .is_strong = true},
     {.name = "write", .writes = true, .is_strong = true},

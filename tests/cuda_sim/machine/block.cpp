@@ -96,6 +96,7 @@ ThreadPlace Block::place_of(int warp, int lane) const {
           .ntid = launch_.threads,
           .ctaid = position_,
           .nctaid = launch_.blocks,
+          .cluster_rank = static_cast<uint32_t>(rank_),
           .lane = static_cast<uint32_t>(lane),
           .warp = static_cast<uint32_t>(warp),
           .dynamic_shared = launch_.dynamic_shared};

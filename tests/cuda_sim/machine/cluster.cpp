@@ -103,8 +103,8 @@ MemoryBarrier& ClusterPlace::barrier(Warp& warp, LaneMask lanes, Access use) con
 
 void ClusterPlace::receive(Warp& warp, int lane, Access access, uint32_t size,
                            MemoryBarrier& barrier, std::function<void()> copy) const {
-  const Time landing = barrier.defer_bytes(size, std::move(copy));
-  block->races().note(warp, 1U << lane, access, offset, size, {barrier.timeline(), landing});
+  const RaceCheck::Stamp landing{barrier.timeline(), barrier.defer_bytes(size, std::move(copy))};
+  block->races().note(warp, 1U << lane, access, offset, size, &landing);
   std::memset(block->shared_bytes() + offset, kPoison, size);
 }
 

@@ -76,6 +76,7 @@ struct ThreadPlace {
   Dim3 ntid;
   Dim3 ctaid;
   Dim3 nctaid;
+  uint32_t cluster_rank;  // Clusters extend only along x.
   uint32_t lane;
   uint32_t warp;
   uint32_t dynamic_shared;
@@ -98,6 +99,7 @@ struct Kernel {
 
   uint64_t max_threads = 1024;
   Dim3 required_threads{};  // Zeros without .reqntid.
+  Dim3 required_cluster{};  // Zeros without .reqnctapercluster.
   int min_blocks = 0;       // 0 without .minnctapersm.
   int max_registers = 0;    // 0 without .maxnreg.
 };

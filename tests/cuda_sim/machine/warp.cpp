@@ -1,6 +1,7 @@
 #include "tests/cuda_sim/machine/warp.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -208,11 +209,14 @@ uint64_t Warp::fingerprint() const {
 }
 
 uint8_t* Warp::memory(Space space, const Address& address, int lane, uint32_t size,
-                      uint32_t alignment, Access access) {
+                      uint32_t alignment, Access access, const void* value) {
   uint64_t at = locate(address, lane);
   resolve(space, at);
   uint8_t* const bytes = memory_at(space, at, lane, size, alignment, access);
-  if (space == Space::kShared) block_.races().note(*this, 1U << lane, access, at, size);
+  if (space == Space::kShared) {
+    const bool changes_nothing = access == Access::kWrite && std::memcmp(bytes, value, size) == 0;
+    block_.races().note(*this, 1U << lane, changes_nothing ? Access::kRewrite : access, at, size);
+  }
   if (counts_ != nullptr) [[unlikely]] {
     if (space == Space::kShared) counts_->add_shared(lane, at, size);
     if (space == Space::kGlobal) counts_->add_global(access, at, size);

@@ -72,9 +72,10 @@ class Warp {
   }
 
   // The host's copy of the bytes that a lane loads or stores, after every check. The race check and
-  // the counts see the access, and the instruction must then call end_request.
+  // the counts see the access, and the instruction must then call end_request. A store gives its
+  // `value`.
   uint8_t* memory(Space space, const Address& address, int lane, uint32_t size, uint32_t alignment,
-                  Access access);
+                  Access access, const void* value = nullptr);
   void end_request() {
     if (counts_ != nullptr) counts_->end_request();
   }

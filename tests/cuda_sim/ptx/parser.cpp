@@ -179,11 +179,13 @@ class Parser {
 
   void tuning_directive(Kernel& kernel) {
     line_ = tokens_.line();
-    if (skip_annotation()) return;
+    if (skip_annotation() || tokens_.take(".explicitcluster")) return;
     if (tokens_.take(".maxntid")) {
       kernel.max_threads = volume(dims());
     } else if (tokens_.take(".reqntid")) {
       kernel.required_threads = dims();
+    } else if (tokens_.take(".reqnctapercluster")) {
+      kernel.required_cluster = dims();
     } else if (tokens_.take(".minnctapersm")) {
       kernel.min_blocks = parse_integer(tokens_);
     } else if (tokens_.take(".maxnreg")) {

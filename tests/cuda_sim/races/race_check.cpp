@@ -15,7 +15,8 @@ WarpOrder::Track track_of(Access access) {
 }
 
 // Where an access of the generic proxy shows up once the async proxy may follow it.
-WarpOrder::Track fenced_track_of(Access access) {
+WarpOrder::Track fenced_track_of(Access access, Access follower) {
+  if (follower == Access::kBulkBarrierUse) return WarpOrder::kFencedBarriers;
   if (access == Access::kCopyWrite) return WarpOrder::kFencedCopies;
   return traits(access).writes ? WarpOrder::kFencedAccesses : WarpOrder::kFinishedLoads;
 }
@@ -30,21 +31,18 @@ void RaceCheck::reset(uint64_t bytes) {
   }
 }
 
-void RaceCheck::note(Warp& warp, LaneMask lanes, Access access, uint64_t address, uint64_t size) {
-  const WarpOrder& order = warp.order();
-  note(warp, lanes, access, address, size, {order.timeline(track_of(access)), order.now()});
-}
-
-void RaceCheck::note(Warp& warp, LaneMask lanes, Access access, uint64_t address, uint64_t size,
-                     Stamp stamp) {
+[[gnu::flatten]] void RaceCheck::note(Warp& warp, LaneMask lanes, Access access, uint64_t address,
+                                      uint64_t size, const Stamp* landing) {
   if (grains_.empty()) return;
   const AccessTraits& kind = traits(access);
-  Record record{.stamp = stamp,
-                .lanes = kind.is_collective ? kAllLanes : lanes,
-                .line = warp.line(),
-                .bytes = 0,
-                .warp = static_cast<uint8_t>(warp.order().warp()),
-                .access = access};
+  const WarpOrder& order = warp.order();
+  Record record{
+      .stamp = landing != nullptr ? *landing : Stamp{order.timeline(track_of(access)), order.now()},
+      .lanes = kind.is_collective ? kAllLanes : lanes,
+      .line = warp.line(),
+      .bytes = 0,
+      .warp = static_cast<uint8_t>(order.warp()),
+      .access = access};
   for (const uint64_t end = address + size; address < end;) {
     const uint64_t index = address / kGrain;
     const uint64_t count = std::min(end, (index + 1) * kGrain) - address;
@@ -61,12 +59,17 @@ void RaceCheck::note(Warp& warp, LaneMask lanes, Access access, uint64_t address
   }
 }
 
-inline void RaceCheck::check(Warp& warp, const Record& earlier, const Record& later,
-                             uint64_t grain) {
+// Triton lets every thread store a constant to one address. Any order gives the same result.
+bool RaceCheck::repeats(const Record& earlier, const Record& later) {
+  return later.access == Access::kRewrite && earlier.line == later.line &&
+         (earlier.access == Access::kWrite || earlier.access == Access::kRewrite);
+}
+
+void RaceCheck::check(Warp& warp, const Record& earlier, const Record& later, uint64_t grain) {
   if ((earlier.bytes & later.bytes) == 0) return;
   const AccessTraits& first = traits(earlier.access);
   const AccessTraits& second = traits(later.access);
-  if (first.is_strong && second.is_strong) return;
+  if ((first.is_strong && second.is_strong) || repeats(earlier, later)) return;
   const auto require_known = [&](Timeline timeline, bool is_fence) {
     const LaneMask known = warp.order().known_to(later.lanes, timeline, earlier.stamp.time);
     if ((earlier.lanes & ~known) == 0) return;
@@ -80,11 +83,12 @@ inline void RaceCheck::check(Warp& warp, const Record& earlier, const Record& la
   // Triton's GEMMs have no fence when one thread initializes an mbarrier and starts the copy.
   const bool is_one_thread = earlier.warp == later.warp && earlier.lanes == later.lanes;
   if (later.access == Access::kBulkBarrierUse && is_one_thread) return;
-  require_known(WarpOrder::timeline_of(earlier.warp, fenced_track_of(earlier.access)), true);
+  require_known(WarpOrder::timeline_of(earlier.warp, fenced_track_of(earlier.access, later.access)),
+                true);
 }
 
-void RaceCheck::report(Warp& warp, Record earlier, const Record& later, uint64_t grain,
-                       bool lacks_only_fence) {
+[[gnu::noinline]] void RaceCheck::report(Warp& warp, Record earlier, Record later, uint64_t grain,
+                                         bool lacks_only_fence) {
   const uint64_t address = grain * kGrain + std::countr_zero<uint16_t>(earlier.bytes & later.bytes);
   const int warps = warp.block().warp_count();
   const Block& block = warp.block().cluster().block(earlier.warp / warps);
@@ -99,14 +103,16 @@ void RaceCheck::report(Warp& warp, Record earlier, const Record& later, uint64_t
 
 // Whatever follows a plain write also follows all that the write did. A strong one need not be
 // followed, so it replaces nothing.
-void RaceCheck::supersede(std::vector<Record>& records, const Record& write) {
+void RaceCheck::supersede(std::vector<Record>& records, Record write) {
   if (traits(write.access).is_strong) return;
-  if (write.bytes == 0xFFFF) return records.clear();
-  for (Record& record : records) record.bytes &= ~write.bytes;
+  if (write.bytes == 0xFFFF && write.access != Access::kRewrite) return records.clear();
+  for (Record& record : records) {
+    if (!repeats(record, write)) record.bytes &= ~write.bytes;
+  }
   std::erase_if(records, [](const Record& record) { return record.bytes == 0; });
 }
 
-inline void RaceCheck::remember(std::vector<Record>& records, const Record& record) {
+void RaceCheck::remember(std::vector<Record>& records, const Record& record) {
   if (!records.empty()) {
     Record& last = records.back();
     if (last.line == record.line && last.bytes == record.bytes &&
@@ -122,7 +128,7 @@ inline void RaceCheck::remember(std::vector<Record>& records, const Record& reco
 }
 
 // Of a thread's like accesses to the same bytes, only the last matters.
-void RaceCheck::drop_repeats(std::vector<Record>& records) {
+[[gnu::noinline]] void RaceCheck::drop_repeats(std::vector<Record>& records) {
   const auto group = [](const Record& record) {
     return std::tuple(record.stamp.timeline, record.access, record.bytes);
   };

@@ -22,11 +22,10 @@ class RaceCheck {
   // With 0 bytes, nothing is checked.
   void reset(uint64_t bytes);
 
-  // By some lanes of a warp of the cluster, which have just issued it.
-  void note(Warp& warp, LaneMask lanes, Access access, uint64_t address, uint64_t size);
-  // For a copy that is ordered by the mbarrier that it reports to.
+  // By some lanes of a warp of the cluster, which have just issued it. A copy that reports to an
+  // mbarrier gives its place on that barrier's timeline.
   void note(Warp& warp, LaneMask lanes, Access access, uint64_t address, uint64_t size,
-            Stamp stamp);
+            const Stamp* landing = nullptr);
 
  private:
   static constexpr uint64_t kGrain = 16;
@@ -44,10 +43,11 @@ class RaceCheck {
     std::vector<Record> reads;
   };
 
+  static bool repeats(const Record& earlier, const Record& later);
   static void check(Warp& warp, const Record& earlier, const Record& later, uint64_t grain);
-  [[noreturn]] static void report(Warp& warp, Record earlier, const Record& later, uint64_t grain,
+  [[noreturn]] static void report(Warp& warp, Record earlier, Record later, uint64_t grain,
                                   bool lacks_only_fence);
-  static void supersede(std::vector<Record>& records, const Record& write);
+  static void supersede(std::vector<Record>& records, Record write);
   static void remember(std::vector<Record>& records, const Record& record);
   static void drop_repeats(std::vector<Record>& records);
 

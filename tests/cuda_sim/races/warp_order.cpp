@@ -50,23 +50,28 @@ void WarpOrder::arrive(LaneMask lanes, bool is_relaxed, Clock& into) {
   }
 }
 
-// The fence covers every access that happens before it, whichever thread made it.
 void WarpOrder::proxy_fence(LaneMask lanes) {
+  for (const Track to : {kFencedAccesses, kFinishedLoads, kFencedBarriers})
+    cover(lanes, kAccesses, to);
+  cover(lanes, kCopies, kFencedCopies);
+}
+
+void WarpOrder::barrier_init_fence(LaneMask lanes) {
+  cover(lanes, kAccesses, kFencedBarriers);
+  memory_fence(lanes);
+}
+
+void WarpOrder::cover(LaneMask lanes, Track from, Track to) {
   split_views(lanes);
-  const Time time = tick();
-  for (const auto& [from, to] : {std::pair{kAccesses, kFencedAccesses},
-                                 {kAccesses, kFinishedLoads},
-                                 {kCopies, kFencedCopies}}) {
-    for (View& view : views_) {
-      if ((view.lanes & lanes) == 0) continue;
-      for (int warp = 0; warp < warps_; ++warp) {
-        view.clock.carry_over(timeline_of(warp, from), timeline_of(warp, to));
-      }
-    }
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if ((lanes >> lane & 1) != 0) finish(to, lane, from == kAccesses ? time : own_[from][lane]);
+  for (View& view : views_) {
+    if ((view.lanes & lanes) == 0) continue;
+    for (int warp = 0; warp < warps_; ++warp) {
+      view.clock.carry_over(timeline_of(warp, from), timeline_of(warp, to));
     }
   }
+  const Time time = tick();
+  for_lanes(lanes,
+            [&](int lane) { finish(to, lane, from == kAccesses ? time : own_[from][lane]); });
 }
 
 void WarpOrder::finish(Track track, int lane, Time time) {

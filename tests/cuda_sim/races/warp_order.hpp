@@ -20,6 +20,7 @@ class WarpOrder {
     kFencedAccesses,  // Those of kAccesses that a fence.proxy.async has followed.
     kFencedCopies,    // The same for kCopies.
     kFinishedLoads,   // Those of kAccesses whose source TMA may overwrite.
+    kFencedBarriers,  // Those of kAccesses whose mbarriers TMA may use.
     kTracks
   };
 
@@ -52,6 +53,7 @@ class WarpOrder {
   void memory_fence(LaneMask lanes) { release(lanes, before_fence_); }
   void arrive(LaneMask lanes, bool is_relaxed, Clock& into);
   void proxy_fence(LaneMask lanes);
+  void barrier_init_fence(LaneMask lanes);
 
   // The lane has waited for its operations on that track, up to that time.
   void finish(Track track, int lane, Time time);
@@ -66,6 +68,8 @@ class WarpOrder {
 
   // A thread knows more of itself than its view does.
   LaneMask own_lane(LaneMask viewers, Timeline timeline, Time time) const;
+  // A fence covers every access of `from` that happens before it, whichever thread made it.
+  void cover(LaneMask lanes, Track from, Track to);
   // Afterwards each view lies inside `lanes` or outside.
   void split_views(LaneMask lanes);
 

@@ -140,6 +140,13 @@ TEST_F(SimRace, NeighbouringBytesAndAtomicsDoNotRace) {
   expect_race("if (t == 0) WRITE(s); NEEDED(__syncthreads()); atomicAdd(s, 1);", "after the");
 }
 
+TEST_F(SimRace, ThreadsMayStoreOneValueByOneInstruction) {
+  expect_race(
+      R"(int value = t; NEEDED(value = 7); PTX("st.shared.b32 [%0], %1;", AT(s), "r"(value));)",
+      "This write is not ordered after the write");
+  expect_race("WRITE(s); NEEDED(__syncthreads()); READ(s);", "not ordered");
+}
+
 TEST_F(SimRace, AnEarlyReadIsRememberedAmongMany) {
   expect_race(R"(if (t == 0) { READ(s); NEEDED(ARRIVE()); }
                  if (t == 1) { _Pragma("unroll 1") for (int i = 0; i < 999; ++i) { READ(s); READ(s + 1); } }

@@ -1,0 +1,39 @@
+"""CUDA C++ to PTX, with the NVRTC and the CUTLASS headers that the build was given."""
+
+import ctypes
+import re
+
+from simulated_driver import ROOT
+
+
+def build_setting(name):
+    return re.search(rf"^{name}:\w+=(.+)$", (ROOT / "build/CMakeCache.txt").read_text(), re.M)[1]
+
+
+def cutlass_includes():
+    return [f"-I{folder}" for folder in build_setting("BLOCKJIT_CUTLASS_INCLUDE_DIR").split(";")]
+
+
+def compile_to_ptx(source, target, options=()):
+    library = ctypes.CDLL(build_setting("BLOCKJIT_NVRTC_LIBRARY"))
+    program = ctypes.c_void_p()
+    assert library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"k.cu", 0, 0, 0) == 0
+
+    def text_of(name):
+        size = ctypes.c_size_t()
+        getattr(library, f"nvrtcGet{name}Size")(program, ctypes.byref(size))
+        text = ctypes.create_string_buffer(size.value)
+        getattr(library, f"nvrtcGet{name}")(program, text)
+        return text.value.decode()
+
+    flags = [
+        "-std=c++20",
+        "-default-device",
+        f"-arch={target.replace('sm_', 'compute_')}",
+        *options,
+    ]
+    encoded = (ctypes.c_char_p * len(flags))(*map(str.encode, flags))
+    assert library.nvrtcCompileProgram(program, len(flags), encoded) == 0, text_of("ProgramLog")
+    ptx = text_of("PTX")
+    library.nvrtcDestroyProgram(ctypes.byref(program))
+    return ptx
