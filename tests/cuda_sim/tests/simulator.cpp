@@ -45,7 +45,7 @@ CUdeviceptr allocate(size_t bytes) {
 
 CUtensorMap map_of_bytes(CUdeviceptr address, std::array<cuuint64_t, 2> extents, cuuint64_t stride,
                          std::array<cuuint32_t, 2> box) {
-  alignas(64) CUtensorMap map;
+  CUtensorMap map;
   constexpr std::array<cuuint32_t, 2> kEveryItem{1, 1};
   check(cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2,
                                std::bit_cast<void*>(address), extents.data(), &stride, box.data(),
