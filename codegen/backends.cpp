@@ -71,6 +71,21 @@ Plan make_plan(const Spec& spec, Target target, Chip chip) {
   return all;
 }
 
+std::optional<std::size_t> find_variant(Plan& plan, const Spec& spec, Target target, Chip chip,
+                                        const std::string& name) {
+  const auto listed = std::ranges::find(plan.variants, name, &Variant::name);
+  if (listed != plan.variants.end()) return listed - plan.variants.begin();
+  if (!is_cuda(target) || !plan.parts.empty()) return std::nullopt;
+  try {
+    Plan pinned = make_plan(with_choice(spec, m_of(spec), name), target, chip);
+    plan.variants.push_back(std::move(pinned.variants[pinned.buckets.front().variant]));
+    return plan.variants.size() - 1;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_spec) throw;
+    return std::nullopt;
+  }
+}
+
 std::vector<std::string> variant_names(const Spec& spec, Target target, Chip chip) {
   const Plan plan = make_plan(spec, target, chip);
   std::vector<std::string> names;

@@ -15,15 +15,18 @@
 #include <blockjit/target.hpp>
 
 #include "codegen/stage.hpp"
+#include "codegen/tile_grid.hpp"
 
 namespace blockjit {
 
-/// How CPUs that share a target differ. It changes which variants a plan lists and chooses, but no
+/// How chips that share a target differ. It changes which variants a plan lists and chooses, but no
 /// binary: a folder that was prewarmed for the target has those of every chip.
 struct Chip {
   bool is_amd = false;
   /// Whether it has dot products of bytes in the target's vectors, though the target lacks them.
   bool has_vnni = false;
+  /// A GPU's SM count. 0 stands for the target's nominal one.
+  int sms = 0;
 };
 /// The one whose plans list every variant.
 inline constexpr Chip kFullestChip{.is_amd = true, .has_vnni = true};
@@ -33,7 +36,7 @@ inline constexpr std::array kChips{Chip{}, Chip{.is_amd = true}, Chip{.has_vnni 
 /// What in a call's arguments decides which stages it runs.
 enum class RouteName {
   always,  ///< Nothing does.
-  // How a CPU GEMM's weights lie in memory.
+  // How a GEMM's weights lie in memory. On a GPU, `always` takes those that are in place.
   packed,
   in_place,
   strided,  ///< In place, with gaps between the elements of a row.
@@ -91,6 +94,10 @@ struct Variant {
   std::vector<Route> routes;  ///< Of one name, the coarsest comes first.
   /// False if some weights make it far slower on this chip than tuning's data does.
   bool is_tunable = true;
+  /// On a GPU, the M for which some SM count may choose it. A prewarm builds it for those.
+  std::optional<MRange> eligible_m{};
+  /// For a GEMM on tensor cores, this gives its stages' tasks and its scratch.
+  std::optional<TileGrid> tiles{};
 
   /// A call runs its stages once for each run of this many rows, which bounds its scratch.
   std::int64_t rows_per_pass = kMaxRows;
@@ -106,6 +113,7 @@ struct Variant {
     return fixed_scratch_bytes + rows * scratch_bytes_per_row;
   }
   [[nodiscard]] std::int64_t scratch_bytes(std::int64_t m) const {
+    if (tiles) return tiles->scratch_bytes(std::min(m, rows_per_pass));
     return std::max(unsplit_scratch_bytes(m), m == 0 ? 0 : split_k_scratch_bytes);
   }
 
@@ -176,6 +184,10 @@ std::vector<const Backend*> backends();
 /// The variants of every back end that serves the spec, and the buckets of the first. They cover
 /// just the spec's range of M, and honour a pinned variant.
 Plan make_plan(const Spec& spec, Target target, Chip chip);
+
+/// Where a plan has the variant of this name. One that only a pin lists is added to it.
+std::optional<std::size_t> find_variant(Plan& plan, const Spec& spec, Target target, Chip chip,
+                                        const std::string& name);
 
 /// The names that the spec's `variant` may have.
 std::vector<std::string> variant_names(const Spec& spec, Target target, Chip chip);

@@ -19,6 +19,7 @@ constexpr Features kAvx2{avx2, fma, f16c};
 constexpr Features kAvx512 = kAvx2 | Features{avx512f, avx512bw, avx512vl, avx512dq};
 constexpr Features kAvx512Bf16 = kAvx512 | Features{vbmi, vnni, bf16_dot};
 constexpr Features kHopper{wgmma, clusters, dependent_launch};
+constexpr Features kGeForce50{fp8_mma, scaled_mma};
 
 // clang-format off
 constexpr auto kTargets = std::to_array<TargetInfo>({
@@ -27,16 +28,16 @@ constexpr auto kTargets = std::to_array<TargetInfo>({
     {"avx512",      x86_64, kAvx512},
     {"avx512_bf16", x86_64, kAvx512Bf16},
     {"amx",         x86_64, kAvx512Bf16 | Features{amx_tile, amx_bf16}},
-    //                    features            SM   SMs  shared      NVRTC  multiply L2  memory
+    //                    features            SM   SMs  shared      NVRTC  multiply L2  memory, other SMs
     {"compute_80",  cuda, {ptx},              80,  64,  99 * kKiB,  12000},
     {"sm_80",       cuda, {},                 80,  108, 163 * kKiB, 12000},
     {"sm_86",       cuda, {},                 86,  82,  99 * kKiB,  12000},
     {"sm_89",       cuda, {fp8_mma},          89,  128, 99 * kKiB,  12040},
-    {"sm_90a",      cuda, kHopper,            90,  132, 227 * kKiB, 12010, 4096, 5000, 1700},
+    {"sm_90a",      cuda, kHopper,            90,  132, 227 * kKiB, 12010, 4096, 5000, 1700, {114, 78}},
     {"sm_100a",     cuda, {},                 100, 148, 227 * kKiB, 12080},
     {"sm_103a",     cuda, {},                 103, 148, 227 * kKiB, 12090},
-    {"sm_120a",     cuda, {fp8_mma, fp4_mma}, 120, 170, 99 * kKiB,  12080, 2048, 3000, 700},
-    {"sm_121a",     cuda, {fp8_mma, fp4_mma}, 121, 48,  99 * kKiB,  12090, 2048, 800,  110},
+    {"sm_120a",     cuda, kGeForce50,         120, 170, 99 * kKiB,  12080, 2048, 3000, 700,  {188, 84}},
+    {"sm_121a",     cuda, kGeForce50,         121, 48,  99 * kKiB,  12090, 2048, 800,  110},
 });
 // clang-format on
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -31,7 +32,7 @@ enum class Feature {
   // CUDA
   ptx,               ///< The driver finishes the compiling, for whatever card it has.
   fp8_mma,           ///< `mma.sync` multiplies FP8 itself. Elsewhere it converts to f16 first.
-  fp4_mma,           ///< `mma.sync` multiplies FP4, and applies its block scales.
+  scaled_mma,        ///< `mma.sync` multiplies FP4 and FP8, and applies their block scales.
   wgmma,             ///< Hopper's asynchronous tensor-core instructions.
   clusters,          ///< Thread blocks that reach one another's shared memory.
   dependent_launch,  ///< A kernel may start before the one before it has ended.
@@ -62,7 +63,7 @@ struct TargetInfo {
 
   /// A GPU's compute capability, such as 89. It is 0 for a CPU, and so are the rest.
   int sm = 0;
-  /// Those of a typical card. Planning uses them in place of the real card's.
+  /// Those of a typical card. A plan uses them until it knows the real card's.
   int nominal_sms = 0;
   /// The most shared memory that a thread block can have.
   int shared_bytes = 0;
@@ -74,6 +75,8 @@ struct TargetInfo {
   int multiply_rate = 0;
   int l2_rate = 0;
   int memory_rate = 0;
+  /// The SM counts of other common cards, for which those GEMMs keep variants ready. 0 for none.
+  std::array<int, 2> other_sms{};
 };
 
 const TargetInfo& target_info(Target target);

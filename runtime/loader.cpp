@@ -3,8 +3,8 @@
 #include <future>
 
 #include "codegen/fail.hpp"
+#include "runtime/chip.hpp"
 #include "runtime/cpu/cpu_variant.hpp"
-#include "runtime/cpu/host.hpp"
 #include "runtime/cpu/perf_map.hpp"
 #include "runtime/cuda/gpu.hpp"
 #include "runtime/kernel_table.hpp"
@@ -20,7 +20,7 @@ constexpr std::size_t kLeastSwept = 4;
 }  // namespace
 
 Kernel::State Loader::load_part(const Spec& spec, const Spec& whole, Device device, Target target) {
-  Plan plan = make_plan(spec, target, host_chip(target));
+  Plan plan = make_plan(spec, target, chip_of(device, target));
   std::vector<Kernel::State> parts;
   for (const Spec& part : plan.parts) {
     const Unrecorded unrecorded;
@@ -83,8 +83,9 @@ std::vector<Loader::Loaded> Loader::adopt_winners(const Spec& spec, Device devic
   const Machine machine = Machine::of(device, settings_);
   std::vector<Loaded> adopted;
   for (const Winner& winner : winners) {
-    const std::optional<Bucket> bucket = bucket_of(winner, plan, spec);
-    if (!bucket || winner.machine != machine) continue;
+    if (winner.machine != machine) continue;
+    const auto bucket = bucket_of(winner, plan, spec, target, chip_of(device, target));
+    if (!bucket) continue;
     try {
       adopted.push_back(load(spec, spec, device, target, plan.variants[bucket->variant]));
       if (winner.serves(Placement::packed)) plan.assign(*bucket);

@@ -33,6 +33,12 @@ struct Job {
   std::optional<Error> error{};
 };
 
+bool is_eligible(const Variant& variant, const Spec& spec) {
+  if (!variant.eligible_m || !variant_of(spec).empty()) return false;
+  const MRange shared = overlap(*variant.eligible_m, m_of(spec));
+  return shared.min <= shared.max;
+}
+
 class Prewarming {
  public:
   explicit Prewarming(Runtime::State& runtime)
@@ -136,12 +142,17 @@ class Prewarming {
     std::vector<Variant> variants;
     for (Chip chip : kChips) {
       if (!variant_of(spec).empty()) chip = kFullestChip;
-      const Plan plan = make_plan(spec, target, chip);
+      Plan plan = make_plan(spec, target, chip);
       std::set<std::size_t> used = plan.used_variants();
       for (const Winner& winner : winners) {
-        if (const auto bucket = bucket_of(winner, plan, spec)) used.insert(bucket->variant);
+        if (const auto bucket = bucket_of(winner, plan, spec, target, chip))
+          used.insert(bucket->variant);
       }
-      for (const std::size_t index : used) variants.push_back(plan.variants[index]);
+      for (std::size_t index = 0; index < plan.variants.size(); ++index) {
+        if (used.contains(index) || is_eligible(plan.variants[index], spec))
+          variants.push_back(plan.variants[index]);
+      }
+      if (is_cuda(target)) break;  // One plan says what every SM count may choose.
     }
     return variants;
   }

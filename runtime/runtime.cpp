@@ -1,10 +1,10 @@
-#include "codegen/fail.hpp"
 #include "runtime/base/fork_gate.hpp"
 #include "runtime/base/posix.hpp"
-#include "runtime/cpu/host.hpp"
+#include "runtime/chip.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cpu/packing.hpp"
-#include "runtime/cuda/gpu.hpp"
+#include "runtime/cuda/memory.hpp"
+#include "runtime/cuda/packing.hpp"
 #include "runtime/runtime_state.hpp"
 
 namespace blockjit {
@@ -21,31 +21,38 @@ Runtime::~Runtime() = default;
 PackedWeights Runtime::pack(const TensorView& codes, Device device,
                             const PackOptions& options) const {
   const std::size_t size = packed_bytes(codes, device);
-  auto owner = options.memory ? nullptr : std::make_shared<Mapping>(size);
-  const std::span<std::byte> memory = options.memory ? *options.memory : owner->bytes();
   // Each thread packs the rows that it will multiply.
   OpenMpExecutor openmp(state_->settings.num_threads, OpenMpExecutor::Shares::fixed);
   Executor& executor = options.executor != nullptr ? *options.executor : openmp;
-  return {pack_into(memory, codes, target(device), executor), std::move(owner)};
+  if (device.is_cuda()) {
+    const std::vector<std::byte> packed = cuda::pack_on_host(codes, target(device), executor);
+    if (options.memory)
+      return PackedWeights(cuda::copy_packed(packed, device, *options.memory), device);
+    const std::shared_ptr<const void> owner = cuda::upload(device, packed);
+    return {{static_cast<const std::byte*>(owner.get()), size}, device, owner};
+  }
+  auto owner = options.memory ? nullptr : std::make_shared<Mapping>(size);
+  const std::span<std::byte> memory = options.memory ? *options.memory : owner->bytes();
+  return {pack_into(memory, codes, target(device), executor), device, std::move(owner)};
 }
 
 void Runtime::unpack(const PackedWeights& weights, const TensorView& codes) const {
   OpenMpExecutor openmp(state_->settings.num_threads);
-  unpack_into(codes, weights.bytes(), target(), openmp);
+  if (weights.device().is_cuda()) {
+    cuda::unpack_into(codes, weights, target(weights.device()), openmp);
+  } else {
+    unpack_into(codes, weights.bytes(), target(), openmp);
+  }
 }
 
 std::size_t Runtime::packed_bytes(const TensorView& codes, Device device) const {
-  if (device.is_cuda()) {
-    fail(ErrorCode::unsupported,
-         "pack: the device is {}, but only the CPU packs. A GPU reads weights in place",
-         to_string(device));
-  }
+  if (device.is_cuda()) return cuda::packed_matrix_of("pack: codes", codes, target(device)).bytes();
   return packed_size(codes, target(device));
 }
 
 std::vector<std::string> Runtime::variants(const Spec& spec, Device device) const {
   const Target own = target(device);
-  return variant_names(spec, own, host_chip(own));
+  return variant_names(spec, own, chip_of(device, own));
 }
 
 Target Runtime::target(Device device) const {

@@ -45,7 +45,7 @@ add_subdirectory(fuzz)
 if(BLOCKJIT_HAS_CUDA AND BLOCKJIT_NVRTC_LIBRARY)
   add_subdirectory(cuda_sim)
   add_library(old-nvrtc MODULE gpu/old_nvrtc.cpp)
-  target_sources(blockjit-tests PRIVATE cuda_code_test.cpp cuda_plan_test.cpp cuda_setup_test.cpp)
+  target_sources(blockjit-tests PRIVATE cuda_code_test.cpp cuda_occupancy_test.cpp cuda_plan_test.cpp cuda_setup_test.cpp)
   add_dependencies(blockjit-tests blockjit-cuda-sim gpu_gemm old-nvrtc)
 
   file(GLOB sources CONFIGURE_DEPENDS gpu/*_test.cpp)

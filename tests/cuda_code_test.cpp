@@ -15,6 +15,8 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
+constexpr const char* kScaledFp8Product = "QMMA\\.SF\\.16832\\.F32\\.E4M3\\.E4M3\\.E8";
+
 class CudaCode : public Command, public testing::WithParamInterface<const char*> {
  protected:
   void SetUp() override {
@@ -61,10 +63,11 @@ TEST_P(CudaCode, GemmsUseTensorCoresAndAsynchronousCopiesAndDoNotSpill) {
     expect_code("gemm n=5120 k=5120 out=bf16 bias=f32 " + formats,
                 AllOf(ContainsRegex(product), ContainsRegex("LDGSTS[.A-Z0-9]*\\.128")));
   };
-  const bool has_fp8 =
-      testing::Value(std::string(GetParam()), testing::AnyOf("sm_89", "sm_120a", "sm_121a"));
+  const Target target(GetParam());
   const char* const f16_product = "HMMA\\.16816\\.F32 ";
-  const char* const fp8_product = has_fp8 ? "QMMA\\.16832\\.F32\\.E4M3\\.E4M3" : f16_product;
+  const char* fp8_product = f16_product;
+  if (target.name() == "sm_89") fp8_product = "QMMA\\.16832\\.F32\\.E4M3\\.E4M3";
+  if (target.name().starts_with("sm_12")) fp8_product = kScaledFp8Product;
   gemm("a=e4m3:1x128:colmajor b=e4m3:128x128", fp8_product);
   // These three have the instructions of sm_80, sm_100a and sm_120a.
   const bool is_twin =
@@ -77,6 +80,8 @@ TEST_P(CudaCode, GemmsUseTensorCoresAndAsynchronousCopiesAndDoNotSpill) {
   gemm("a=mxfp8:swizzled b=mxfp8:swizzled", fp8_product);
   gemm("a=e4m3:row b=e4m3:row", fp8_product);
   gemm("a=f16 b=mxfp4", f16_product);
+  gemm("a=bf16 b=mxfp4", "HMMA\\.16816\\.F32\\.BF16");
+  gemm("a=bf16 b=bf16", "HMMA\\.16816\\.F32\\.BF16");
   gemm("a=mxfp4 b=mxfp4", f16_product);
 }
 
@@ -126,11 +131,15 @@ TEST_P(NativeCudaCode, UsesTmaAndTheTargetsOwnProductAndDoesNotSpill) {
       gemm(shape + "a=bf16 b=nvfp4 out=bf16 bias=f32", "HGMMA\\.64x[0-9]+x16\\.F32\\.BF16");
       if (!full_run()) continue;
       gemm(shape + "a=f16 b=nvfp4:swizzled out=f32", "HGMMA\\.64x[0-9]+x16\\.F32 ");
+      gemm(shape + "a=bf16 b=bf16 out=bf16", "HGMMA\\.64x[0-9]+x16\\.F32\\.BF16");
       gemm(shape + "a=bf16 b=mxfp4 out=bf16", "HGMMA\\.64x[0-9]+x16\\.F32\\.BF16");
     } else {
       gemm(shape + "a=nvfp4:swizzled b=nvfp4:swizzled out=bf16 bias=f32",
            "OMMA\\.SF\\.16864\\.F32\\.E2M1\\.E2M1\\.UE4M3");
+      if (full_run() || std::string(GetParam()) == "sm_120a")
+        gemm(shape + "a=e4m3:1x128 b=e4m3:128x128 out=bf16 bias=f32", kScaledFp8Product);
       if (!full_run() && std::string(GetParam()) == "sm_120a") continue;
+      gemm(shape + "a=mxfp8:swizzled b=mxfp8 out=bf16", kScaledFp8Product);
       gemm(shape + "a=mxfp4 b=mxfp4:swizzled out=f32",
            "OMMA\\.SF\\.16864\\.F32\\.E2M1\\.E2M1\\.E8");
     }
@@ -140,8 +149,9 @@ TEST_P(NativeCudaCode, UsesTmaAndTheTargetsOwnProductAndDoesNotSpill) {
 class WideCudaCode : public CudaCode {};
 
 TEST_P(WideCudaCode, TheWidestFp8TileDoesNotSpillWithABias) {
-  const Spec spec =
-      Spec::parse("gemm n=4096 k=7168 a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32");
+  const Spec spec = Spec::parse(
+      "gemm n=4096 k=7168 a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32 "
+      "variant=tma-128x192-pair");
   const Plan plan = make_plan(spec, Target(GetParam()), Chip{});
   const auto widest = std::ranges::find(plan.variants, "tma-128x192-pair", &Variant::name);
   ASSERT_NE(widest, plan.variants.end());

@@ -36,13 +36,13 @@ TEST(CudaPlan, AHandleHasAtMostEightNativeVariantsAndSwapsASmallM) {
 }
 
 TEST(CudaPlan, KIsSplitOnlyWhereTheTilesCannotFillTheCard) {
-  const auto first_variant = [](const std::string& shape) {
-    const Plan plan = plan_of(shape + kFp8, "sm_90a");
-    return plan.variants[plan.buckets.at(0).variant].name;
+  const auto parts = [](std::int64_t m, const std::string& shape) {
+    const Plan plan = plan_of(fmt::format("m={} {}{}", m, shape, kFp8), "sm_90a");
+    return plan.variants[plan.buckets.at(0).variant].tiles.value_or(TileGrid{}).shares(m).parts;
   };
-  EXPECT_THAT(first_variant("m=1 n=512 k=16384"), HasSubstr("-k"));
-  EXPECT_THAT(first_variant("m=1 n=32768 k=512"), testing::Not(HasSubstr("-k")));
-  EXPECT_THAT(first_variant("m=4096 n=512 k=16384"), testing::Not(HasSubstr("-k")));
+  EXPECT_GT(parts(1, "n=512 k=16384"), 1);
+  EXPECT_EQ(parts(1, "n=32768 k=512"), 1);
+  EXPECT_EQ(parts(4096, "n=512 k=16384"), 1);
 }
 
 TEST(CudaPlan, WhatANativeKernelCannotTakeIsPortableAndSaysWhy) {

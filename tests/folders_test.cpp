@@ -25,7 +25,7 @@ constexpr auto kHelpersOfModels = std::to_array<std::string_view>(
     {"codegen/fail.hpp", "codegen/format_rules.hpp", "codegen/sizes.hpp", "codegen/spec_text.hpp",
      "codegen/text.hpp", "runtime/base/posix.hpp", "runtime/base/settings.hpp",
      "runtime/base/view_check.hpp", "runtime/call/call_check.hpp", "runtime/call/workspace.hpp",
-     "runtime/cpu/openmp_executor.hpp", "runtime/cuda/memory.hpp"});
+     "runtime/cpu/openmp_executor.hpp", "runtime/cuda/host_copy.hpp", "runtime/cuda/memory.hpp"});
 
 struct Include {
   std::string file;

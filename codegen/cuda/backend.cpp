@@ -8,9 +8,12 @@
 namespace blockjit::cuda {
 namespace {
 
-std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
-  if (spec.op() == Op::gemm && has_epilogue(spec.gemm()))
-    return {epilogue_recipe(spec.gemm(), target)};
+std::vector<Recipe> recipes_of(const Spec& spec, Target target, Chip chip = {}) {
+  if (spec.op() == Op::gemm) {
+    const GemmSpec gemm = spec.gemm();
+    if (has_epilogue(gemm)) return {epilogue_recipe(gemm, target)};
+    return recipes(gemm, target, chip.sms == 0 ? target_info(target).nominal_sms : chip.sms);
+  }
   const auto of_op = [&](const auto& fields) -> std::vector<Recipe> {
     if constexpr (requires { recipes(fields, target); }) return recipes(fields, target);
     return {};
@@ -20,8 +23,8 @@ std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
 
 bool serves(const Spec& /*spec*/, Target target) { return is_cuda(target); }
 
-Plan plan(const Spec& spec, Target target, Chip /*chip*/) {
-  Plan plan = plan_from(recipes_of(spec, target), backend());
+Plan plan(const Spec& spec, Target target, Chip chip) {
+  Plan plan = plan_from(recipes_of(spec, target, chip), backend());
   if (plan.variants.size() > 1) plan.unaligned = plan.variants.size() - 1;
   return plan;
 }

@@ -1,13 +1,22 @@
 #include "codegen/cuda/gemm_planner.hpp"
 
+#include <numeric>
+
 #include "codegen/cuda/sm90_tiling.hpp"
+#include "codegen/format_rules.hpp"
 
 namespace blockjit::cuda {
 
 bool suits_tensor_cores(const GemmSpec& spec) {
   const auto is_decoded = [](DType type) { return type == e4m3 || type == e2m1; };
   const DType a = spec.a.element();
-  return is_decoded(spec.b.element()) && (is_decoded(a) || a == f16 || a == bf16);
+  const DType b = spec.b.element();
+  if (a == f16 || a == bf16) return is_decoded(b) || b == a;
+  return is_decoded(a) && is_decoded(b);
+}
+
+std::int64_t scale_run(const Format& format, std::int64_t tile_rows) {
+  return std::gcd(tile_rows, std::min(format.block_rows(), kMaxRows + 1));
 }
 
 Recipe gemm_recipe(const GemmSpec& spec, int threads) {
@@ -19,44 +28,51 @@ Recipe gemm_recipe(const GemmSpec& spec, int threads) {
   recipe.constants.type("kOut", spec.out);
   recipe.constants.type("kBias", spec.bias);
   recipe.constants.integer("kThreads", threads);
+  recipe.constants.integer("kTakesPacked", takes_packed_on_gpu(spec) ? 1 : 0);
   recipe.templates = {"gemm_rows", "gemm_epilogue"};
   return recipe;
 }
 
-Recipe tensor_core_recipe(const GemmSpec& spec, const Tasks& tasks, Stage multiply) {
-  const int threads = multiply.threads;
-  const bool reduces_in_scratch = tasks.splits > 1 && multiply.cluster_blocks == 1;
-  Recipe recipe = gemm_recipe(spec, threads);
-  recipe.templates.insert(recipe.templates.end(), {"gemm_tile_map", "gemm_split_k"});
-  recipe.constants.integer("kTileM", tasks.tile_m);
-  recipe.constants.integer("kTileN", tasks.tile_n);
-  recipe.constants.integer("kStep", tasks.step);
-  recipe.constants.integer("kSplits", tasks.splits);
-  recipe.constants.integer("kReducesInScratch", reduces_in_scratch ? 1 : 0);
-  recipe.constants.integer("kTilesInPair", tasks.tiles_in_pair);
-  recipe.constants.integer("kTilesDown", tasks.tiles_down);
-  recipe.constants.integer("kSharedBytes", multiply.shared_bytes);
+Recipe tensor_core_recipe(const GemmSpec& spec, const TileGrid& grid, std::int64_t step,
+                          std::int64_t tiles_down, Stage multiply) {
+  constexpr int kSummingThreads = TileGrid::kOutputsPerSum / 4;
+  Recipe recipe = gemm_recipe(spec, multiply.threads);
+  recipe.templates.emplace_back("gemm_tile_map");
+  Constants& constants = recipe.constants;
+  constants.integer("kTileM", grid.tile_m);
+  constants.integer("kTileN", grid.tile_n);
+  constants.integer("kStep", step);
+  constants.integer("kFixedParts", grid.fixed_parts);
+  constants.integer("kAddsInCluster", grid.adds_in_cluster ? 1 : 0);
+  constants.integer("kTilesInPair", grid.tiles_in_pair);
+  constants.integer("kTilesDown", tiles_down);
+  constants.integer("kSharedBytes", multiply.shared_bytes);
+  constants.integer("kSummingThreads", kSummingThreads);
+  recipe.templates.emplace_back("gemm_split_k");
 
-  multiply.rows_per_task = tasks.tile_m;
-  multiply.tasks_across =
-      round_up(ceil_div(spec.n, tasks.tile_n), tasks.tiles_in_pair) * tasks.splits;
+  recipe.variant.tiles = grid;
   std::vector<Stage> launches{std::move(multiply)};
-  if (tasks.splits > 1) recipe.variant.rows_per_pass = tasks.rows_per_pass;
-  if (reduces_in_scratch) {
-    launches.push_back(
-        {.symbol = "reduce", .tasks_across = ceil_div(spec.n, threads), .threads = threads});
-    recipe.variant.scratch_bytes_per_row = bytes_of(f32, tasks.splits * spec.n);
-  }
+  if (!grid.adds_in_cluster) launches.push_back({.symbol = "reduce", .threads = kSummingThreads});
   recipe.variant.routes = {{.name = RouteName::always, .stages = std::move(launches)}};
   return recipe;
 }
 
+void add_packed_route(const GemmSpec& spec, Variant& variant, const char* symbol) {
+  if (!takes_packed_on_gpu(spec)) return;
+  Route route = variant.routes.front();
+  route.name = RouteName::packed;
+  route.stages.front().symbol = symbol;
+  variant.routes.push_back(std::move(route));
+}
+
 // Beside the sm_90 family, the sm_80 one serves no M, but can still be timed, tuned and pinned.
-std::vector<Recipe> recipes(const GemmSpec& spec, Target target) {
+std::vector<Recipe> recipes(const GemmSpec& spec, Target target, int sms) {
   const std::string obstacle = sm90_obstacle(spec, target);
-  std::vector<Recipe> all = obstacle.empty() ? sm90_recipes(spec, target) : std::vector<Recipe>();
-  for (Recipe& recipe : sm80_recipes(spec, target)) {
-    recipe.reason = obstacle;
+  std::vector<Recipe> all;
+  if (obstacle.empty()) all = sm90_recipes(spec, target, sms);
+  for (Recipe& recipe : sm80_recipes(spec, target, sms)) {
+    if (obstacle.empty()) recipe.variant.eligible_m.reset();
+    recipe.reason = recipe.reason.empty() ? obstacle : obstacle + ", and " + recipe.reason;
     all.push_back(std::move(recipe));
   }
   return all;

@@ -12,30 +12,26 @@ inline constexpr std::int64_t kLongestTensorCoreSum = 131072;
 /// Any other spec gets the general GEMM.
 bool suits_tensor_cores(const GemmSpec& spec);
 
+/// The rows of an operand's tile that are sure to share their scales.
+std::int64_t scale_run(const Format& format, std::int64_t tile_rows);
+
 /// The constants that every GEMM has.
 Recipe gemm_recipe(const GemmSpec& spec, int threads);
 
-/// How a tensor-core GEMM divides its work: see gemm_tile_map.cuh.
-struct Tasks {
-  std::int64_t tile_m;
-  std::int64_t tile_n;
-  std::int64_t step;
-  std::int64_t splits;
-  int tiles_in_pair = 1;
-  std::int64_t tiles_down;
-  /// If K is split, this bounds the scratch and the grid.
-  std::int64_t rows_per_pass;
-};
+/// A tensor-core GEMM's constants, its first templates and its launches. A step has `step` of K,
+/// and tasks go `tiles_down` tiles down before they go across: see gemm_tile_map.cuh. `multiply`
+/// gives the thread block.
+Recipe tensor_core_recipe(const GemmSpec& spec, const TileGrid& grid, std::int64_t step,
+                          std::int64_t tiles_down, Stage multiply);
 
-/// Such a GEMM's constants, its first templates and its launches. `multiply` gives the thread
-/// block.
-Recipe tensor_core_recipe(const GemmSpec& spec, const Tasks& tasks, Stage multiply);
+/// If the spec takes packed weights, gives them a route whose first kernel is `symbol`.
+void add_packed_route(const GemmSpec& spec, Variant& variant, const char* symbol);
 
 /// The family for sm_80 and every later card, in order of M. The last takes views of any alignment.
-std::vector<Recipe> sm80_recipes(const GemmSpec& spec, Target target);
+std::vector<Recipe> sm80_recipes(const GemmSpec& spec, Target target, int sms);
 
 /// The family for sm_90 and later, which loads by TMA, in order of M. There must be no
 /// `sm90_obstacle`.
-std::vector<Recipe> sm90_recipes(const GemmSpec& spec, Target target);
+std::vector<Recipe> sm90_recipes(const GemmSpec& spec, Target target, int sms);
 
 }  // namespace blockjit::cuda

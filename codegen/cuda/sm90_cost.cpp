@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "codegen/sizes.hpp"
+#include "codegen/cuda/gemm_planner.hpp"
 
 namespace blockjit::cuda {
 namespace {
@@ -30,30 +30,50 @@ struct Limit {
 class Model {
  public:
   Model(const GemmSpec& spec, const TargetInfo& gpu, const Sm90Tiling& tiling, std::int64_t m)
-      : spec_(spec),
-        gpu_(gpu),
-        tiling_(tiling),
-        m_(m),
-        tasks_(ceil_div(m, tiling.m) * ceil_div(spec.n, tiling.n) * tiling.splits),
-        steps_(ceil_div(ceil_div(spec.k, tiling.step), tiling.splits)) {}
+      : spec_(spec), gpu_(gpu), tiling_(tiling), m_(m) {}
+
+  [[nodiscard]] TileGrid grid() const {
+    return {.tile_m = tiling_.m,
+            .tile_n = tiling_.n,
+            .n = spec_.n,
+            .k = spec_.k,
+            .steps = ceil_div(spec_.k, tiling_.step),
+            .tiles_in_pair = tiling_.tiles_in_pair,
+            .fixed_parts = tiling_.splits == 1 ? 0 : tiling_.splits,
+            .adds_in_cluster = tiling_.output == Output::cluster,
+            .sms = gpu_.nominal_sms,
+            .step_cycles = std::max(multiplying(), tiling_.stage_bytes / kPortRate),
+            .task_cycles = kMultiplyLatency};
+  }
 
   [[nodiscard]] Sm90Cost total() const {
-    // A cluster must lie within one group of SMs. The groups' sizes are even, but differ from card
-    // to card, so a larger cluster may leave one SM in 11 idle.
-    const std::int64_t cluster = tiling_.cluster_blocks();
-    const std::int64_t sms =
-        cluster <= 2 ? gpu_.nominal_sms : gpu_.nominal_sms * 10 / 11 / cluster * cluster;
-    const Limit first = wave(std::min(tasks_, sms));
-    const std::int64_t last = tasks_ % sms == 0 ? 0 : wave(tasks_ % sms).cycles;
-    return {.cycles = kLaunch + kLoadLatency + tasks_ / sms * first.cycles + last + reducing(),
-            .tasks = tasks_,
-            .waves = ceil_div(tasks_, sms),
-            .bound = first.name};
+    const TileGrid tiles = grid();
+    const TileShares shares = tiles.shares(m_);
+    const std::int64_t sms = tiles.usable_sms();
+    const std::int64_t traffic = memory_traffic() / (tiles.tiles(m_) * tiles.steps);
+    Sm90Cost cost{.cycles = kLaunch + kLoadLatency + tiles.summing_cycles(m_, shares),
+                  .tasks = shares.tasks(),
+                  .bound = {}};
+    if (tiles.adds_in_cluster) cost.cycles += kLoadLatency;
+    const auto add_waves = [&](std::int64_t tasks, std::int64_t steps) {
+      if (tasks == 0) return;
+      const Limit first = wave(std::min(tasks, sms), steps, traffic);
+      if (cost.waves == 0) cost.bound = first.name;
+      cost.waves += ceil_div(tasks, sms);
+      cost.cycles += tasks / sms * first.cycles;
+      if (tasks % sms != 0) cost.cycles += wave(tasks % sms, steps, traffic).cycles;
+    };
+    add_waves(shares.whole_tiles, tiles.steps);
+    // The parts of a wave share less in the L2 cache than whole tiles, and their sums crowd it.
+    const std::int64_t part_steps = ceil_div(tiles.steps, shares.parts);
+    add_waves(shares.split_tiles * shares.parts,
+              part_steps + (tiles.adds_in_cluster ? 0 : part_steps / 8));
+    return cost;
   }
 
  private:
-  /// One task on each of `busy` SMs.
-  [[nodiscard]] Limit wave(std::int64_t busy) const {
+  /// One task on each of `busy` SMs. Each step moves `traffic` bytes to or from memory.
+  [[nodiscard]] Limit wave(std::int64_t busy, std::int64_t steps, std::int64_t traffic) const {
     // Rows past M are made up by TMA, and not read.
     const std::int64_t fetched =
         tiling_.stage_bytes - std::max<std::int64_t>(tiling_.m - m_, 0) * tiling_.activation_bytes;
@@ -62,11 +82,11 @@ class Model {
         (tiling_.tiles_in_pair - 1) * std::min(tiling_.m, m_) * tiling_.activation_bytes / 2;
     const std::int64_t from_l2 =
         std::max(fetched / kPortRate, (fetched - shared) * busy / gpu_.l2_rate);
-    const auto limits = {Limit{steps_ * multiplying(), "the tensor cores"},
-                         Limit{steps_ * shared_traffic() / kSharedRate, "shared memory"},
-                         Limit{steps_ * from_l2, "the L2 cache"},
-                         Limit{steps_ * kLoadLatency / (tiling_.stages - 1), "too few stages"},
-                         Limit{memory_traffic() / tasks_ * busy / gpu_.memory_rate, "memory"}};
+    const auto limits = {Limit{steps * multiplying(), "the tensor cores"},
+                         Limit{steps * shared_traffic() / kSharedRate, "shared memory"},
+                         Limit{steps * from_l2, "the L2 cache"},
+                         Limit{steps * kLoadLatency / (tiling_.stages - 1), "too few stages"},
+                         Limit{steps * traffic * busy / gpu_.memory_rate, "memory"}};
     Limit worst = std::ranges::max(limits, {}, &Limit::cycles);
     // The others never hide behind it entirely.
     std::int64_t others = -worst.cycles;
@@ -79,9 +99,10 @@ class Model {
   /// warpgroup's band can hide.
   [[nodiscard]] std::int64_t multiplying() const {
     const std::int64_t products = tiling_.m * tiling_.n * tiling_.step / gpu_.multiply_rate;
-    if (tiling_.loop == MainLoop::fp4) return std::max(products, kMultiplyLatency);
+    if (tiling_.loop == MainLoop::block_scaled)
+      return std::max(products * traits(spec_.b.element()).bits / 4, kMultiplyLatency);
     if (tiling_.loop == MainLoop::weight_only) {
-      const std::int64_t decoding = tiling_.n * tiling_.step / kDecodeRate;
+      const std::int64_t decoding = spec_.b.scaled() ? tiling_.n * tiling_.step / kDecodeRate : 0;
       // 16-bit products take twice as long as FP8's.
       return std::max(2 * products, decoding) +
              (std::min(2 * products, decoding) / 4 + kMultiplyLatency) * 4 / tiling_.warps();
@@ -97,7 +118,7 @@ class Model {
   /// `mma.sync` reads both for each warp that uses them.
   [[nodiscard]] std::int64_t shared_traffic() const {
     const std::int64_t wide_reads =
-        tiling_.loop == MainLoop::fp4 ? tiling_.warps_down : tiling_.tall() / 64;
+        tiling_.loop == MainLoop::block_scaled ? tiling_.warps_down : tiling_.tall() / 64;
     return tiling_.stage_bytes + tiling_.tall() * tiling_.warps_across * tiling_.weight_bytes +
            tiling_.wide() * wide_reads * tiling_.activation_bytes;
   }
@@ -115,21 +136,25 @@ class Model {
     return kMultiplyLatency + bytes_of(f32, count) / kPortRate;
   }
 
-  [[nodiscard]] std::int64_t reducing() const {
-    if (tiling_.splits == 1) return 0;
-    if (tiling_.output == Output::cluster) return kLoadLatency;
-    return kLaunch + bytes_of(f32, tiling_.splits * m_ * spec_.n) / gpu_.l2_rate;
-  }
-
   const GemmSpec& spec_;
   const TargetInfo& gpu_;
   const Sm90Tiling& tiling_;
   std::int64_t m_;
-  std::int64_t tasks_;
-  std::int64_t steps_;  ///< Of a task.
 };
 
 }  // namespace
+
+TargetInfo card_with(Target target, int sms) {
+  TargetInfo card = target_info(target);
+  card.l2_rate = std::max(card.l2_rate * sms / card.nominal_sms, 1);
+  card.memory_rate = std::max(card.memory_rate * sms / card.nominal_sms, 1);
+  card.nominal_sms = sms;
+  return card;
+}
+
+TileGrid sm90_grid(const GemmSpec& spec, const TargetInfo& gpu, const Sm90Tiling& tiling) {
+  return Model(spec, gpu, tiling, tiling.m).grid();
+}
 
 Sm90Cost sm90_cost(const GemmSpec& spec, const TargetInfo& gpu, const Sm90Tiling& tiling,
                    std::int64_t m) {

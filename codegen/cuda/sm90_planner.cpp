@@ -1,27 +1,15 @@
 #include <fmt/ranges.h>
 
 #include <array>
+#include <map>
 
 #include "codegen/cuda/gemm_planner.hpp"
-#include "codegen/cuda/sm90_cost.hpp"
+#include "codegen/cuda/m_ranges.hpp"
+#include "codegen/cuda/sm90_choice.hpp"
 
 namespace blockjit::cuda {
 namespace {
 
-/// A bucket of M, and the two sizes by which its tiling is chosen. There are 8, which bounds the
-/// variants of a handle.
-struct Sizes {
-  std::int64_t last_m;
-  std::array<std::int64_t, 2> judged;
-};
-
-constexpr std::array kBuckets{Sizes{16, {1, 16}},        Sizes{32, {24, 32}},
-                              Sizes{64, {48, 64}},       Sizes{128, {96, 128}},
-                              Sizes{256, {192, 256}},    Sizes{768, {512, 768}},
-                              Sizes{2048, {1024, 2048}}, Sizes{MRange{}.max, {4096, 8192}}};
-
-/// Up to here the weights must be the tall operand, or most of each product would be padding.
-constexpr std::int64_t kAlwaysSwapped = 32;
 constexpr int kLoaderThreads = 128;
 /// The weights that each block asks for while the kernel before it is still running.
 constexpr std::int64_t kPrefetchedBytes = 32 << 10;
@@ -75,42 +63,46 @@ Stage launch_of(const GemmSpec& spec, const Sm90Tiling& tiling) {
 }
 
 std::vector<std::string_view> loop_templates(const GemmSpec& spec, MainLoop loop) {
-  if (loop == MainLoop::fp4) return {"sm120a_main_loop_fp4"};
-  if (loop == MainLoop::fp8) return {"sm90a_wgmma", "sm90a_scales", "sm90a_main_loop_fp8"};
-  if (is_fp4(spec.b.element()))
-    return {"sm90a_wgmma", "sm90a_decode_fp4", "sm90a_main_loop_weight_only"};
-  return {"sm90a_wgmma", "sm90a_scales", "sm90a_decode_fp8", "sm90a_main_loop_weight_only"};
+  if (loop == MainLoop::block_scaled && has_hardware_scales(spec))
+    return {"mma", "sm90_scale_words", "sm120a_scales_hardware", "sm120a_main_loop_block_scaled"};
+  if (loop == MainLoop::block_scaled)
+    return {"mma", "sm90_scales", "sm120a_scales_sums", "sm120a_main_loop_block_scaled"};
+  if (loop == MainLoop::fp8) return {"sm90a_wgmma", "sm90_scales", "sm90a_main_loop_fp8"};
+  constexpr std::string_view kLoop = "sm90a_main_loop_weight_only";
+  if (!spec.b.scaled()) return {"mma", "sm90a_wgmma", "sm90a_decode_none", kLoop};
+  if (is_fp8(spec.b.element())) return {"sm90a_wgmma", "sm90_scales", "sm90a_decode_fp8", kLoop};
+  return {"sm90a_wgmma", "decode_fp4", "sm90_scale_words", "sm90a_decode_fp4", kLoop};
 }
 
 std::string description_of(const Sm90Tiling& tiling) {
-  constexpr std::array kLoops{"wgmma", "wgmma on decoded weights", "block-scaled mma"};
-  const char* cluster = tiling.output == Output::cluster ? " that a cluster adds" : "";
-  if (tiling.tiles_in_pair > 1) cluster = ", two blocks sharing the activations";
-  return fmt::format("TMA and {}{}, {} stages, K in {} part{}{}",
-                     kLoops.at(static_cast<std::size_t>(tiling.loop)),
-                     tiling.is_swapped ? " with the operands swapped" : "", tiling.stages,
-                     tiling.splits, tiling.splits == 1 ? "" : "s", cluster);
+  constexpr std::array kLoops{"wgmma", "wgmma on weights in registers", "block-scaled mma"};
+  std::string text =
+      fmt::format("TMA and {}{}, {} stages", kLoops.at(static_cast<std::size_t>(tiling.loop)),
+                  tiling.is_swapped ? " with the operands swapped" : "", tiling.stages);
+  if (tiling.splits > 1) text += fmt::format(", K in {} parts", tiling.splits);
+  if (tiling.output == Output::cluster) text += " that a cluster adds";
+  if (tiling.tiles_in_pair > 1) text += ", two blocks sharing the activations";
+  return text;
 }
 
-Recipe sm90_recipe(const GemmSpec& spec, const TargetInfo& gpu, const Sm90Tiling& tiling) {
+Recipe sm90_recipe(const GemmSpec& spec, Target target, const TargetInfo& card,
+                   const Sm90Tiling& tiling) {
   constexpr std::array kOutputs{"sm90_epilogue_direct", "sm90_epilogue_staged",
                                 "sm90_epilogue_transposed", "sm90_epilogue_cluster"};
-  const bool uses_wgmma = tiling.loop != MainLoop::fp4;
-  Recipe recipe = tensor_core_recipe(spec,
-                                     {.tile_m = tiling.m,
-                                      .tile_n = tiling.n,
-                                      .step = tiling.step,
-                                      .splits = tiling.splits,
-                                      .tiles_in_pair = tiling.tiles_in_pair,
-                                      .tiles_down = tiles_down(gpu, tiling),
-                                      .rows_per_pass = kMostSplitRows},
-                                     launch_of(spec, tiling));
+  const bool uses_wgmma = tiling.loop != MainLoop::block_scaled;
+  // The order of the tiles is in the binary, so it is that of the nominal card.
+  Recipe recipe =
+      tensor_core_recipe(spec, sm90_grid(spec, card, tiling), tiling.step,
+                         tiles_down(target_info(target), tiling), launch_of(spec, tiling));
+  if (tiling.splits > 1) recipe.variant.rows_per_pass = kMostSplitRows;
+  add_packed_route(spec, recipe.variant, "multiply");
   std::vector<std::string_view>& templates = recipe.templates;
   templates.insert(templates.end(), {"sm90_tma", "sm90_cluster", "sm90_tile"});
   std::ranges::copy(loop_templates(spec, tiling.loop), std::back_inserter(templates));
   templates.insert(templates.end(),
                    {kOutputs.at(static_cast<std::size_t>(tiling.output)), "sm90_gemm"});
   Constants& constants = recipe.constants;
+  if (tiling.loop != MainLoop::fp8) constants.type("kMath", spec.a.element());
   constants.integer("kSwapped", tiling.is_swapped ? 1 : 0);
   constants.integer("kWarpsDown", tiling.warps_down);
   constants.integer("kWarpsAcross", tiling.warps_across);
@@ -133,65 +125,34 @@ Recipe sm90_recipe(const GemmSpec& spec, const TargetInfo& gpu, const Sm90Tiling
   return recipe;
 }
 
-struct Ranked {
-  const Sm90Tiling* tiling;
-  /// The sum of its cycles at the bucket's sizes, each over the best, in hundredths of a percent.
-  std::int64_t score = 0;
-};
-
-/// The best comes first, and the next second.
-std::vector<Ranked> rank(const GemmSpec& spec, const TargetInfo& gpu,
-                         const std::vector<Sm90Tiling>& tilings, const Sizes& sizes) {
-  std::vector<Ranked> ranked;
-  for (const Sm90Tiling& tiling : tilings) {
-    const bool is_allowed = (tiling.is_swapped || sizes.last_m > kAlwaysSwapped) &&
-                            (tiling.splits == 1 || sizes.last_m <= kMostSplitRows);
-    if (is_allowed) ranked.push_back({&tiling});
-  }
-  std::vector<std::int64_t> cycles(ranked.size());
-  for (const std::int64_t m : sizes.judged) {
-    std::ranges::transform(ranked, cycles.begin(), [&](const Ranked& one) {
-      return sm90_cost(spec, gpu, *one.tiling, m).cycles;
-    });
-    const std::int64_t best = std::ranges::min(cycles);
-    // Only a matrix that fits no card is this slow, but its product must not overflow.
-    const std::int64_t unit = 1 + (best >> 32);
-    for (std::size_t i = 0; i < ranked.size(); ++i)
-      ranked[i].score += cycles[i] / unit * 10000 / (best / unit);
-  }
-  std::ranges::partial_sort(ranked, ranked.begin() + 2, {},
-                            [](const Ranked& one) { return std::pair(one.score, one.tiling); });
-  return ranked;
-}
-
-std::string reason_for(const GemmSpec& spec, const TargetInfo& gpu, const Sizes& sizes,
-                       const std::vector<Ranked>& ranked) {
-  const std::int64_t m = sizes.judged.back();
-  const Sm90Cost cost = sm90_cost(spec, gpu, *ranked[0].tiling, m);
-  return fmt::format(
-      "it is the cheapest of {} tilings by the cost model, and {} costs {}% more. At M={} it "
-      "has {} task{} in {} wave{} on {} SMs, and is bound by {}",
-      ranked.size(), name_of(*ranked[1].tiling), ranked[1].score * 100 / ranked[0].score - 100, m,
-      cost.tasks, cost.tasks == 1 ? "" : "s", cost.waves, cost.waves == 1 ? "" : "s",
-      gpu.nominal_sms, cost.bound);
-}
-
 }  // namespace
 
-std::vector<Recipe> sm90_recipes(const GemmSpec& spec, Target target) {
-  const TargetInfo& gpu = target_info(target);
+std::vector<Recipe> sm90_recipes(const GemmSpec& spec, Target target, int sms) {
+  const TargetInfo card = card_with(target, sms);
   const std::vector<Sm90Tiling> tilings = sm90_tilings(spec, target);
-  std::vector<Recipe> all;
-  for (const Sizes& sizes : kBuckets) {
-    const std::vector<Ranked> ranked = rank(spec, gpu, tilings, sizes);
-    Recipe& recipe = all.emplace_back(sm90_recipe(spec, gpu, *ranked[0].tiling));
-    recipe.last_m = sizes.last_m;
-    recipe.reason = reason_for(spec, gpu, sizes, ranked);
+  const std::vector<Sm90Candidate> candidates = sm90_candidates(spec, target, tilings);
+  std::vector<Recipe> ready;
+  std::map<std::string, const Sm90Tiling*> by_name;
+  for (const auto& [tiling, eligible_m] : candidates) {
+    Recipe& recipe = ready.emplace_back(sm90_recipe(spec, target, card, tiling));
+    recipe.variant.eligible_m = eligible_m;
+    recipe.last_m = 0;
+    by_name[recipe.variant.name] = &tiling;
   }
+  std::vector<Recipe> coarse;
+  for (Sm90Choice& choice : sm90_choices(spec, card, candidates)) {
+    Recipe& recipe = coarse.emplace_back(ready[choice.candidate]);
+    recipe.last_m = choice.last_m;
+    recipe.reason = std::move(choice.reason);
+  }
+  std::vector<Recipe> all = fitted_to_card(coarse, [&](const Recipe& recipe, std::int64_t m) {
+    return sm90_cost(spec, card, *by_name.at(recipe.variant.name), m).cycles;
+  });
+  std::ranges::move(ready, std::back_inserter(all));
   // Any tiling may be pinned, so that a name outlives a change to the model.
   if (!spec.variant.empty()) {
     const auto pinned = std::ranges::find(tilings, spec.variant, name_of);
-    if (pinned != tilings.end()) all.push_back(sm90_recipe(spec, gpu, *pinned));
+    if (pinned != tilings.end()) all.push_back(sm90_recipe(spec, target, card, *pinned));
   }
   return all;
 }

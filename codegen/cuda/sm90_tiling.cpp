@@ -21,9 +21,9 @@ constexpr std::int64_t kBarrierBytes = 8;
 /// What a struct with no data takes in `Shared`.
 constexpr std::int64_t kEmptyBytes = 16;
 
-MainLoop loop_of(const GemmSpec& spec) {
-  if (!spec.a.scaled()) return MainLoop::weight_only;
-  return is_fp4(spec.a.element()) ? MainLoop::fp4 : MainLoop::fp8;
+MainLoop loop_of(const GemmSpec& spec, Target target) {
+  if (has_feature(target, Feature::scaled_mma)) return MainLoop::block_scaled;
+  return spec.a.scaled() ? MainLoop::fp8 : MainLoop::weight_only;
 }
 
 /// One warpgroup takes 64 tall rows, and two take more.
@@ -52,7 +52,7 @@ std::vector<Sm90Tiling> weight_only_tiles() {
 }
 
 /// Each side divides 128, so that its scales are in one row of atoms.
-std::vector<Sm90Tiling> fp4_tiles() {
+std::vector<Sm90Tiling> block_scaled_tiles() {
   std::vector<Sm90Tiling> tiles;
   for (const int tall : {64, 128}) {
     for (const int m : {16, 32}) {
@@ -68,14 +68,15 @@ std::vector<Sm90Tiling> fp4_tiles() {
 
 std::vector<Sm90Tiling> tiles_of(MainLoop loop) {
   if (loop == MainLoop::fp8) return fp8_tiles();
-  return loop == MainLoop::fp4 ? fp4_tiles() : weight_only_tiles();
+  return loop == MainLoop::block_scaled ? block_scaled_tiles() : weight_only_tiles();
 }
 
 /// A thread of `wgmma` holds its accumulators and, for FP8 weights, one band's sums and its scales.
 /// Of its 232 registers, it needs the rest for addresses, counters and decoding.
 bool fits_registers(const GemmSpec& spec, const Sm90Tiling& tiling) {
   constexpr std::int64_t kMostHeld = 200;
-  if (is_fp4(spec.b.element())) return tiling.accumulators_per_thread() <= 128;
+  if (!is_fp8(spec.b.element()) || tiling.loop == MainLoop::block_scaled)
+    return tiling.accumulators_per_thread() <= 128;
   const std::int64_t run = scale_run(tiling.is_swapped ? spec.a : spec.b, tiling.wide());
   std::int64_t scales = run % 8 == 0 ? tiling.wide() / run : tiling.wide() / 4;
   if (tiling.loop == MainLoop::weight_only) scales = 0;
@@ -84,11 +85,14 @@ bool fits_registers(const GemmSpec& spec, const Sm90Tiling& tiling) {
 }
 
 /// The size of one operand's scales in a stage.
-std::int64_t scale_bytes(const Format& format, std::int64_t rows, const Sm90Tiling& tiling) {
+std::int64_t scale_bytes(const GemmSpec& spec, const Format& format, std::int64_t rows,
+                         const Sm90Tiling& tiling) {
   if (!format.scaled()) return kEmptyBytes;
-  if (is_fp8(format.element())) return round_up(bytes_of(f32, rows / scale_run(format, rows)), 16);
   const std::int64_t scales_in_row = tiling.step / format.block_cols();
-  return tiling.loop == MainLoop::fp4 ? 128 * scales_in_row : bytes_of(f16, rows * scales_in_row);
+  if (tiling.loop == MainLoop::block_scaled && has_hardware_scales(spec))
+    return 128 * round_up(scales_in_row, 4);
+  if (is_fp8(format.element())) return round_up(bytes_of(f32, rows / scale_run(format, rows)), 16);
+  return bytes_of(f16, rows * scales_in_row);
 }
 
 Output output_of(const GemmSpec& spec, Target target, const Sm90Tiling& tiling) {
@@ -97,7 +101,7 @@ Output output_of(const GemmSpec& spec, Target target, const Sm90Tiling& tiling) 
     return fits ? Output::cluster : Output::direct;
   }
   if (!tiling.is_swapped) return Output::staged;
-  const bool is_worth_staging = tiling.loop != MainLoop::fp4 && tiling.m >= 32;
+  const bool is_worth_staging = tiling.loop != MainLoop::block_scaled && tiling.m >= 32;
   return is_worth_staging && byte_size(spec.out) == 2 ? Output::transposed : Output::direct;
 }
 
@@ -113,8 +117,10 @@ std::int64_t output_bytes(const GemmSpec& spec, const Sm90Tiling& tiling) {
 /// The lengths of a step to try, the best first. 128 bytes of weights are a whole cache line, and
 /// for FP8 one scale block. Decoded FP4 scales are moved four at a time.
 std::vector<std::int64_t> steps_of(const GemmSpec& spec, const Sm90Tiling& tiling) {
-  if (is_fp8(spec.b.element())) return {128};
-  if (tiling.loop == MainLoop::fp4) return {256, 128};
+  const DType b = spec.b.element();
+  if (tiling.loop == MainLoop::block_scaled)
+    return is_fp4(b) ? std::vector<std::int64_t>{256, 128} : std::vector<std::int64_t>{128, 64};
+  if (!is_fp4(b)) return {128 / byte_size(b)};
   if (tiling.m <= 32) return {256, 128};
   return {128, 4 * spec.b.block_cols()};
 }
@@ -124,8 +130,8 @@ void fill_shared_memory(const GemmSpec& spec, const TargetInfo& gpu, Sm90Tiling&
   tiling.activation_bytes = bytes_of(spec.a.element(), tiling.step);
   tiling.weight_bytes = bytes_of(spec.b.element(), tiling.step);
   tiling.stage_bytes = tiling.m * tiling.activation_bytes + tiling.n * tiling.weight_bytes +
-                       scale_bytes(spec.a, tiling.m, tiling) +
-                       scale_bytes(spec.b, tiling.n, tiling);
+                       scale_bytes(spec, spec.a, tiling.m, tiling) +
+                       scale_bytes(spec, spec.b, tiling.n, tiling);
   const std::int64_t output = output_bytes(spec, tiling);
   const std::int64_t with_barriers = tiling.stage_bytes + 2 * kBarrierBytes;
   tiling.stages = std::min((gpu.shared_bytes - output) / with_barriers, kMostStages);
@@ -144,7 +150,7 @@ bool complete(const GemmSpec& spec, Target target, Sm90Tiling& tiling) {
       tiling.staged_bands = bands;
       fill_shared_memory(spec, target_info(target), tiling);
       if (tiling.stages >= kLeastStages) return true;
-      if (tiling.loop == MainLoop::fp4) break;
+      if (tiling.loop == MainLoop::block_scaled && is_fp4(spec.b.element())) break;
     }
   }
   return false;
@@ -157,15 +163,24 @@ bool can_split(const GemmSpec& spec, const Sm90Tiling& tiling) {
          tiling.accumulators_per_thread() <= 64;
 }
 
+/// Whether no FP8 operand changes its scale within 128 of K.
+bool has_wide_fp8_blocks(const GemmSpec& spec) {
+  return std::ranges::none_of(std::array{spec.a, spec.b}, [&](const Format& format) {
+    return is_fp8(format.element()) && format.block_cols() % 128 != 0 &&
+           format.block_cols() < spec.k;
+  });
+}
+
+bool is_fp8_by_fp8(const GemmSpec& spec) {
+  return is_fp8(spec.a.element()) && is_fp8(spec.b.element());
+}
+
 /// What `wgmma` needs of the formats, if they lack it.
 std::string_view wgmma_need(const GemmSpec& spec) {
   const bool is_half = spec.a == Format(bf16) || spec.a == Format(f16);
-  if (!is_half && (!is_fp8(spec.a.element()) || !is_fp8(spec.b.element())))
-    return "FP8 in both a and b, or bf16 or f16 in a";
-  for (const Format& format : {spec.a, spec.b}) {
-    if (is_fp8(format.element()) && format.block_cols() % 128 != 0 && format.block_cols() < spec.k)
-      return "FP8 blocks whose width is a multiple of 128, or a whole row";
-  }
+  if (!is_half && !is_fp8_by_fp8(spec)) return "FP8 in both a and b, or bf16 or f16 in a";
+  if (!has_wide_fp8_blocks(spec))
+    return "FP8 blocks whose width is a multiple of 128, or a whole row";
   if (spec.a == Format(f16) && is_fp4(spec.b.element()) && !has_global_scale(spec.b))
     return "bf16 in a for MXFP4, whose scales do not fit f16";
   return "";
@@ -173,35 +188,41 @@ std::string_view wgmma_need(const GemmSpec& spec) {
 
 }  // namespace
 
-std::int64_t scale_run(const Format& format, std::int64_t tile_rows) {
-  return std::gcd(tile_rows, std::min(format.block_rows(), kMaxRows + 1));
+bool has_hardware_scales(const GemmSpec& spec) {
+  const Format a = spec.a.with_layout(ScaleLayout::rowmajor);
+  return a == spec.b.with_layout(ScaleLayout::rowmajor) && (a == nvfp4 || a == mxfp4 || a == mxfp8);
 }
 
 std::string sm90_obstacle(const GemmSpec& spec, Target target) {
   const auto because = [&](std::string_view cause) {
     return fmt::format("the native kernel of {} needs {}", target.name(), cause);
   };
-  const bool has_fp4_weights = is_fp4(spec.b.element());
+  const DType b = spec.b.element();
+  bool sums_all_of_k = !is_fp8(b);
   if (has_feature(target, Feature::wgmma)) {
     if (const std::string_view need = wgmma_need(spec); !need.empty()) return because(need);
-  } else if (has_feature(target, Feature::fp4_mma)) {
-    if (!is_fp4(spec.a.element()) || !has_fp4_weights || spec.a.scale_type() != spec.b.scale_type())
-      return because("NVFP4 in both a and b, or MXFP4 in both");
+  } else if (has_feature(target, Feature::scaled_mma)) {
+    sums_all_of_k = has_hardware_scales(spec);
+    if (!sums_all_of_k && !(is_fp8_by_fp8(spec) && has_wide_fp8_blocks(spec))) {
+      return because(
+          "NVFP4 in both a and b, MXFP4 in both, MXFP8 in both, or FP8 in both with blocks whose "
+          "width is a multiple of 128 or a whole row");
+    }
   } else {
     return fmt::format("{} has no native kernel", target.name());
   }
-  if (!suits_tensor_cores(spec)) return because("e4m3 or e2m1 codes");
-  if (bytes_of(spec.b.element(), spec.k) % 16 != 0)
-    return because(has_fp4_weights ? "k to be a multiple of 32" : "k to be a multiple of 16");
-  if (has_fp4_weights && spec.k > kLongestTensorCoreSum)
+  if (!suits_tensor_cores(spec)) return because("e4m3 or e2m1 codes, or a's type in b");
+  if (const int multiple = 128 / traits(b).bits; spec.k % multiple != 0)
+    return because(fmt::format("k to be a multiple of {}", multiple));
+  if (sums_all_of_k && spec.k > kLongestTensorCoreSum)
     return because(fmt::format("k to be at most {}", kLongestTensorCoreSum));
   return "";
 }
 
 std::vector<Sm90Tiling> sm90_tilings(const GemmSpec& spec, Target target) {
   std::vector<Sm90Tiling> tilings;
-  for (Sm90Tiling tile : tiles_of(loop_of(spec))) {
-    tile.loop = loop_of(spec);
+  for (Sm90Tiling tile : tiles_of(loop_of(spec, target))) {
+    tile.loop = loop_of(spec, target);
     if (!fits_registers(spec, tile)) continue;
     for (std::int64_t splits = 1; splits <= kMostSplits; ++splits) {
       Sm90Tiling tiling = tile;

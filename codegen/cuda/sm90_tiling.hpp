@@ -14,9 +14,9 @@ inline constexpr std::int64_t kMostSplitRows = 256;
 
 /// The main loop of an sm_90 GEMM. Each is a template, ARCH_main_loop_NAME.cuh.
 enum class MainLoop {
-  fp8,          ///< FP8 by FP8, with `wgmma`.
-  weight_only,  ///< 16-bit activations by weights that are decoded in registers, with `wgmma`.
-  fp4,          ///< FP4 by FP4, with the block-scaled `mma.sync`.
+  fp8,           ///< FP8 by FP8, with `wgmma`.
+  weight_only,   ///< 16-bit activations by weights that go through registers, with `wgmma`.
+  block_scaled,  ///< FP4 by FP4, or FP8 by FP8, with the block-scaled `mma.sync`.
 };
 
 /// How its accumulators leave. Each is a template, sm90_epilogue_NAME.cuh.
@@ -29,6 +29,7 @@ struct Sm90Tiling {
   bool is_swapped = false;
   int warps_down = 0;
   int warps_across = 1;
+  /// The parts of K that every tile has. With 1, each call chooses.
   std::int64_t splits = 1;
   /// 2 if a cluster of two blocks shares each load of the activations.
   int tiles_in_pair = 1;
@@ -48,6 +49,8 @@ struct Sm90Tiling {
   std::int64_t stages = 0;
   std::int64_t shared_bytes = 0;
 
+  friend bool operator==(const Sm90Tiling&, const Sm90Tiling&) = default;
+
   [[nodiscard]] std::int64_t tall() const { return is_swapped ? n : m; }
   [[nodiscard]] std::int64_t wide() const { return is_swapped ? m : n; }
   [[nodiscard]] int warps() const { return warps_down * warps_across; }
@@ -58,13 +61,13 @@ struct Sm90Tiling {
   }
 };
 
+/// Whether the block-scaled `mma.sync` can apply both operands' scales itself.
+bool has_hardware_scales(const GemmSpec& spec);
+
 /// Why this family cannot take a spec on a target. It is empty if it can.
 std::string sm90_obstacle(const GemmSpec& spec, Target target);
 
 /// Every tiling that fits the registers and the shared memory.
 std::vector<Sm90Tiling> sm90_tilings(const GemmSpec& spec, Target target);
-
-/// The rows of an operand's tile that are sure to share their scales.
-std::int64_t scale_run(const Format& format, std::int64_t tile_rows);
 
 }  // namespace blockjit::cuda

@@ -72,6 +72,7 @@ struct OpDescriptor<GemmSpec> : OpDefaults {
       "gemm n=72 k=1056 a=e4m3:1x128 b=e4m3:128x128 out=bf16 bias=bf16",
       "gemm n=72 k=1056 a=nvfp4:swizzled b=nvfp4:swizzled out=f32",
       "gemm n=72 k=1056 a=bf16 b=nvfp4 out=f16",
+      "gemm n=72 k=1056 a=mxfp8:swizzled b=mxfp8 out=bf16",
       "gemm n=160 k=160 a=bf16 b=mxfp4 out=nvfp4:swizzled bias=bf16 gate=gelu",
   };
 
@@ -80,7 +81,6 @@ struct OpDescriptor<GemmSpec> : OpDefaults {
   static std::vector<Spec> parts(const GemmSpec& spec, Target target);
   static std::string_view cpu_only(const GemmSpec& spec) {
     if (spec.groups) return "grouped GEMMs";
-    if (!spec.b.scaled()) return "GEMMs with unquantized weights";
     return spec.a.element() == int8 || spec.b.element() == int8 ? "int8 kernels" : "";
   }
 };
@@ -91,7 +91,8 @@ std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
 std::vector<Recipe> epilogue_recipes(const GemmSpec& spec);
 }  // namespace ir
 namespace cuda {
-std::vector<Recipe> recipes(const GemmSpec& spec, Target target);
+/// For a card with this many SMs. The count decides which variant serves each M, but no binary.
+std::vector<Recipe> recipes(const GemmSpec& spec, Target target, int sms);
 /// That of a spec with a gate or a quantized output.
 Recipe epilogue_recipe(const GemmSpec& spec, Target target);
 }  // namespace cuda

@@ -7,6 +7,7 @@
 #include "codegen/format_rules.hpp"
 #include "models/linear/views.hpp"
 #include "runtime/base/view_check.hpp"
+#include "runtime/cuda/host_copy.hpp"
 
 namespace blockjit::linear {
 namespace {
@@ -52,7 +53,7 @@ struct ScaleFields {
     const TensorView& view = encode ? encode : decode;
     static_cast<void>(ViewCheck(name, view, f32, view.device()).scalar());
     float value = 0;
-    std::memcpy(&value, HostCopy(view).view().data(), sizeof value);
+    std::memcpy(&value, cuda::HostCopy(view).view().data(), sizeof value);
     // amax / 2688 is 0 for weights that are all zero.
     const bool may_be_zero = !is_input && !encode;
     const bool is_usable = (value >= 0x1p-118F && value <= 0x1p118F) || (may_be_zero && value == 0);

@@ -5,6 +5,7 @@
 
 #include "codegen/sizes.hpp"
 #include "models/linear/views.hpp"
+#include "runtime/cuda/host_copy.hpp"
 
 namespace blockjit::linear {
 namespace {
@@ -78,7 +79,7 @@ Staged common_scales(std::span<const Part> parts, const Format& format) {
   Staged staged(format.scale_type(), {grid.rows, grid.cols});
   std::int64_t next_row = 0;
   for (const Part& part : parts) {
-    const HostCopy scales(part.scales);
+    const cuda::HostCopy scales(part.scales);
     const ScaleGrid stored(part.format, 1, part.whole_k);
     const Dims& strides = part.scales.strides();
     std::vector<std::int64_t> stored_cols(grid.cols);

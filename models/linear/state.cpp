@@ -3,6 +3,7 @@
 #include "models/linear/state.hpp"
 
 #include "codegen/fail.hpp"
+#include "codegen/format_rules.hpp"
 #include "codegen/sizes.hpp"
 #include "models/linear/scales.hpp"
 
@@ -107,11 +108,11 @@ class StepBuilder {
     const TensorView& first = parts.front().codes;
     if (stays(first)) {
       step.weights = {first, scales};
-    } else if (device_.is_cuda()) {
+    } else if (device_.is_cuda() && !takes_packed_on_gpu(step.gemm.spec())) {
       step.weights = {layer_.store.keep(joined(parts, &Part::codes)), scales};
     } else {
       const PackOptions how{.executor = options_.executor};
-      step.packed = parts.size() == 1 && first.device() == device_
+      step.packed = parts.size() == 1 && (first.device() == device_ || device_.is_cuda())
                         ? runtime_.pack(first, device_, how)
                         : runtime_.pack(joined(parts, &Part::codes).view(), device_, how);
       step.weights = {step.packed, scales};

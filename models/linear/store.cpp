@@ -4,6 +4,7 @@
 
 #include "codegen/sizes.hpp"
 #include "models/linear/views.hpp"
+#include "runtime/cuda/host_copy.hpp"
 #include "runtime/cuda/memory.hpp"
 
 namespace blockjit::linear {
@@ -16,7 +17,7 @@ Staged::Staged(DType dtype, const Dims& shape, std::int64_t row_alignment)
       bytes_(shape[0] * row_bytes_) {}
 
 void Staged::put(const TensorView& piece, std::int64_t first) {
-  const HostCopy host(piece);
+  const cuda::HostCopy host(piece);
   const std::int64_t cols = shape_.size() == 2 ? shape_[1] : 1;
   const int size = byte_size(dtype_);
   for (std::int64_t r = 0; r < piece.shape()[0]; ++r) {

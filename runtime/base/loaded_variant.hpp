@@ -20,6 +20,8 @@ struct Launch {
   std::int64_t matrices = 1;
   /// Whether the views have the alignment that a GPU's fast variants need.
   bool is_aligned = true;
+  /// Whether a GPU's GEMM has the scratch to split K.
+  bool may_split_k = true;
   Executor* executor = nullptr;
   void* stream = nullptr;
 };

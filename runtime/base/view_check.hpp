@@ -16,6 +16,13 @@ std::string to_string(const Dims& dims);
 
 std::int64_t element_count(const Dims& shape);
 
+/// Where the element lies that is `elements` after the view's first.
+inline const std::byte* element_address(const TensorView& view, std::int64_t elements) {
+  const std::int64_t bytes =
+      is_fp4(view.dtype()) ? elements / 2 : elements * byte_size(view.dtype());
+  return static_cast<const std::byte*>(view.data()) + bytes;
+}
+
 /// Checks one argument of an op. A failed check is an `invalid_argument` error that starts with
 /// `name`, such as "gemm: b.scales". A check that passes allocates nothing.
 class ViewCheck {

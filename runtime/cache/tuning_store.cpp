@@ -139,12 +139,13 @@ std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spe
   return winners;
 }
 
-std::optional<Bucket> bucket_of(const Winner& winner, const Plan& plan, const Spec& spec) {
-  const auto found = std::ranges::find(plan.variants, winner.variant, &Variant::name);
+std::optional<Bucket> bucket_of(const Winner& winner, Plan& plan, const Spec& spec, Target target,
+                                Chip chip) {
   const MRange m = overlap(winner.m, m_of(spec));
-  if (!variant_of(spec).empty() || found == plan.variants.end() || m.min > m.max)
-    return std::nullopt;
-  return Bucket{.m = m, .variant = static_cast<std::size_t>(found - plan.variants.begin())};
+  if (!variant_of(spec).empty() || winner.variant.empty() || m.min > m.max) return std::nullopt;
+  const std::optional<std::size_t> found = find_variant(plan, spec, target, chip, winner.variant);
+  if (!found) return std::nullopt;
+  return Bucket{.m = m, .variant = *found};
 }
 
 void store_winner(const CacheFolder& folder, const Spec& spec, Target target,

@@ -60,9 +60,10 @@ std::vector<MRange> tuning_ranges(Device device = Device::cpu());
 std::vector<Winner> read_winners(std::span<const CacheFolder> folders, const Spec& spec,
                                  Target target, const Log& log);
 
-/// Where a winner applies in a plan. Nowhere if the spec pins a variant, or the plan lacks this
-/// one.
-std::optional<Bucket> bucket_of(const Winner& winner, const Plan& plan, const Spec& spec);
+/// Where a winner applies in a plan, which gains its variant if need be. Nowhere if the spec pins a
+/// variant, or the chip has none of that name.
+std::optional<Bucket> bucket_of(const Winner& winner, Plan& plan, const Spec& spec, Target target,
+                                Chip chip);
 
 /// Replaces the machine's results for its placement that lie within its range. With an empty
 /// `variant`, it only removes them. Throws `system`.

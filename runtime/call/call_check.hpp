@@ -18,6 +18,7 @@ class CallCheck {
   ViewCheck output(std::string_view name, const TensorView& view, DType type);
   [[nodiscard]] ViewCheck input(std::string_view name, const TensorView& view, DType type) const;
   void need_apart(std::string_view name, const Extent& extent) const;
+  [[nodiscard]] Device device() const { return device_; }
 
  private:
   struct Written {

@@ -45,7 +45,10 @@ void Kernel::State::run_in(Launch launch, const Workspace& workspace) const {
   const LoadedVariant& chosen = serving(launch.m, launch.route);
   const LoadedVariant& code = launch.is_aligned || !unaligned ? chosen : *unaligned;
 
-  const bool needs_scratch = code.variant().route(launch.route, launch.m).needs_scratch;
+  if (const std::optional<TileGrid>& tiles = code.variant().tiles)
+    launch.may_split_k = workspace.bytes != 0 || tiles->needs_workspace(launch.m);
+  const bool needs_scratch =
+      launch.may_split_k && code.variant().route(launch.route, launch.m).needs_scratch;
   const std::size_t needed =
       needs_scratch ? workspace_for(code.variant().scratch_bytes(launch.m)) : 0;
   const CallWorkspace scratch(workspace,

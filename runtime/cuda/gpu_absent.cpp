@@ -29,6 +29,8 @@ std::shared_ptr<const void> upload(Device /*device*/, std::span<const std::byte>
   absent();
 }
 
+void upload_to(Device /*device*/, void* /*to*/, std::span<const std::byte> /*bytes*/) { absent(); }
+
 void download(Device /*device*/, const void* /*from*/, std::span<std::byte> /*to*/) { absent(); }
 
 }  // namespace blockjit::cuda

@@ -33,15 +33,27 @@ class Allocation {
   CUdeviceptr address_ = 0;
 };
 
+/// The context must be current.
+void copy_and_wait(CUdeviceptr to, std::span<const std::byte> bytes) {
+  BLOCKJIT_CUDA_CALL(cuMemcpyHtoD, to, bytes.data(), bytes.size());
+  // A copy from pageable memory returns once it is staged, and other streams would not wait for it.
+  BLOCKJIT_CUDA_CALL(cuStreamSynchronize, nullptr);
+}
+
 }  // namespace
 
 std::shared_ptr<const void> upload(Device device, std::span<const std::byte> bytes) {
   const auto allocation = std::make_shared<Allocation>(device, bytes.size());
   const Current current(allocation->context());
-  BLOCKJIT_CUDA_CALL(cuMemcpyHtoD, allocation->address(), bytes.data(), bytes.size());
-  // A copy from pageable memory returns once it is staged, and other streams would not wait for it.
-  BLOCKJIT_CUDA_CALL(cuStreamSynchronize, nullptr);
+  copy_and_wait(allocation->address(), bytes);
   return {allocation, std::bit_cast<const void*>(allocation->address())};
+}
+
+void upload_to(Device device, void* to, std::span<const std::byte> bytes) {
+  const PrimaryContext context(device);
+  const Current current(context);
+  check(BLOCKJIT_DRIVER(cuCtxSynchronize)(), "cuCtxSynchronize");
+  copy_and_wait(std::bit_cast<CUdeviceptr>(to), bytes);
 }
 
 void download(Device device, const void* from, std::span<std::byte> to) {

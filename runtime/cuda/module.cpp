@@ -28,6 +28,17 @@ void need_driver_for(const Gpu& gpu, const Binary& binary) {
        binary.compiler, cuda_version_text(needed), cuda_version_text(gpu.driver));
 }
 
+/// Chooses the split of a GEMM's pass, and tells its kernels.
+TileShares share_tiles(const TileGrid& grid, const Launch& launch) {
+  const std::int64_t rows = launch.block.rows;
+  const TileShares shares = launch.may_split_k ? grid.shares(rows) : grid.unsplit(rows);
+  reinterpret_cast<common::GemmBlock&>(launch.block).split = {
+      .whole_tiles = shares.whole_tiles,
+      .split_tiles = static_cast<unsigned>(shares.split_tiles),
+      .parts = static_cast<unsigned>(shares.parts)};
+  return shares;
+}
+
 class Module {
  public:
   Module(Device device, const Binary& binary) : context_(device) {
@@ -82,7 +93,13 @@ class GpuVariant final : public LoadedVariant {
   void run(const Launch& launch) const override {
     const Current current(module_.context());
     const Route& route = variant().route(launch.route, launch.m);
+    TileShares shares;
     each_stage(launch, route, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
+      if (const std::optional<TileGrid>& grid = variant().tiles) {
+        if (index == 0) shares = share_tiles(*grid, launch);
+        tasks = index == 0 ? shares.tasks() : grid->summing_tasks(launch.block.rows, shares);
+        if (tasks == 0) return;
+      }
       common::TensorMaps maps{};
       if (stage.boxes)
         encode(*stage.boxes, reinterpret_cast<const common::GemmBlock&>(launch.block), sm_, maps);

@@ -6,12 +6,19 @@
 #include <blockjit/runtime.hpp>
 
 #include "codegen/any_spec.hpp"
+#include "codegen/format_rules.hpp"
 #include "runtime/measure/gpu_roofline.hpp"
 #include "runtime/measure/rotation.hpp"
 
 namespace blockjit::measure {
 
 enum class Weights { packed, in_place };
+
+/// Whether a problem's weights can be packed, on a GPU or else on the CPU.
+inline bool can_be_packed(const Spec& spec, bool on_gpu) {
+  return !on_gpu ||
+         (spec.op() == Op::gemm && !is_composite(spec.gemm()) && takes_packed_on_gpu(spec.gemm()));
+}
 
 /// Where and how a problem runs.
 struct Setting {

@@ -1,7 +1,7 @@
 #include "runtime/measure/trial.hpp"
 
 #include "codegen/any_spec.hpp"
-#include "runtime/cpu/host.hpp"
+#include "runtime/chip.hpp"
 #include "runtime/measure/contention.hpp"
 #include "runtime/measure/memcpy_problem.hpp"
 #include "runtime/runtime_state.hpp"
@@ -49,10 +49,11 @@ Trial::Trial(Runtime& runtime, const Spec& spec, Device device, bool in_place)
       spec_(spec),
       threads_(Runtime::State::of(runtime).settings.num_threads),
       gpu_(device.is_cuda() ? GpuStream::open(device) : nullptr),
-      problem_(problem_for(
-          spec, {.runtime = runtime,
-                 .gpu = gpu(),
-                 .weights = {in_place || gpu_ ? Weights::in_place : Weights::packed}})) {}
+      problem_(problem_for(spec, {.runtime = runtime,
+                                  .gpu = gpu(),
+                                  .weights = {in_place || !can_be_packed(spec, device.is_cuda())
+                                                  ? Weights::in_place
+                                                  : Weights::packed}})) {}
 
 std::string Trial::planned(std::int64_t m) const {
   const Target target = runtime_.target(device_of(gpu()));
@@ -60,8 +61,8 @@ std::string Trial::planned(std::int64_t m) const {
   const Spec& dense = parts.empty() ? spec_ : parts.front();
   // A part takes no more rows than a pass has.
   const std::int64_t rows = std::min(group_rows(spec_, m), m_of(dense).max);
-  const Plan plan =
-      make_plan(with_choice(dense, rows, variant_of(spec_)), target, host_chip(target));
+  const Plan plan = make_plan(with_choice(dense, rows, variant_of(spec_)), target,
+                              chip_of(device_of(gpu()), target));
   return plan.variants[plan.buckets.front().variant].name;
 }
 

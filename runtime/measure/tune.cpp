@@ -3,7 +3,7 @@
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
 #include "runtime/base/fork_gate.hpp"
-#include "runtime/cpu/host.hpp"
+#include "runtime/chip.hpp"
 #include "runtime/measure/contention.hpp"
 #include "runtime/runtime_state.hpp"
 
@@ -151,7 +151,7 @@ std::vector<TuneResult> tune(Runtime& runtime, const Spec& spec, const TuneOptio
   const CacheFolder& folder = state.binaries.writable("tune");
   const Target target = runtime.target(options.device);
   std::vector<TuneResult> results;
-  const Plan plan = make_plan(spec, target, host_chip(target));
+  const Plan plan = make_plan(spec, target, chip_of(options.device, target));
   // A composite spec takes each group's variant from its parts, so those are what is tuned.
   for (const Spec& part : plan.parts)
     std::ranges::move(tune(runtime, part, options, stopwatch), std::back_inserter(results));

@@ -4,6 +4,19 @@
 
 namespace blockjit::common {
 
+/// On a GPU, the tiles after the first `whole_tiles` are each cut along K into `parts` tasks.
+struct KSplit {
+  i64 whole_tiles = 0;
+  u32 split_tiles = 0;
+  u32 parts = 1;
+};
+
+/// The start of packed weights, or null, and the tag that they must have: see gpu_packing.hpp.
+struct PackedOnGpu {
+  const u64* start = nullptr;
+  u64 tag = 0;
+};
+
 struct GemmBlock {
   Pass pass;
   RawMatrix a;
@@ -16,6 +29,10 @@ struct GemmBlock {
   i64 is_packed = 0;
   /// Optional, on the CPU: row i of the product takes row `a_rows[i]` of `a` and of its scales.
   const int* a_rows = nullptr;
+
+  // For a GPU.
+  KSplit split{};
+  PackedOnGpu packed{};
 };
 
 }  // namespace blockjit::common

@@ -56,23 +56,11 @@ INLINE float scale_at(const RawMatrix& scales, u32 row, u32 col) {
   }
 }
 
-// Whether one-byte scales (r, c) to (r, c + 3) all exist, and can be read at once.
+// Whether one-byte scales can be read in aligned words of four, from any column that 4 divides.
 template <typename F>
-INLINE bool are_four_scales_a_word(const RawMatrix& scales, u32 r, u32 c) {
-  return c + 3 < kScaleCols<F> && (F::kSwizzleRows != 0 || scales.col_stride == 1) &&
-         reinterpret_cast<u64>(scale_address<F>(scales, r, c)) % 4 == 0;
-}
-
-// The bits of kCount scales from (r, c) on, one by one. Past the edge, the last repeats.
-template <typename F, int kCount>
-INLINE u32 gather_scales(const RawMatrix& scales, u32 r, u32 c) {
-  u32 bits = 0;
-#pragma unroll 1
-  for (int i = 0; i < kCount; ++i) {
-    const u32 col = min(c + i, kScaleCols<F> - 1U);
-    bits |= load_bits<F::kScale>(scale_address<F>(scales, r, col)) << 8 * i;
-  }
-  return bits;
+INLINE bool are_scales_in_words(const RawMatrix& scales) {
+  return reinterpret_cast<u64>(scales.data) % 4 == 0 &&
+         (F::kSwizzleRows != 0 || (scales.col_stride == 1 && scales.row_stride % 4 == 0));
 }
 
 // The whole grid of threads zeroes a swizzled layout's padding. It touches no real scale.

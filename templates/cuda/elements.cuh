@@ -33,16 +33,25 @@ INLINE u32 to_pair(float first, float second) {
   return pair;
 }
 
+INLINE float from_f16(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
 // Codes `2 * which` and the next, of the four in `codes`. They are exact in either half type.
-template <Type kHalf>
+template <Type kHalf, bool kMayBeNan = true>
 INLINE u32 e4m3_pair(u32 codes, int which) {
 #if __CUDA_ARCH__ >= 890
-  if constexpr (kHalf == f16) {
+  if constexpr (kHalf == f16 || kMayBeNan) {
     u32 pair;
     u16 halves[2];  // Unlike a shift, this costs no instruction.
     asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(codes));
     asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(halves[which]));
-    return pair;
+    if constexpr (kHalf == f16) return pair;
+    // The hardware converts FP8 only to f16. A code has 4 significant bits, so the top half of its
+    // f32 is exact, and a NaN stays one.
+    return permute(__float_as_uint(from_f16(pair)), __float_as_uint(from_f16(pair >> 16)), 0x7632);
   }
 #endif
   // Moved into the fields of the 16-bit type, a code is its value over a power of two, which the
@@ -50,7 +59,7 @@ INLINE u32 e4m3_pair(u32 codes, int which) {
   const u32 extended = permute(codes, 0, which == 0 ? 0x9180 : 0xB3A2);
   const u32 small = kHalf == f16 ? extended << 7 & 0xBF80BF80 : extended << 4 & 0x87F087F0;
   const u32 carries = (codes & 0x7F7F7F7F) + 0x01010101;
-  const u32 nans = permute(carries, 0, which == 0 ? 0x9988 : 0xBBAA);
+  const u32 nans = !kMayBeNan ? 0 : permute(carries, 0, which == 0 ? 0x9988 : 0xBBAA);
   return multiply_pairs<kHalf>(small | nans, kHalf == f16 ? 0x5C005C00 : 0x7B807B80);
 }
 
@@ -94,9 +103,7 @@ INLINE float decode(u32 bits) {
   } else if constexpr (kType == bf16) {
     return __uint_as_float(bits << 16);
   } else if constexpr (kType == f16) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<u16>(bits)));
-    return value;
+    return from_f16(bits);
   } else if constexpr (kType == e4m3) {
     return decode<f16>(e4m3_pair<f16>(bits, 0));
   } else if constexpr (kType == e2m1) {

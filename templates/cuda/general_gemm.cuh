@@ -5,6 +5,14 @@
 constexpr int kChunk = 32;
 constexpr int kKBlocksInChunk = kChunk / kKBlock;
 
+// An element of a matrix that is packed in fragment order.
+template <Type kType>
+INLINE float packed_element_at(const RawMatrix& codes, u32 row, int col) {
+  const char* const eight = codes.bytes() + fragment_offset(bits_of(kType), kK, row, col);
+  if constexpr (kType != e2m1) return decode<kType>(load_bits<kType>(eight + col % 8));
+  return decode<kType>(unpacked_fp4_word(load_bits<f32>(eight)) >> col % 8 * 4);
+}
+
 // One chunk of some rows of an operand, as f32. The extra column keeps its writes in different
 // banks.
 template <typename F, int kRows>
@@ -13,13 +21,16 @@ struct Panel {
   float scales[kKBlocksInChunk][kRows + 1];
 
   // Past the edges, elements are zero and the last scale repeats.
-  INLINE void fill(const TileRows& source, int first_col) {
+  INLINE void fill(const TileRows& source, int first_col, bool has_fragments = false) {
     const int across = threadIdx.x % kChunk;
     const int col = first_col + across;
 #pragma unroll 2
     for (int down = threadIdx.x / kChunk; down < kRows; down += kThreads / kChunk) {
       const u32 row = source.clamped(down);
-      elements[across][down] = col < kK ? element_at<F::kElement>(source.elements, row, col) : 0;
+      elements[across][down] = col >= kK ? 0
+                               : has_fragments
+                                   ? packed_element_at<F::kElement>(source.elements, row, col)
+                                   : element_at<F::kElement>(source.elements, row, col);
       if (across % kKBlock == 0) {
         scales[across / kKBlock][down] = scale_at<F>(source.scales, row, least(col, kK - 1));
       }
@@ -45,7 +56,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2) multiply(GemmBlock arg
     for (int chunk = 0; chunk < kK; chunk += kChunk) {
       __syncthreads();
       a.fill(activation_rows(args, first_row, least<i64>(pass.rows - first_row, 32)), chunk);
-      b.fill(weight_rows(args, first_col, least<i64>(kN - first_col, 64)), chunk);
+      b.fill(weight_rows(args, first_col, least<i64>(kN - first_col, 64)), chunk,
+             kTakesPacked && kPacksFragments && args.packed.start != nullptr);
       __syncthreads();
       if (first_row + down >= pass.rows) continue;
       float of_chunk[2][4] =

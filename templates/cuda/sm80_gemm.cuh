@@ -2,86 +2,65 @@
 // aligned. `cp.async` fills a ring of kStages stages in shared memory, a few steps ahead of the
 // main loop.
 
-// Runs the epilogue, or if K is split, leaves the sums for the kernel that adds the parts.
+// Runs the epilogue, or for a part of K, leaves the sums for the kernel that adds the parts.
 INLINE void write_tile(const GemmBlock& args, const Accumulators& accumulators, const Task& task) {
+  constexpr int kRowsPerTurn = kThreads / kTileN;
   const int across = threadIdx.x % kTileN;
-  const i64 col = task.first_col + across;
-  if (col >= kN) return;
-  const OutputColumn column(args, col);
+  if (task.goes_to_scratch()) {
+    float* const to = partial_sums(args.pass, task.slot) + across;
 #pragma unroll 2
-  for (int down = threadIdx.x / kTileN; down < task.rows; down += kThreads / kTileN) {
-    const i64 row = task.first_row + down;
-    if constexpr (kSplits == 1) {
-      column.store(args, row, accumulators[down][across]);
-    } else {
-      partial_sum(args.pass, row, col, task.split) = accumulators[down][across];
-    }
+    for (int down = threadIdx.x / kTileN; down < task.rows; down += kRowsPerTurn)
+      to[down * kTileN] = accumulators[down][across];
+  } else if (across < task.cols) {
+    const OutputColumn column(args, task.first_col + across);
+#pragma unroll 2
+    for (int down = threadIdx.x / kTileN; down < task.rows; down += kRowsPerTurn)
+      column.store(args, task.first_row + down, accumulators[down][across]);
   }
 }
 
-// Starts to fetch every stage but one. No scale is waited for until all have been asked for.
-INLINE void start_pipeline(Stage* stages, const TileRows& a, const TileRows& b, int first_step,
-                           int steps) {
-#pragma unroll 1
-  for (int turn = 0; turn < kStages - 1; ++turn) {
-    if (turn < steps) {
-      stages[turn].a.start_copying(a, first_step + turn);
-      stages[turn].b.start_copying(b, first_step + turn);
-    }
-    commit_copies();
-  }
-  Activations::PendingScales a_scales[kStages - 1];
-  Weights::PendingScales b_scales[kStages - 1];
-#pragma unroll
-  for (int turn = 0; turn < kStages - 1; ++turn) {
-    a_scales[turn] = Activations::fetch_scales(a, first_step + turn);
-    b_scales[turn] = Weights::fetch_scales(b, first_step + turn);
-  }
-#pragma unroll
-  for (int turn = 0; turn < kStages - 1; ++turn) {
-    stages[turn].a.keep_scales(a_scales[turn]);
-    stages[turn].b.keep_scales(b_scales[turn]);
-  }
-}
-
-// Without the second launch bound, ptxas may spill registers to fit one more block on an SM.
-extern "C" __global__ void __launch_bounds__(kThreads, 1) multiply(GemmBlock args, i64 tasks) {
+template <typename Weights>
+INLINE void multiply_tiles(const GemmBlock& args, i64 tasks) {
   begin_kernel();
+  __builtin_assume(threadIdx.x < kThreads);
   extern __shared__ uint4 shared[];
-  Stage* const stages = reinterpret_cast<Stage*>(shared);
+  Stage<Weights>* const stages = reinterpret_cast<Stage<Weights>*>(shared);
 
   FOR_EACH_TASK(index, tasks) {
-    const Task task(args.pass, index);
-    const TileRows a = task.activations(args);
-    const TileRows b = task.weights(args);
-    const int first_step = task.first_step;
-    const int steps = task.steps;
+    const Task task(args, index);
+    Activations::Copier a(task.activations(args), task.first_step);
+    typename Weights::Copier b(task.weights(args), task.first_step);
+    const int end = task.first_step + task.steps;
+    // Every turn commits its copies, even none, so that the count of pending ones stays the same.
+    const auto fetch = [&](int step, Stage<Weights>& stage) {
+      if (step < end) {
+        a.start(stage.a, step);
+        b.start(stage.b, step);
+      }
+      commit_copies();
+    };
 
     __syncthreads();  // Every thread has finished with the previous task's accumulators.
-    start_pipeline(stages, a, b, first_step, steps);
-
-    // Each turn starts to fetch one step, and multiplies the one that was started kStages - 1
-    // before.
-    MainLoop warp;
 #pragma unroll 1
-    for (int turn = kStages - 1; turn < steps + kStages - 1; ++turn) {
+    for (int turn = 0; turn < kStages - 1; ++turn) fetch(task.first_step + turn, stages[turn]);
+
+    // Each turn multiplies one step, and starts to fetch the one kStages - 1 after it into the
+    // stage that the last turn used.
+    MainLoop<Weights> warp;
+    u32 current = 0;
+    u32 previous = kStages - 1;
+#pragma unroll 1
+    for (int step = task.first_step; step < end; ++step) {
       wait_for_copies<kStages - 2>();
+      stages[current].a.scales.decode_in_place(a.scales, step);
+      stages[current].b.scales.decode_in_place(b.scales, step);
       // After this, that step has arrived for every thread, and none still reads the stage to be
       // refilled.
       __syncthreads();
-      Stage& filling = stages[turn % kStages];
-      Activations::PendingScales a_scales{};
-      Weights::PendingScales b_scales{};
-      if (turn < steps) {
-        filling.a.start_copying(a, first_step + turn);
-        filling.b.start_copying(b, first_step + turn);
-        a_scales = Activations::fetch_scales(a, first_step + turn);
-        b_scales = Weights::fetch_scales(b, first_step + turn);
-      }
-      commit_copies();
-      warp.add_step(stages[(turn + 1) % kStages]);
-      filling.a.keep_scales(a_scales);
-      filling.b.keep_scales(b_scales);
+      fetch(step + kStages - 1, stages[previous]);
+      warp.add_step(stages[current]);
+      previous = current;
+      current = current == kStages - 1 ? 0 : current + 1;
     }
 
     __syncthreads();
@@ -90,4 +69,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1) multiply(GemmBlock arg
     __syncthreads();
     write_tile(args, accumulators, task);
   }
+}
+
+// Without the second launch bound, ptxas may spill registers to fit one more block on an SM.
+extern "C" __global__ void __launch_bounds__(kThreads, 1) multiply(GemmBlock args, i64 tasks) {
+  multiply_tiles<Tile<B, kTileN, true>>(args, tasks);
 }

@@ -8,49 +8,45 @@
 constexpr int kWarpsN = kThreads / 32 / kWarpsM;
 constexpr int kBands = kTileN / kWarpsN / 16;
 constexpr int kGroups = kTileM / kWarpsM / 8;
-// With 128 sums and accumulators in registers, loading further ahead would spill.
-constexpr int kSlabsUnrolled = kBands * kGroups < 16 ? 4 : 2;
 
-using Activations = Tile<A, kTileM>;
-using Weights = Tile<B, kTileN>;
+using Activations = Tile<A, kTileM, false>;
 
+// `Weights` is a Tile or a PackedTile.
+template <typename Weights>
 struct Stage {
   Activations a;
   Weights b;
 };
-static_assert(sizeof(Stage) * kStages == kSharedBytes);
 
 // At the end of a task its accumulators go through the stages' shared memory, so that neighbouring
 // threads write neighbouring outputs. The 4 spare columns put a quad's rows in different banks.
 using Accumulators = float[kTileM][kTileN + 4];
 static_assert(sizeof(Accumulators) <= kSharedBytes);
 
-// In a lane, `sums` are those of weight rows g and g + 8 by activation rows 2t and 2t + 1, where
-// g is its quad and t its place in that.
-INLINE void multiply_slab(float (&sums)[4], const Fragment& top, const Fragment& bottom,
-                          const Fragment& a) {
-#define MMA(shape_and_types, i)                                                                   \
-  asm("mma.sync.aligned." shape_and_types                                                         \
-      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                                \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                \
-      : "r"(top.words[i]), "r"(bottom.words[i]), "r"(top.words[i + 1]), "r"(bottom.words[i + 1]), \
-        "r"(a.words[i]), "r"(a.words[i + 1]))
+// `weights` has the lane's two rows of a band.
+INLINE void multiply_slab(float (&sums)[4], const Fragment (&weights)[2], const Fragment& a) {
 #pragma unroll
   for (int i = 0; i < bits_of(kMath) / 4; i += 2) {
-    if constexpr (kMath == e4m3) MMA("m16n8k32.row.col.f32.e4m3.e4m3", i);
-    if constexpr (kMath == f16) MMA("m16n8k16.row.col.f32.f16.f16", i);
-    if constexpr (kMath == bf16) MMA("m16n8k16.row.col.f32.bf16.bf16", i);
+    multiply_add(sums,
+                 {weights[0].words[i], weights[1].words[i], weights[0].words[i + 1],
+                  weights[1].words[i + 1]},
+                 &a.words[i]);
   }
-#undef MMA
 }
 
 // A warp's part of a task.
+template <typename Weights>
 class MainLoop {
+  using Stage = ::Stage<Weights>;
+  static_assert(sizeof(Stage) * kStages == kSharedBytes);
+  // With 128 sums and accumulators in registers, loading further ahead would spill.
+  static constexpr int kSlabsUnrolled = kBands * kGroups < 16 ? 4 : 2;
+
  public:
   INLINE void add_step(const Stage& stage) {
-    if constexpr (!Weights::kScalesSums && !Activations::kScalesSums && !kIsLong) {
+    if constexpr (!Weights::Scales::kScalesSums && !Activations::Scales::kScalesSums && !kIsLong) {
 #pragma unroll
-      for (int slab = 0; slab < kStep / kSlab; ++slab) add_slab(accumulators_, stage, slab);
+      for (int slab = 0; slab < kSlabs; ++slab) add_slab(accumulators_, stage, slab);
     } else {
       add_k_blocks(stage);
     }
@@ -78,13 +74,14 @@ class MainLoop {
       const int band = i / 4 % kBands;
       const int group = i / 4 / kBands;
       first[(8 * group + i % 2) * (kTileN + 4) + 16 * band + i / 2 % 2 * 8] =
-          accumulators_[band][group][i % 4];
+          accumulators_[band][group][i % 4] * Weights::kUndoFactor;
     }
   }
 
  private:
+  INLINE static int band_row(int band) { return (threadIdx.x / 32 % kWarpsN * kBands + band) * 16; }
   INLINE static int weight_row(int band, int half) {
-    return (threadIdx.x / 32 % kWarpsN * kBands + band) * 16 + half * 8 + threadIdx.x % 32 / 4;
+    return band_row(band) + half * 8 + threadIdx.x % 32 / 4;
   }
   INLINE static int group_row(int group) {
     return (threadIdx.x / 32 / kWarpsN * kGroups + group) * 8;
@@ -93,18 +90,19 @@ class MainLoop {
     return group_row(group) + threadIdx.x % 4 * 2 + which;
   }
 
-  INLINE static void add_slab(float (&sums)[kBands][kGroups][4], const Stage& stage, int slab) {
+  INLINE void add_slab(float (&sums)[kBands][kGroups][4], const Stage& stage, int slab) const {
     Fragment weights[kBands][2];
 #pragma unroll
-    for (int half = 0; half < 2 * kBands; ++half) {
-      weights[half / 2][half % 2] = stage.b.fragment(weight_row(half / 2, half % 2), slab);
+    for (int band = 0; band < kBands; ++band) {
+      stage.b.read(weights[band], in_weights_, 16 * band, slab, table_);
     }
 #pragma unroll
-    for (int group = 0; group < kGroups; ++group) {
-      const Fragment a = stage.a.fragment(group_row(group) + threadIdx.x % 32 / 4, slab);
+    for (int pair = 0; pair < kGroups; pair += 2) {
+      Fragment a[2];
+      stage.a.read(a, in_activations_, 8 * pair, slab, table_);
 #pragma unroll
-      for (int band = 0; band < kBands; ++band) {
-        multiply_slab(sums[band][group], weights[band][0], weights[band][1], a);
+      for (int i = 0; i < 2 * kBands; ++i) {
+        multiply_slab(sums[i % kBands][pair + i / kBands], weights[i % kBands], a[i / kBands]);
       }
     }
   }
@@ -113,11 +111,11 @@ class MainLoop {
     float b_scales[2 * kBands];
 #pragma unroll
     for (int half = 0; half < 2 * kBands; ++half) {
-      b_scales[half] = stage.b.scale(weight_row(half / 2, half % 2), k_block);
+      b_scales[half] = stage.b.scales.of_sums(weight_row(half / 2, half % 2), k_block);
     }
 #pragma unroll
     for (int row = 0; row < 2 * kGroups; ++row) {
-      const float a_scale = stage.a.scale(summed_row(row / 2, row % 2), k_block);
+      const float a_scale = stage.a.scales.of_sums(summed_row(row / 2, row % 2), k_block);
 #pragma unroll
       for (int half = 0; half < 2 * kBands; ++half) {
         const int i = half % 2 * 2 + row % 2;
@@ -128,4 +126,7 @@ class MainLoop {
   }
 
   float accumulators_[kBands][kGroups][4] = {};
+  Fp4Table table_;
+  LaneOffsets in_weights_ = Weights::lane_offsets(band_row(0));
+  LaneOffsets in_activations_ = Activations::lane_offsets(group_row(0));
 };

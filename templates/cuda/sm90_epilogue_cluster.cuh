@@ -7,7 +7,7 @@
 
 class Output {
   static constexpr int kPatches = kBands * kGroups * kWarps;
-  static constexpr int kMostOwned = ceil_div(kPatches, kSplits);
+  static constexpr int kMostOwned = ceil_div(kPatches, kFixedParts);
 
  public:
   INLINE void init() {
@@ -20,7 +20,7 @@ class Output {
 #pragma unroll
     for (int i = 0; i < kBands * kGroups; ++i) {
       const u32 patch = i * kWarps + warp.index;
-      send_to_block(patch % kSplits, parts_[patch / kSplits][task.split][lane()],
+      send_to_block(patch % kFixedParts, parts_[patch / kFixedParts][task.part][lane()],
                     accumulators[i / kGroups][i % kGroups], arrived_);
     }
     wait_for_other_blocks(arrived_);
@@ -28,18 +28,18 @@ class Output {
     for (u32 slot = warp.index; slot < owned(); slot += kWarps) {
       float4 sum = parts_[slot][0][lane()];
 #pragma unroll
-      for (int split = 1; split < kSplits; ++split) {
+      for (int split = 1; split < kFixedParts; ++split) {
         const float4 part = parts_[slot][split][lane()];
         sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
       }
-      store_patch(args, task, slot * kSplits + cluster_rank(), {sum.x, sum.y, sum.z, sum.w});
+      store_patch(args, task, slot * kFixedParts + cluster_rank(), {sum.x, sum.y, sum.z, sum.w});
     }
   }
 
   INLINE static void finish() {}
 
  private:
-  INLINE static u32 owned() { return (kPatches + kSplits - 1 - cluster_rank()) / kSplits; }
+  INLINE static u32 owned() { return (kPatches + kFixedParts - 1 - cluster_rank()) / kFixedParts; }
 
   INLINE static void store_patch(const GemmBlock& args, const Task& task, u32 patch,
                                  const float (&sums)[4]) {
@@ -61,6 +61,6 @@ class Output {
     }
   }
 
-  float4 parts_[kMostOwned][kSplits][32];
+  float4 parts_[kMostOwned][kFixedParts][32];
   Barrier arrived_;
 };

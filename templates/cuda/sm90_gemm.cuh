@@ -35,18 +35,21 @@ struct Ring {
   INLINE void wait_until_free(Shared& shared) const { shared.empty[stage].wait(lap ^ 1); }
 };
 
-// Calls `fill(task, step, stage)` for the steps of the block's tasks, each once its stage is free.
-// kCallers warps take the steps in turn, and this one's first comes after `skips` others.
-template <int kCallers, typename Fill>
-INLINE Ring produce(Shared& shared, const Pass& pass, i64 tasks, int skips, const Fill& fill) {
+// Goes through the steps of the block's tasks. For each it calls `fetch(task, step)`, waits until
+// its stage is free, and calls `fill(fetched, task, step, stage)`. kCallers warps take the steps in
+// turn, and this one's first comes after `skips` others.
+template <int kCallers, typename Fetch, typename Fill>
+INLINE Ring produce(Shared& shared, const GemmBlock& args, i64 tasks, int skips, const Fetch& fetch,
+                    const Fill& fill) {
   Ring ring;
   FOR_EACH_TASK(index, tasks) {
-    const Task task(pass, index);
+    const Task task(args, index);
 #pragma unroll 1
     for (int step = task.first_step; step < task.first_step + task.steps; ++step) {
       if (kCallers == 1 || skips-- == 0) {
+        auto fetched = fetch(task, step);
         ring.wait_until_free(shared);
-        fill(task, step, ring.stage);
+        fill(fetched, task, step, ring.stage);
         skips = kCallers - 1;
       }
       ring.advance();
@@ -57,10 +60,10 @@ INLINE Ring produce(Shared& shared, const Pass& pass, i64 tasks, int skips, cons
 
 // Memory would be idle while the previous kernel ends, so this one asks the L2 cache for its first
 // weights meanwhile.
-INLINE void prefetch_weights(const Pass& pass, const TensorMaps& maps) {
+INLINE void prefetch_weights(const GemmBlock& args, const TensorMaps& maps) {
   prefetch_map(maps.a);
   prefetch_map(maps.b);
-  const Task task(pass, blockIdx.x);
+  const Task task(args, blockIdx.x);
 #pragma unroll 1
   for (int step = 0; step < min(task.steps, kPrefetchedSteps); ++step) {
     prefetch_box(maps.b, task.first_col, (task.first_step + step) * kWeightBytes);
@@ -83,13 +86,15 @@ INLINE void load_activations(u8* to, const TensorMap& map, const Task& task, int
   }
 }
 
-INLINE void load_codes(Shared& shared, const Pass& pass, const TensorMaps& maps, i64 tasks) {
-  Ring ring = produce<1>(shared, pass, tasks, 0, [&](const Task& task, int step, u32 stage) {
+INLINE void load_codes(Shared& shared, const GemmBlock& args, const TensorMaps& maps, i64 tasks) {
+  const auto fetch_nothing = [](const Task&, int) { return 0; };
+  const auto fill = [&](int, const Task& task, int step, u32 stage) {
     Barrier& full = shared.full[stage];
     full.arrive_and_expect(kTileN * kWeightBytes + kTileM * kActivationBytes);
     load_box(shared.weights[stage], maps.b, task.first_col, step * kWeightBytes, full);
     load_activations(shared.activations[stage], maps.a, task, step, full);
-  });
+  };
+  Ring ring = produce<1>(shared, args, tasks, 0, fetch_nothing, fill);
   let_next_kernel_start();
   if constexpr (kTilesInPair > 1) {
     // The block must live until the other's last releases have reached its barriers.
@@ -106,22 +111,53 @@ INLINE TileRows wide_source(const GemmBlock& args, const Task& task) {
 }
 
 INLINE void load_scales(Shared& shared, const GemmBlock& args, i64 tasks, int which_warp) {
-  produce<kScaleWarps>(shared, args.pass, tasks, which_warp,
-                       [&](const Task& task, int step, u32 stage) {
-                         Barrier& full = shared.full[stage];
-                         shared.tall_scales[stage].fill(tall_source(args, task), step, full);
-                         shared.wide_scales[stage].fill(wide_source(args, task), step, full);
-                         full.expect_words();
-                         full.arrive();
-                       });
+  struct Pending {
+    TallScales::Pending tall;
+    WideScales::Pending wide;
+  };
+  const auto fetch = [&](const Task& task, int step) {
+    return Pending{TallScales::fetch(tall_source(args, task), step),
+                   WideScales::fetch(wide_source(args, task), step)};
+  };
+  const auto fill = [&](Pending& pending, const Task& task, int step, u32 stage) {
+    Barrier& full = shared.full[stage];
+    shared.tall_scales[stage].fill(pending.tall, tall_source(args, task), step, full);
+    shared.wide_scales[stage].fill(pending.wide, wide_source(args, task), step, full);
+    full.expect_words();
+    full.arrive();
+  };
+  produce<kScaleWarps>(shared, args, tasks, which_warp, fetch, fill);
   asm volatile("cp.async.wait_all;" ::: "memory");  // No copy may outlive its thread.
+}
+
+// Leaves a part's sums for the kernel that adds them.
+INLINE void write_part(const Pass& pass, const Task& task, WarpPlace warp,
+                       const Accumulators& accumulators) {
+  const int tall = warp.band_row(0) + lane() / 4;
+  const int wide = warp.group_row(0) + lane() % 4 * 2;
+  const int rows = task.rows - (kSwapped ? wide : tall);
+  float* const first =
+      partial_sums(pass, task.slot) + (kSwapped ? wide * kTileN + tall : tall * kTileN + wide);
+#pragma unroll
+  for (int i = 0; i < 2 * kBands * kGroups; ++i) {
+    const int band = i / 2 / kGroups;
+    const int group = i / 2 % kGroups;
+    const int along_tall = band * kWarpsDown * 16 + i % 2 * 8;
+    const float* const two = &accumulators[band][group][i % 2 * 2];
+    if constexpr (kSwapped) {
+      if (8 * group < rows) first[8 * group * kTileN + along_tall] = two[0];
+      if (8 * group + 1 < rows) first[(8 * group + 1) * kTileN + along_tall] = two[1];
+    } else if (along_tall < rows) {
+      *reinterpret_cast<float2*>(&first[along_tall * kTileN + 8 * group]) = {two[0], two[1]};
+    }
+  }
 }
 
 INLINE void consume(Shared& shared, const GemmBlock& args, const TensorMaps& maps, i64 tasks,
                     WarpPlace warp) {
   Ring ring;
   FOR_EACH_TASK(index, tasks) {
-    const Task task(args.pass, index);
+    const Task task(args, index);
     const u32 tall_row = tall_source(args, task).first_row;
     const u32 wide_row = wide_source(args, task).first_row;
     MainLoop loop;
@@ -137,7 +173,11 @@ INLINE void consume(Shared& shared, const GemmBlock& args, const TensorMaps& map
       ring.advance();
     }
     loop.finish();
-    shared.output.write(args, maps, task, warp, loop.accumulators);
+    if (task.goes_to_scratch()) {
+      write_part(args.pass, task, warp, loop.accumulators);
+    } else {
+      shared.output.write(args, maps, task, warp, loop.accumulators);
+    }
   }
   shared.output.finish();
 }
@@ -149,7 +189,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   // The shuffle tells ptxas that all lanes agree.
   const u32 warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
-  if (kPrefetchedSteps > 0 && warp == kWarps && is_elected()) prefetch_weights(args.pass, maps);
+  if (kPrefetchedSteps > 0 && warp == kWarps && is_elected()) prefetch_weights(args, maps);
   if (threadIdx.x < kStages) {
     shared.full[threadIdx.x].init(1 + 32);
     shared.empty[threadIdx.x].init(kWarps * kTilesInPair);
@@ -168,7 +208,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     if (warp > kWarps) {
       load_scales(shared, args, tasks, warp - kWarps - 1);
     } else if (is_elected()) {
-      load_codes(shared, args.pass, maps, tasks);
+      load_codes(shared, args, maps, tasks);
     }
   }
 }

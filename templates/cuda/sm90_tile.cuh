@@ -50,6 +50,13 @@ struct Operand {
   u32 first_row;  // In its matrix.
 };
 
+// In place of the scales of a 16-bit operand.
+struct alignas(16) NoScales {
+  struct Pending {};
+  INLINE static Pending fetch(const TileRows&, int) { return {}; }
+  INLINE static void fill(Pending, const TileRows&, int, Barrier&) {}
+};
+
 // The warp will read no more of this stage. Both blocks of a pair write to it, so both are told.
 INLINE void release(Barrier& empty) {
   __syncwarp();

@@ -39,18 +39,7 @@ class Decoder {
   INLINE static Chunk decode(const Row&, const Codes& codes, int /*chunk*/) {
     Chunk result;
 #pragma unroll
-    for (int i = 0; i < kChunk / 8; ++i) {
-      const u32 halves = e4m3_pair<f16>(codes.twos[i], 0);
-      result.pairs[i] = A::kElement == f16 ? halves : to_bf16(halves);
-    }
+    for (int i = 0; i < kChunk / 8; ++i) result.pairs[i] = e4m3_pair<kMath>(codes.twos[i], 0);
     return result;
-  }
-
- private:
-  // The hardware converts FP8 only to f16. A code has 4 significant bits, so the top half of its
-  // f32 is exact, and a NaN stays one.
-  INLINE static u32 to_bf16(u32 halves) {
-    return permute(__float_as_uint(::decode<f16>(halves)),
-                   __float_as_uint(::decode<f16>(halves >> 16)), 0x7632);
   }
 };

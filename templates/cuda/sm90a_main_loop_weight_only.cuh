@@ -4,10 +4,7 @@
 //
 // A decoder template comes first. It gives TallScales, Decoder, kScalesSums and kUndoFactor.
 
-// The activations have no scales.
-struct alignas(16) WideScales {
-  INLINE static void fill(const TileRows&, int, Barrier&) {}
-};
+using WideScales = NoScales;
 
 // Multiplies one chunk, which is two slabs of 16 values, and does not wait for the result. `top`
 // and `bottom` are the lane's weight rows g and g + 8.

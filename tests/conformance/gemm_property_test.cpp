@@ -72,7 +72,6 @@ TEST(GemmProperties, SoIsAnyCallWithFp4Weights) {
 }
 
 TEST(GemmProperties, SoIsAnyCallWithUnquantizedWeights) {
-  if (has_gpus()) GTEST_SKIP() << "only CPUs take unquantized weights";
   const auto plain_weights = [] {
     GemmSpec spec = any_spec([] { return Format(one_of<DType>({bf16, bf16, f16, f32})); });
     if (between(0, 9) == 0) spec.a = any_fp8({32, Format::kWhole});

@@ -275,7 +275,7 @@ TEST_F(Model, AGpuTargetPassesOverTheExpertsThatOnlyACpuRuns) {
 
 TEST_F(Model, AGpuPassesOverAManifestsCpuSpecsUnlessItHasNoOthers) {
   write_file(folder.path() / "both",
-             "gemm n=8 k=64 a=bf16 b=bf16 out=bf16\nquantize k=64 in=bf16 out=mxfp8\n");
+             "gemm n=8 k=64 a=int8:1x32 b=mxfp4 out=bf16\nquantize k=64 in=bf16 out=mxfp8\n");
   EXPECT_EQ(run_json("blockjit inspect --manifest both --target sm_90a").size(), 1);
   write_file(folder.path() / "int8", "quantize k=64 in=bf16 out=int8:1x32\n");
   EXPECT_NE(run("blockjit inspect --manifest int8 --target sm_90a"), 0);

@@ -19,7 +19,12 @@ class Mirror {
 
   /// The copy starts `offset` bytes into its allocation.
   TensorView add(const TensorView& host, std::size_t offset = 0);
-  Operand add(const Operand& host) { return {add(host.values()), add(host.scales())}; }
+  /// Packed weights are on the GPU already.
+  Operand add(const Operand& host) {
+    if (const auto& packed = host.packed())
+      return {PackedWeights(*packed, host.packed_device()), add(host.scales())};
+    return {add(host.values()), add(host.scales())};
+  }
   Workspace workspace(std::size_t bytes);
   /// With every view mirrored, a workspace and the stream.
   GemmArgs add(const GemmKernel& kernel, const GemmArgs& host);

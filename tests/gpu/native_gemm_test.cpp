@@ -11,6 +11,7 @@ struct NativeCase {
   const char* keys;
   std::int64_t m;
   Spacing out = Spacing::dense;
+  bool is_for_sm_120 = false;
 };
 
 // NOLINTNEXTLINE(readability-identifier-naming): GoogleTest's name.
@@ -20,8 +21,9 @@ class NativeGemm : public testing::TestWithParam<NativeCase> {};
 
 TEST_P(NativeGemm, IsRightAndRepeatsItsBits) {
   GemmSpec spec = parse_gemm(std::string("gemm ") + GetParam().keys);
-  const std::vector<Place> able =
-      spec.a.element() == e2m1 ? places_of("sm_12") : places_of("sm_90a");
+  const std::vector<Place> able = spec.a.element() == e2m1 || GetParam().is_for_sm_120
+                                      ? places_of("sm_12")
+                                      : places_of("sm_90a");
   if (able.empty()) GTEST_SKIP() << "no GPU here has this kernel";
   // A real card has over 30 times the SMs.
   if (!is_simulated()) spec.n += 40 * 1024;
@@ -86,6 +88,27 @@ constexpr auto kFp4 = std::to_array<NativeCase>({
     {"n=300 k=2080 a=mxfp4:swizzled b=mxfp4:swizzled out=f32 variant=swap-32x128-k3", 35},
 });
 
+constexpr auto kUnquantized = std::to_array<NativeCase>({
+    {"n=600 k=1032 a=bf16 b=bf16 out=f32 bias=f32 variant=swap-8x64", 3},
+    {"n=264 k=328 a=f16 b=f16 out=f16 variant=swap-128x256-pair", 150},
+});
+
+constexpr auto kFp8OnSm120 = std::to_array<NativeCase>({
+    {"n=392 k=672 a=mxfp8:swizzled b=mxfp8:swizzled out=bf16 bias=f32 variant=tma-128x128", 150,
+     Spacing::dense, true},
+    {"n=300 k=1168 a=mxfp8 b=mxfp8:colmajor out=f32 variant=tma-64x128", 70, Spacing::dense, true},
+    {"n=300 k=2048 a=mxfp8:swizzled8x4 b=mxfp8 out=f16 variant=swap-16x64", 3, Spacing::dense,
+     true},
+    {"n=392 k=656 a=e4m3:1x128:colmajor b=e4m3:128x128 out=bf16 bias=f32 variant=tma-128x128", 150,
+     Spacing::dense, true},
+    {"n=203 k=400 a=e4m3:row b=e4m3:row:bf16 out=f32 variant=tma-128x64", 130, Spacing::padded_rows,
+     true},
+    {"n=300 k=2064 a=e4m3:1x256:e8m0 b=e4m3:20x128 out=f16 variant=swap-32x128-k3", 35,
+     Spacing::spread, true},
+});
+
+INSTANTIATE_TEST_SUITE_P(Unquantized, NativeGemm, testing::ValuesIn(kUnquantized));
+INSTANTIATE_TEST_SUITE_P(Fp8OnSm120, NativeGemm, testing::ValuesIn(kFp8OnSm120));
 INSTANTIATE_TEST_SUITE_P(Fp8, NativeGemm, testing::ValuesIn(kFp8));
 INSTANTIATE_TEST_SUITE_P(WeightOnly, NativeGemm, testing::ValuesIn(kWeightOnly));
 INSTANTIATE_TEST_SUITE_P(Fp4, NativeGemm, testing::ValuesIn(kFp4));

@@ -18,6 +18,9 @@ void expect_every_variant_right(const std::string& keys, std::int64_t m) {
     const auto first = call.output_bits();
     call.run(kernel, Weights::in_place);
     EXPECT_EQ(call.output_bits(), first);
+    if (!can_pack(kernel)) continue;
+    call.run(kernel, Weights::packed);
+    EXPECT_TRUE(call.is_right()) << kernel.variant(m) << ", packed, on " << kernel.target().name();
   }
 }
 
@@ -29,6 +32,13 @@ TEST(TensorCores, EveryPairOfFormatsIsRightWithKSplitAndRagged) {
         "k=1190 a=mxfp8:swizzled b=mxfp8 out=f32", "k=1168 a=bf16 b=nvfp4:swizzled out=f32",
         "k=1184 a=f16 b=mxfp4:swizzled8x4 out=f32", "k=1168 a=nvfp4:swizzled b=nvfp4 out=bf16",
         "k=1184 a=mxfp4 b=nvfp4:colmajor out=f32", "k=1184 a=e4m3:row b=mxfp4 out=f32"}) {
+    expect_every_variant_right(std::string("n=131 ") + keys, 19);
+  }
+}
+
+TEST(TensorCores, UnquantizedWeightsAndMxfp4InBf16AreRightWithKSplitAndRagged) {
+  for (const char* keys : {"k=600 a=bf16 b=bf16 out=f32 bias=bf16", "k=589 a=f16 b=f16 out=f32",
+                           "k=1184 a=bf16 b=mxfp4 out=f32"}) {
     expect_every_variant_right(std::string("n=131 ") + keys, 19);
   }
 }

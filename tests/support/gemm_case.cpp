@@ -4,6 +4,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "codegen/format_rules.hpp"
 #include "codegen/target_table.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/ops/gemm/reference.hpp"
@@ -93,7 +94,9 @@ bool is_left_to_full_run(const Place& place) {
   return place.target().name() == "sm_90a" && places().size() > 1 && is_simulated() && !full_run();
 }
 
-bool can_pack(const GemmKernel& kernel) { return !kernel.device().is_cuda(); }
+bool can_pack(const GemmKernel& kernel) {
+  return !kernel.device().is_cuda() || takes_packed_on_gpu(kernel.spec());
+}
 
 double sum_tolerance(Target target) {
   return is_cuda(target) && (!is_simulated() || has_feature(target, Feature::wgmma)) ? 1e-3 : 1e-5;
@@ -186,7 +189,11 @@ void GemmCase::run(const GemmKernel& kernel, Weights weights, Executor* executor
   call.executor = executor;
 
   std::optional<GuardedBytes> memory;
-  if (weights == Weights::packed) {
+  PackedWeights on_gpu;
+  if (weights == Weights::packed && kernel.device().is_cuda()) {
+    on_gpu = shared_runtime().pack(b.values.view(), kernel.device());
+    call.b = {on_gpu, call.b.scales()};
+  } else if (weights == Weights::packed) {
     const Runtime& runtime = runtime_for(kernel.target());
     const auto bytes =
         memory.emplace(runtime.packed_bytes(b.values.view()), options_.flush).bytes();

@@ -131,11 +131,15 @@ class Bench {
     return all;
   }
 
+  [[nodiscard]] bool is_packed(const Spec& spec) const {
+    return !arguments_.in_place && measure::can_be_packed(spec, device_.is_cuda());
+  }
+
   [[nodiscard]] std::string setting_of(const Spec& spec) const {
     const std::string start =
         fmt::format("{}, {}", machine_.device, runtime_.target(device_).name());
     if (device_.is_cuda()) {
-      return fmt::format("{}, {}", start,
+      return fmt::format("{}, {}{}", start, is_packed(spec) ? "weights packed, " : "",
                          is_simulated(machine_.device) ? kSimulatedTimes : "against a device copy");
     }
     const char* weights = arguments_.in_place ? "weights in place" : "weights packed";
@@ -159,9 +163,9 @@ class Bench {
              {"error", row.error},
              {"noisy", row.noisy},
              {"device", to_string(device_)}};
+    if (has_weights(spec)) all["packed"] = is_packed(spec);
     if (!device_.is_cuda()) {
       all["threads"] = machine_.threads;
-      if (has_weights(spec)) all["packed"] = !arguments_.in_place;
       return all;
     }
     all.update({{"gpu", machine_.device},

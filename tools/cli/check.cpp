@@ -22,7 +22,8 @@ std::set<std::int64_t> sizes_in(const MRange& range) {
 /// Throws if a result is wrong.
 void check_kernel(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
   measure::Setting setting{.runtime = runtime, .gpu = gpu, .copies = measure::Copies::one};
-  if (gpu == nullptr) setting.weights.push_back(measure::Weights::packed);
+  if (measure::can_be_packed(spec, gpu != nullptr))
+    setting.weights.push_back(measure::Weights::packed);
   const auto problem = measure::problem_for(spec, setting);
   std::optional<measure::Entrant> entrant;  // It keeps the handle alive from one M to the next.
   for (const std::int64_t m : sizes_in(m_of(spec))) {

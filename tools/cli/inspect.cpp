@@ -6,7 +6,7 @@
 #include "runtime/base/settings.hpp"
 #include "runtime/cache/entry.hpp"
 #include "runtime/cache/tuning_store.hpp"
-#include "runtime/cpu/host.hpp"
+#include "runtime/chip.hpp"
 #include "runtime/runtime_state.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/disassemble.hpp"
@@ -30,16 +30,23 @@ std::optional<Binary> binary_of(const Spec& spec, Target target, const Variant& 
   }
 }
 
-Json describe(const Stage& stage, std::int64_t rows) {
-  Json all{{"name", stage.symbol}, {"tasks", stage.tasks(rows)}};
+Json describe(const Variant& variant, const Stage& stage, bool is_first, std::int64_t rows) {
+  std::int64_t tasks = stage.tasks(rows);
+  if (const std::optional<TileGrid>& grid = variant.tiles) {
+    const TileShares shares = grid->shares(rows);
+    tasks = is_first ? shares.tasks() : grid->summing_tasks(rows, shares);
+  }
+  Json all{{"name", stage.symbol}, {"tasks", tasks}};
   if (stage.threads > 0)
     all.update({{"threads", stage.threads}, {"shared_bytes", stage.shared_bytes}});
   return all;
 }
 
+/// A variant may serve several ranges of M. Only the first shows its code.
 Json describe(const Spec& spec, Target target, const Variant& variant, const MRange& m,
-              const Arguments& arguments) {
-  const std::optional<Binary> binary = binary_of(spec, target, variant, arguments);
+              const Arguments& arguments, bool shows_code = true) {
+  const std::optional<Binary> binary =
+      shows_code ? binary_of(spec, target, variant, arguments) : std::nullopt;
   constexpr std::int64_t kTypicalRows = 4096;
   const std::int64_t rows = std::min({m.max, variant.rows_per_pass, std::max(m.min, kTypicalRows)});
   Json bucket{{"m", range_text(m)},
@@ -52,8 +59,18 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
   bucket["pass_rows"] = rows;
   for (const Route& route : variant.routes) {
     for (const Stage& stage : route.stages)
-      bucket["stages"][route.label()].push_back(describe(stage, rows));
+      bucket["stages"][route.label()].push_back(
+          describe(variant, stage, &stage == route.stages.data(), rows));
   }
+  if (const std::optional<TileGrid>& grid = variant.tiles) {
+    const TileShares shares = grid->shares(rows);
+    bucket["tiles"] = {{"whole", shares.whole_tiles},
+                       {"split", shares.split_tiles},
+                       {"parts", shares.parts},
+                       {"sms", grid->sms},
+                       {"busy_percent", grid->busy_percent(rows, shares)}};
+  }
+  if (!shows_code) return bucket;
   const auto source = variant.backend->source;
   if (arguments.source && source != nullptr) bucket["source"] = source(spec, target, variant.name);
   // Code that has no source is shown as it is.
@@ -66,10 +83,10 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
 /// The stored winners of every machine. A later one overrides an earlier one.
 Json tuned(const Spec& spec, Target target, Runtime& runtime) {
   const Runtime::State& state = Runtime::State::of(runtime);
-  const Plan plan = make_plan(spec, target, kFullestChip);
+  Plan plan = make_plan(spec, target, kFullestChip);
   Json all = Json::array();
   for (const Winner& winner : read_winners(state.binaries.folders(), spec, target, state.log)) {
-    const std::optional<Bucket> bucket = bucket_of(winner, plan, spec);
+    const std::optional<Bucket> bucket = bucket_of(winner, plan, spec, target, kFullestChip);
     if (!bucket) continue;
     all.push_back({{"m", range_text(bucket->m)},
                    {"weights", name_of(winner.placement)},
@@ -93,15 +110,21 @@ void print_tuned(const Json& winner) {
 }
 
 Json describe(const Spec& spec, Target target, Runtime& runtime, const Arguments& arguments) {
-  const Chip chip = variant_of(spec).empty() ? host_chip(target) : kFullestChip;
+  Chip chip = variant_of(spec).empty() ? host_chip(target) : kFullestChip;
+  if (const Device device = arguments.named_device();
+      device.is_cuda() && runtime.target(device) == target)
+    chip = chip_of(device, target);
   const Plan plan = make_plan(spec, target, chip);
   Json all{{"spec", to_string(spec)},
            {"target", target.name()},
            {"variants", variant_names(spec, target, chip)},
            {"tuned", tuned(spec, target, runtime)},
            {"buckets", Json::array()}};
+  std::set<std::size_t> seen;
   for (const Bucket& bucket : plan.buckets) {
-    Json shown = describe(spec, target, plan.variants[bucket.variant], bucket.m, arguments);
+    const bool shows_code = seen.insert(bucket.variant).second || !is_cuda(target);
+    Json shown =
+        describe(spec, target, plan.variants[bucket.variant], bucket.m, arguments, shows_code);
     if (!bucket.reason.empty()) shown["reason"] = bucket.reason;
     all["buckets"].push_back(std::move(shown));
   }
@@ -134,6 +157,13 @@ void print_bucket(const Json& bucket, const char* views) {
       }
       fmt::print(")");
     }
+  }
+  if (bucket.contains("tiles")) {
+    const Json& tiles = bucket["tiles"];
+    fmt::print("\n  tiles: {} whole", text(tiles["whole"]));
+    if (tiles["split"] != 0)
+      fmt::print(" and {} in {} parts of K", text(tiles["split"]), text(tiles["parts"]));
+    fmt::print(", which keeps {}% of {} SMs busy", text(tiles["busy_percent"]), text(tiles["sms"]));
   }
   for (const char* code : {"source", "asm"}) {
     if (bucket.contains(code)) fmt::print("\n\n{}", text(bucket[code]));

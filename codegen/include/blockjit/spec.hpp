@@ -48,9 +48,8 @@ struct GemmSpec {
   /// Pins one variant for every M. Empty leaves the choice to the planner.
   std::string variant{};
 
-  // The fields from here on are for the CPU.
-
   /// The weights are a stack of this many matrices, and each multiplies its own range of rows.
+  /// Groups run only on the CPU.
   std::optional<std::int64_t> groups{};
   /// With a gate, the output has n / 2 columns.
   Gate gate = Gate::none;

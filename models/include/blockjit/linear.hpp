@@ -54,7 +54,7 @@ struct LinearOptions {
   /// Whether the layer copies every tensor, into the form that its device reads fastest.
   bool pack = false;
   MRange m{};
-  /// For packing on the CPU. Without it, that uses OpenMP.
+  /// For packing, which the CPU does. Without it, that uses OpenMP.
   Executor* executor = nullptr;
   Device device = Device::cpu();
   /// Instead of `quantize_input`, and only on the CPU: whether the input of FP4 weights is rounded

@@ -14,7 +14,7 @@ struct BenchmarkOptions {
   Device device = Device::cpu();
   /// Whether to time every variant, and not just the one that a handle runs.
   bool variants = false;
-  /// Whether the CPU reads a GEMM's weights as they are stored, and not packed.
+  /// Whether a GEMM reads its weights as they are stored, even where they could be packed.
   bool in_place = false;
 };
 

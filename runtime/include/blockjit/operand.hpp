@@ -17,15 +17,17 @@ class Operand {
   Operand(const TensorView& values, const TensorView& scales = {})
       : values_(values), scales_(scales) {}
   Operand(const PackedWeights& packed, const TensorView& scales = {})
-      : packed_(packed.bytes()), scales_(scales) {}
+      : packed_(packed.bytes()), packed_device_(packed.device()), scales_(scales) {}
 
   [[nodiscard]] const TensorView& values() const { return values_; }
   [[nodiscard]] const std::optional<std::span<const std::byte>>& packed() const { return packed_; }
+  [[nodiscard]] Device packed_device() const { return packed_device_; }
   [[nodiscard]] const TensorView& scales() const { return scales_; }
 
  private:
   TensorView values_;
   std::optional<std::span<const std::byte>> packed_;
+  Device packed_device_ = Device::cpu();
   TensorView scales_;
 };
 

@@ -95,11 +95,15 @@ class BLOCKJIT_API Runtime {
   /// beat the planner's. Handles made from then on use them, on this device model and thread count.
   std::vector<TuneResult> tune(const Spec& spec, const TuneOptions& options = {});
 
-  /// Copies weights [n,k], or a stack [groups,n,k], into the layout that the CPU reads
+  /// Copies weights [n,k], or a stack [groups,n,k], into the layout that the device reads
   /// fastest. It compiles nothing, and the result serves every spec with that dtype and shape.
+  ///
+  /// For a GPU, the codes are e4m3 or e2m1 [n,k], there or on the CPU, and the result serves specs
+  /// with bf16 activations. It waits for the GPU, so a graph cannot capture it.
   [[nodiscard]] PackedWeights pack(const TensorView& codes, Device device = Device::cpu(),
                                    const PackOptions& options = {}) const;
-  /// Writes the codes back, to a view of the dtype and shape that they were packed from.
+  /// Writes the codes back, to a view in the CPU's memory of the dtype and shape that they were
+  /// packed from.
   void unpack(const PackedWeights& weights, const TensorView& codes) const;
   /// The memory that `pack` needs.
   [[nodiscard]] std::size_t packed_bytes(const TensorView& codes,

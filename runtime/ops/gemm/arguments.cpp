@@ -4,6 +4,7 @@
 #include "codegen/ops/gemm.hpp"
 #include "runtime/call/cast_check.hpp"
 #include "runtime/cpu/packing.hpp"
+#include "runtime/cuda/packing.hpp"
 
 namespace blockjit {
 namespace {
@@ -70,7 +71,18 @@ GemmWeights::GemmWeights(const CallCheck& call, const WeightNames& names, const 
                          Target target, const Operand& weights, const TensorView& bias_view,
                          const TensorView& alpha_view) {
   if (const auto& packed = weights.packed()) {
-    codes = packed_stack(names.codes, *packed, target, spec);
+    if (weights.packed_device() != call.device()) {
+      fail(kCode, "{} is packed on {}, but must be on {}. Pack it for that device{}", names.codes,
+           to_string(weights.packed_device()), to_string(call.device()),
+           is_cuda(target) ? ", or give the codes: a GPU reads weights in place too" : "");
+    }
+    if (is_cuda(target)) {
+      const cuda::PackedMatrix layout = cuda::checked_packed(names.codes, *packed, target, spec);
+      codes.first = layout.codes_in(packed->data());
+      gpu_packed = {.start = reinterpret_cast<const common::u64*>(packed->data()), .tag = layout.tag()};
+    } else {
+      codes = packed_stack(names.codes, *packed, target, spec);
+    }
     call.need_apart(names.codes, Extent::of(packed->data(), packed->size()));
   } else {
     const ViewCheck b = call.input(names.codes, weights.values(), spec.b.element());
@@ -92,7 +104,7 @@ GemmWeights::GemmWeights(const CallCheck& call, const WeightNames& names, const 
     const std::int64_t width = check_alpha_shape(names.alpha, spec, alpha_view.shape());
     alpha = vectors_of(check, alpha_view.shape(), spec.groups.has_value());
     alpha_is_pair = width != 1 && width != spec.n;
-  } else if (!weights.scales().device().is_cuda()) {
+  } else if (!is_cuda(target)) {
     alpha.first.data = &kOne;
   }
 }

@@ -5,6 +5,7 @@
 
 #include "codegen/plan.hpp"
 #include "runtime/call/call_check.hpp"
+#include "templates/common/gemm_block.hpp"
 
 namespace blockjit {
 
@@ -23,6 +24,7 @@ struct GemmWeights {
 
   RouteName placement = RouteName::packed;
   ViewCheck::Stack codes;
+  common::PackedOnGpu gpu_packed;
   ViewCheck::Stack scales;
   ViewCheck::Stack bias;
   ViewCheck::Stack alpha;  ///< On a GPU, it is null if none was given.

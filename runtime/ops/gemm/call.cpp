@@ -50,8 +50,6 @@ const GemmSpec& GemmKernel::spec() const { return std::get<GemmSpec>(state().spe
 void GemmKernel::operator()(const GemmArgs& args) const {
   const GemmSpec& gemm = spec();
   if (args.a.packed()) fail(kCode, "gemm: a is packed, but only b can be");
-  const bool on_gpu = device().is_cuda();
-  if (on_gpu && args.b.packed()) fail(kCode, "gemm: b is packed, but a GPU reads weights in place");
   if (!gemm.groups && (args.group_starts || args.group_counts))
     fail(kCode, "gemm: group_starts or group_counts is given, but the spec has no groups");
   CallCheck call(args.workspace, device());
@@ -83,6 +81,7 @@ void GemmKernel::operator()(const GemmArgs& args) const {
 void run_dense(const Kernel::State& kernel, const GemmWeights& weights, const DenseRows& rows) {
   const auto& gemm = std::get<GemmSpec>(kernel.spec);
   const std::int64_t m = rows.count;
+  const bool is_packed = weights.placement == RouteName::packed;
   common::GemmBlock block{.pass = {},
                           .a = rows.a,
                           .a_scales = rows.a_scales,
@@ -91,11 +90,12 @@ void run_dense(const Kernel::State& kernel, const GemmWeights& weights, const De
                           .out = rows.out,
                           .bias = weights.bias.first,
                           .alpha = weights.alpha.first,
-                          .is_packed = weights.placement == RouteName::packed ? 1 : 0};
+                          .is_packed = is_packed ? 1 : 0,
+ .packed = weights.gpu_packed};
   kernel.run({.block = block.pass,
               .m = m,
               .first_row = rows.first,
-              .route = kernel.device.is_cuda() ? RouteName::always : weights.placement,
+              .route = kernel.device.is_cuda() && !is_packed ? RouteName::always : weights.placement,
               .is_aligned = is_aligned(gemm.a, block.a, block.a_scales, m, gemm.k) &&
                             is_aligned(gemm.b, block.b, block.b_scales, gemm.n, gemm.k)},
              rows);

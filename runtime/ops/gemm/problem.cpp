@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "runtime/cpu/openmp_executor.hpp"
+#include "runtime/cuda/packing.hpp"
 #include "runtime/ops/gemm/reference.hpp"
 #include "runtime/ops/gemm/stack_problem.hpp"
 #include "runtime/ops/quantize/reference.hpp"
@@ -72,7 +74,17 @@ LayerWeights::LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies 
       plain_(matrix_.bytes(), copies, gpu) {
   matrix_.fill(plain_.host(), 1 / std::sqrt(spec.k), 1);
   plain_.replicate();
-  if (!can_pack()) return;
+  if (gpu != nullptr) {
+    if (!takes_packed_on_gpu(spec)) return;
+    OpenMpExecutor openmp(std::nullopt);
+    const auto bytes = cuda::pack_on_host(plain().values(), runtime.target(gpu->device()), openmp);
+    const Rotation& memory = packed_memory_.emplace(bytes.size(), copies, gpu);
+    std::ranges::copy(bytes, memory.host().begin());
+    memory.replicate();
+    for (std::int64_t i = 0; i < memory.copies(); ++i)
+      packed_.emplace_back(memory.copy(i), gpu->device());
+    return;
+  }
   const Rotation& memory = packed_memory_.emplace(runtime.packed_bytes(plain().values()), copies);
   for (std::int64_t i = 0; i < memory.copies(); ++i) {
     packed_.push_back(runtime.pack(plain().values(), Device::cpu(), {.memory = memory.copy(i)}));

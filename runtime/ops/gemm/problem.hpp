@@ -22,7 +22,6 @@ class LayerWeights {
   LayerWeights(const Runtime& runtime, const GemmSpec& spec, Copies copies = Copies::many,
                GpuStream* gpu = nullptr);
 
-  [[nodiscard]] bool can_pack() const { return gpu_ == nullptr; }
   /// In the host's memory.
   [[nodiscard]] Operand plain() const { return matrix_.view(plain_.host()); }
   [[nodiscard]] GpuStream* gpu() const { return gpu_; }
