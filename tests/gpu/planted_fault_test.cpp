@@ -1,69 +1,16 @@
-// The native kernel with one mistake in its source, which the simulator must catch.
+// Each family of GEMM with one mistake in its source, which the simulator must catch.
 
-#include "codegen/cuda/backend.hpp"
-#include "codegen/cuda/nvrtc.hpp"
-#include "tests/support/altered_code.hpp"
-#include "tests/support/helpers.hpp"
+#include "tests/gpu/planted_fault.hpp"
 
 namespace blockjit::test {
 namespace {
 
-class PlantedFault : public testing::Test {
+class PlantedFault : public AlteredGemm {
  protected:
-  void SetUp() override {
-    if (!is_simulated()) GTEST_SKIP() << "these mistakes could hang a real card";
-    if (places_of("sm_90a").empty()) GTEST_SKIP() << "no sm_90 is simulated";
-    // An error sticks to its context, so each runs in a new process.
-    GTEST_FLAG_SET(death_test_style, "threadsafe");
-  }
-
-  /// Exits with 0 if the kernel is right when each `from` in its source has become `to`.
-  [[noreturn]] void run_with(std::string_view from, std::string_view to) const {
-    ::setenv("CUDA_SIM_RACES", checks_races ? "1" : "0", 1);
-    // More steps than stages, so the ring wraps.
-    const GemmSpec spec = parse_gemm("gemm n=256 k=1024 b=e4m3:128x128 out=bf16 " + keys);
-    const Target target("sm_90a");
-    const std::string source =
-        replaced(cuda::backend().source(spec, target, spec.variant), from, to);
-    const GemmKernel kernel = from_altered_cache(
-        [&](const RuntimeOptions& options) {
-          return Runtime(options).compile(spec, places_of("sm_90a").front().device);
-        },
-        [&](const std::string& code) {
-          const bool is_native = code.find("wgmma") != std::string::npos;
-          return is_native ? cuda::compile(source, target, {}).code : code;
-        });
-    GemmCase call(spec, 128);
-    try {
-      call.run(kernel, Weights::in_place);
-    } catch (const Error&) {
-      std::_Exit(1);
-    }
-    const testing::AssertionResult result = call.is_right();
-    std::fputs(result.message(), stderr);
-    std::_Exit(result ? 0 : 1);
-  }
-
-  // NOLINTNEXTLINE(readability-function-cognitive-complexity): that of GoogleTest's macro.
-  void expect_caught(std::string_view from, std::string_view to, const char* report) const {
-    EXPECT_EXIT(run_with(from, to), testing::ExitedWithCode(1), report);
-  }
-
-  /// The race check reports it first. Without that check, it has this symptom.
-  void expect_race(std::string_view from, std::string_view to, const char* symptom) {
-    expect_caught(from, to, "a race");
-    checks_races = false;
-    expect_caught(from, to, symptom);
-    checks_races = true;
-  }
-
-  bool checks_races = true;
-  std::string keys = "a=e4m3:1x128 variant=tma-128x128";
+  PlantedFault() : AlteredGemm("sm_90a", "a=e4m3:1x128 b=e4m3:128x128 variant=tma-128x128") {}
 };
 
-TEST_F(PlantedFault, AHarmlessChangePasses) {
-  EXPECT_EXIT(run_with("wait(lap ^ 1)", "wait(1 - lap)"), testing::ExitedWithCode(0), "");
-}
+TEST_F(PlantedFault, AHarmlessChangePasses) { expect_harmless("wait(lap ^ 1)", "wait(1 - lap)"); }
 
 TEST_F(PlantedFault, AMissingWgmmaWaitIsCaught) {
   expect_race("wgmma.wait_group.sync.aligned 0;", "", "an error of nan");
@@ -81,7 +28,8 @@ TEST_F(PlantedFault, AWrongPhaseIsCaught) {
 
 TEST_F(PlantedFault, AWrongByteCountIsCaught) {
   expect_caught("expect(kTileN", "expect(16 + kTileN", "lacks 0 arrivals and 16 bytes");
-  expect_caught("expect(kTileN * kWeightBytes +", "expect(", "lacks 0 arrivals and -16384 bytes");
+  expect_symptom("expect(kTileN * kWeightBytes +", "expect(", "lacks 0 arrivals and -16384 bytes");
+  expect_caught("expect(kTileN * kWeightBytes +", "expect(", "after the TMA write|-16384 bytes");
 }
 
 TEST_F(PlantedFault, AStageThatIsReleasedTooSoonIsCaught) {
@@ -93,20 +41,120 @@ TEST_F(PlantedFault, AMissingWaitForThePreviousKernelIsCaught) {
 }
 
 TEST_F(PlantedFault, APairThatDoesNotWaitForItsOtherBlockIsCaught) {
-  keys = "a=e4m3:1x128 variant=tma-128x128-pair";
+  keys = "a=e4m3:1x128 b=e4m3:128x128 variant=tma-128x128-pair";
   expect_caught("  wait_for_cluster_to_start();", "", "may not have started");
   expect_caught("i < kStages; ++i, ring", "i < 0; ++i, ring", "has exited");
 }
 
 TEST_F(PlantedFault, AClusterThatAddsItsPartsTooSoonIsCaught) {
-  keys = "a=e4m3:1x128 variant=tma-128x128-k2";
+  keys = "a=e4m3:1x128 b=e4m3:128x128 variant=tma-128x128-k2";
   expect_race("wait_for_other_blocks(arrived_);", "", "has exited|no thread waited");
 }
 
 TEST_F(PlantedFault, ATransposedOutputThatIsStoredTooSoonIsCaught) {
-  keys = "a=bf16 variant=swap-128x128";
+  keys = "a=bf16 b=e4m3:128x128 variant=swap-128x128";
   expect_race("fence_for_tma();\n      sync_warpgroup(warp);", "fence_for_tma();",
               "no fence.proxy.async|an error of");
+}
+
+TEST_F(PlantedFault, AStageThatWgmmaStillReadsIsCaught) {
+  // The release moves from after the wait to before it.
+  expect_caught("wait_for_products(sums);\n}\n",
+                "}\n#define release(empty) release(empty), wait_for_products(sums)\n",
+                "TMA write is not ordered after the wgmma read");
+}
+
+TEST_F(PlantedFault, AMissingSyncwarpIsCaught) {
+  expect_caught("empty) {\n  __syncwarp();", "empty) {", "write is not ordered after the read");
+  expect_caught("fence_for_tma();\n      __syncwarp();", "fence_for_tma();",
+                "TMA read is not ordered after the write");
+}
+
+TEST_F(PlantedFault, AMissingBarrierAfterTheSetUpIsCaught) {
+  expect_caught("__syncthreads();\n  wait_for_cluster", "wait_for_cluster",
+                "no mbarrier was initialized|mbarrier is not ordered");
+}
+
+TEST_F(PlantedFault, AMissingWaitForTheScalesIsCaught) {
+  expect_caught("full.expect_words();", "", "not ordered after the cp.async write");
+}
+
+TEST_F(PlantedFault, AWrongDescriptorIsCaught) {
+  expect_caught("8 * 128 / kUnit", "4 * 128 / kUnit", "an error of");
+  expect_caught("kSwizzle128 = u64{1}", "kSwizzle128 = u64{2}", "an error of");
+}
+
+TEST_F(PlantedFault, AWrongSetmaxnregIsCaught) {
+  expect_caught("aligned.u32 232", "aligned.u32 240", "deadlock.*more registers");
+  expect_caught("aligned.u32 40", "aligned.u32 48", "deadlock.*more registers");
+}
+
+class PlantedSm120Fault : public AlteredGemm {
+ protected:
+  PlantedSm120Fault()
+      : AlteredGemm("sm_120a", "a=nvfp4:swizzled b=nvfp4:swizzled variant=swap-16x64") {
+    shape = "n=256 k=4608";
+    m = 16;
+  }
+};
+
+TEST_F(PlantedSm120Fault, AHarmlessChangePasses) {
+  expect_harmless("fence_for_tma();\n    release(", "__syncwarp(); fence_for_tma(); release(");
+}
+
+TEST_F(PlantedSm120Fault, AMissingProxyFenceBeforeTheReleaseIsCaught) {
+  expect_caught("fence_for_tma();\n    release(", "release(",
+                "TMA write has no fence.proxy.async after the read");
+}
+
+TEST_F(PlantedSm120Fault, AMissingSyncwarpBeforeTheReleaseIsCaught) {
+  expect_caught("empty) {\n  __syncwarp();", "empty) {", "TMA write is not ordered after the read");
+}
+
+TEST_F(PlantedSm120Fault, AMissingWaitForAFreeStageIsCaught) {
+  expect_caught("shared.empty[stage].wait(lap ^ 1);", "", "a race|an arrival too many");
+}
+
+TEST_F(PlantedSm120Fault, AStageThatIsReleasedTooSoonIsCaught) {
+  expect_caught("init(kWarps * kTilesInPair)", "init(kWarps - 1)", "TMA write is not ordered");
+}
+
+TEST_F(PlantedSm120Fault, AWrongByteCountForTheScalesIsCaught) {
+  expect_caught("full.expect(", "full.expect(16 + ", "lacks 0 arrivals and 32 bytes");
+}
+
+TEST_F(PlantedSm120Fault, AWrongSwizzleIsCaught) {
+  expect_caught("(byte ^ row /", "(byte ^ (row + 1) /", "an error of");
+}
+
+class PlantedPortableFault : public AlteredGemm {
+ protected:
+  PlantedPortableFault() : AlteredGemm("sm_80", "a=bf16 b=e4m3:128x128 variant=split-16x64") {
+    shape = "n=64 k=1024";
+    m = 16;
+  }
+};
+
+// Both the copies and the loads take their places from this.
+TEST_F(PlantedPortableFault, AHarmlessChangePasses) {
+  expect_harmless("(byte ^ turn * kPart)", "byte");
+}
+
+TEST_F(PlantedPortableFault, ASwizzleOnOneSideOnlyIsCaught) {
+  expect_caught("place(first_row(), across())", "first_row() * kRowBytes + across()",
+                "an error of");
+}
+
+TEST_F(PlantedPortableFault, AShortWaitIsCaught) {
+  expect_caught("wait_for_copies<kStages - 2>", "wait_for_copies<kStages - 1>",
+                "read is not ordered after the cp.async write");
+}
+
+TEST_F(PlantedPortableFault, AMissingBarrierIsCaught) {
+  expect_caught("refilled.\n      __syncthreads();", "", "a race");
+  shape = "n=64 k=128";  // The last step is in the first stage, which the accumulators overwrite.
+  expect_caught("__syncthreads();\n    Accumulators&", "Accumulators&", "a race");
+  expect_caught("store(accumulators);\n    __syncthreads();", "store(accumulators);", "a race");
 }
 
 }  // namespace
