@@ -23,6 +23,8 @@ KERNELS = [
     ("sm_90a", "a=e4m3:1x128 b=e4m3:128x128 variant=swap-8x64-k2"),
     ("sm_90a", "a=bf16 b=e4m3:128x128 variant=swap-128x128"),
     ("sm_90a", "a=f16 b=nvfp4 variant=swap-8x64"),
+    ("sm_90a", "a=bf16 b=bf16 variant=swap-8x64"),
+    ("sm_120a", "a=mxfp8 b=mxfp8 variant=swap-16x64"),
     ("sm_120a", "a=nvfp4:swizzled b=nvfp4 variant=swap-16x64"),
     ("sm_120a", "a=mxfp4 b=mxfp4 variant=swap-16x64"),
 ]
@@ -76,7 +78,7 @@ def test_the_sampled_kernels_have_every_instruction_that_the_templates_name():
     templates = "\n".join(path.read_text() for path in (ROOT / "templates/cuda").glob("*.cuh"))
     strings = re.findall(r'"(.*?)"', re.sub(r"//.*", "", templates))
     # A macro may put an opcode together from parts.
-    parts = re.findall(rf"{OPCODE}|m\d+n\d+k\d+[\w.:]*|ue\dm\d", " ".join(strings))
+    parts = re.findall(rf"{OPCODE}|m\d+n\d+k\d+[\w.:]*|mxf\w+|\dX\.[\w.]+", " ".join(strings))
     assert parts
     assert {part for part in parts if part not in ptx} == set(), "add a kernel to KERNELS"
 
