@@ -69,6 +69,19 @@ TEST(CudaPlan, ATilingThatDoesNotFitCannotBePinned) {
   }));
 }
 
+TEST(CudaPlan, ATilingThatThePlannerPassesOverCanBePinnedAndFoundForATuningResult) {
+  for (const auto& [target, name] : {std::pair{"sm_89", "mma-64x128"},
+                                     {"sm_90a", "tma-64x176"},
+                                     {"sm_120a", "swap-32x128-k7"}}) {
+    const Spec spec = Spec::parse("gemm n=4096 k=7168" + kFp8);
+    Plan plan = make_plan(spec, Target(target), Chip{});
+    const std::size_t listed = plan.variants.size();
+    EXPECT_EQ(find_variant(plan, spec, Target(target), Chip{}, name), listed);
+    EXPECT_EQ(plan.variants.back().name, name);
+    EXPECT_EQ(find_variant(plan, spec, Target(target), Chip{}, "tma-1x1"), std::nullopt);
+  }
+}
+
 using CudaPlanCommand = Command;
 
 TEST_F(CudaPlanCommand, InspectSaysWhyATilingWasChosen) {

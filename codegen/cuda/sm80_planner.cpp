@@ -41,6 +41,10 @@ constexpr Tiling kNarrow        {"mma",   64,  128, 2,      3,     1,        {65
 constexpr Tiling kWide          {"mma",   128, 128, 2,      4,     1,        {65, MRange{}.max}};
 // clang-format on
 
+std::string name_of(const Tiling& tiling) {
+  return fmt::format("{}-{}x{}", tiling.prefix, tiling.m, tiling.n);
+}
+
 /// A row of a stage has at most 128 bytes of weights.
 std::int64_t step_of(const GemmSpec& spec) { return spec.b.scaled() ? 128 : 64; }
 
@@ -123,7 +127,7 @@ Recipe mma_recipe(const GemmSpec& spec, Target target, const Tiling& tiling, int
   add_packed_route(spec, variant, has_fragments ? "multiply_packed" : "multiply");
   variant.eligible_m = tiling.serves;
   if (may_need_smaller_tiles(spec)) variant.eligible_m->max = std::max(recipe.last_m, kLastFittedM);
-  variant.name = fmt::format("{}-{}x{}", tiling.prefix, tiling.m, tiling.n);
+  variant.name = name_of(tiling);
   variant.description =
       fmt::format("{} tensor cores, {} stages", to_string(math_of(spec, target)), stages);
   return recipe;
@@ -161,6 +165,9 @@ std::vector<Recipe> sm80_recipes(const GemmSpec& spec, Target target, int sms) {
   std::vector<Recipe> all = fitted_to_card(coarse);
   // One that this card has no use for is still listed.
   for (Recipe& recipe : coarse) all.emplace_back(std::move(recipe)).last_m = 0;
+  // The narrow tile may be pinned even where the wide one fits.
+  if (spec.variant == name_of(kNarrow))
+    all.emplace_back(mma_recipe(spec, target, kNarrow, sms)).last_m = 0;
   all.push_back(general_recipe(spec, target));
   return all;
 }
