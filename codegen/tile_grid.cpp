@@ -82,7 +82,8 @@ std::int64_t TileGrid::summing_cycles(std::int64_t m, const TileShares& shares) 
          shares.split_tiles * shares.parts * part_bytes(*this, m) / (sms * kPartialSumRate);
 }
 
-std::int64_t TileGrid::summing_tasks(std::int64_t m, const TileShares& shares) const {
+std::int64_t TileGrid::tasks(std::size_t stage, std::int64_t m, const TileShares& shares) const {
+  if (stage == 0) return shares.tasks();
   return shares.split_tiles * ceil_div(std::min(m, tile_m) * tile_n, kOutputsPerSum);
 }
 

@@ -71,12 +71,13 @@ struct TileGrid {
 
   /// An estimate of what the second stage adds to a call.
   [[nodiscard]] std::int64_t summing_cycles(std::int64_t m, const TileShares& shares) const;
-  /// Its tasks. With none, it is not launched.
-  [[nodiscard]] std::int64_t summing_tasks(std::int64_t m, const TileShares& shares) const;
+  /// The tasks of stage 0 or 1. With none, it is not launched.
+  [[nodiscard]] std::int64_t tasks(std::size_t stage, std::int64_t m,
+                                   const TileShares& shares) const;
 
   /// Enough for the parts of any M up to this one.
   [[nodiscard]] std::int64_t scratch_bytes(std::int64_t m) const;
-  /// Whether a call that has no workspace is an error. Any other then leaves K whole, which loses
+  /// Whether a call that lacks that scratch is an error. Any other then leaves K whole, which loses
   /// only a part of its last wave.
   [[nodiscard]] bool needs_workspace(std::int64_t m) const;
 };

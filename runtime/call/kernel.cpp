@@ -45,12 +45,14 @@ void Kernel::State::run_in(Launch launch, const Workspace& workspace) const {
   const LoadedVariant& chosen = serving(launch.m, launch.route);
   const LoadedVariant& code = launch.is_aligned || !unaligned ? chosen : *unaligned;
 
-  if (const std::optional<TileGrid>& tiles = code.variant().tiles)
-    launch.may_split_k = workspace.bytes != 0 || tiles->needs_workspace(launch.m);
-  const bool needs_scratch =
-      launch.may_split_k && code.variant().route(launch.route, launch.m).needs_scratch;
-  const std::size_t needed =
-      needs_scratch ? workspace_for(code.variant().scratch_bytes(launch.m)) : 0;
+  std::size_t needed = code.variant().route(launch.route, launch.m).needs_scratch
+                           ? workspace_for(code.variant().scratch_bytes(launch.m))
+                           : 0;
+  if (const std::optional<TileGrid>& tiles = code.variant().tiles;
+      tiles && workspace.bytes < needed && !tiles->needs_workspace(launch.m)) {
+    launch.may_split_k = false;
+    needed = 0;
+  }
   const CallWorkspace scratch(workspace,
                               {.op = op(), .device = device, .m = launch.m, .bytes = needed});
   launch.block.scratch = scratch.aligned().data;

@@ -97,7 +97,7 @@ class GpuVariant final : public LoadedVariant {
     each_stage(launch, route, [&](std::size_t index, const Stage& stage, std::int64_t tasks) {
       if (const std::optional<TileGrid>& grid = variant().tiles) {
         if (index == 0) shares = share_tiles(*grid, launch);
-        tasks = index == 0 ? shares.tasks() : grid->summing_tasks(launch.block.rows, shares);
+        tasks = grid->tasks(index, launch.block.rows, shares);
         if (tasks == 0) return;
       }
       common::TensorMaps maps{};

@@ -165,7 +165,8 @@ std::vector<TuneResult> tune(Runtime& runtime, const Spec& spec, const TuneOptio
   const Machine machine = Machine::of(options.device, state.settings);
   Placement placement = options.in_place ? Placement::in_place : Placement::packed;
   if (options.device.is_cuda() || !has_weights(spec)) placement = Placement::any;
-  Trial trial(runtime, spec, options.device, options.in_place);
+  // A GPU's winner serves both placements, and every GEMM there can read its weights in place.
+  Trial trial(runtime, spec, options.device, options.in_place || options.device.is_cuda());
   const std::int64_t large_m = options.device.is_cuda() ? kLargeGpuM : kLargeM;
   for (const MRange& whole : tuning_ranges(options.device)) {
     const MRange range = overlap(whole, m_of(spec));

@@ -1,8 +1,7 @@
 // Weights that are packed for a GPU. They have three parts:
 //
-// 1. A 64-bit *tag*, which stands for their type, shape and layout. The host cannot read it during
-// a
-//    call, so the kernel compares it, and gives NaN if it is wrong.
+// 1. A 64-bit *tag*, which stands for their type, shape and layout. The host cannot read it
+//    during a call, so the kernel compares it, and gives NaN if it is wrong.
 // 2. From `kRowFactorsOffset`, a float for each row: NaN if the row has a NaN, and otherwise 1. One
 //    such code makes its whole column of outputs NaN, so the main loop need not look for any.
 // 3. The codes. Where `wgmma` multiplies them, they are dense rows. Elsewhere they are in *fragment

@@ -25,7 +25,8 @@ class OutputColumn {
  private:
   // It is NaN if that row of the weights has one, or if they were packed for another GEMM.
   INLINE static float packed_row_factor(const GemmBlock& args, i64 row) {
-    const float factor = reinterpret_cast<const float*>(args.packed.start)[kRowFactorsOffset / 4 + row];
+    const float factor =
+        reinterpret_cast<const float*>(args.packed.start)[kRowFactorsOffset / 4 + row];
     return *args.packed.start == args.packed.tag ? factor : __uint_as_float(0x7FFFFFFF);
   }
 

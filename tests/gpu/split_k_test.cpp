@@ -41,19 +41,22 @@ TEST(LastWave, WholeTilesAndSplitOnesShareALaunch) {
   }
 }
 
-TEST(LastWave, ALargeMWithNoWorkspaceLeavesKWhole) {
+TEST(LastWave, ALargeMLeavesKWholeIfItsWorkspaceIsMissingOrSmall) {
   const Place& place = places().front();
   const GemmSpec spec = parse_gemm("gemm m=65 n=40 k=4096 a=bf16 b=e4m3:64x64 out=f32");
   ASSERT_GT(grid_of(spec, place).shares(65).parts, 1);
   const GemmKernel kernel = place.compile(spec);
-  const GemmCase call(spec, 65);
+  GemmCase call(spec, 65);
   Mirror mirror(place.device);
   GemmArgs args = mirror.add(kernel, call.args());
-  args.workspace = {};
-  mirror.upload();
-  kernel(args);
-  mirror.download();
-  EXPECT_TRUE(call.is_right());
+  for (const Workspace& workspace : {Workspace{}, mirror.workspace(64)}) {
+    args.workspace = workspace;
+    call.out.erase();
+    mirror.upload();
+    kernel(args);
+    mirror.download();
+    EXPECT_TRUE(call.is_right());
+  }
 }
 
 TEST(LastWave, APrewarmWithNoGpuHasWhatThisCardChooses) {

@@ -24,7 +24,7 @@ std::vector<ManifestLine> Arguments::all_lines() const {
   for (const std::string& path : models) {
     for (const Spec& spec : model_specs(path, model)) listed.push_back({.spec = spec});
   }
-  // A GPU runs a model's experts on its dense GEMMs, and leaves unquantized layers to others. If
+  // A GPU runs a model's experts on its dense GEMMs, so it passes over the CPU's own specs. If
   // nothing else is listed, they stay, and get an error that says so.
   const auto is_cpu = [](const std::string& name) { return !is_cuda(Target(name)); };
   const auto is_cpu_only = [](const ManifestLine& line) {

@@ -30,13 +30,11 @@ std::optional<Binary> binary_of(const Spec& spec, Target target, const Variant& 
   }
 }
 
-Json describe(const Variant& variant, const Stage& stage, bool is_first, std::int64_t rows) {
-  std::int64_t tasks = stage.tasks(rows);
-  if (const std::optional<TileGrid>& grid = variant.tiles) {
-    const TileShares shares = grid->shares(rows);
-    tasks = is_first ? shares.tasks() : grid->summing_tasks(rows, shares);
-  }
-  Json all{{"name", stage.symbol}, {"tasks", tasks}};
+Json describe(const Variant& variant, const Route& route, std::size_t index, std::int64_t rows) {
+  const Stage& stage = route.stages[index];
+  const std::optional<TileGrid>& grid = variant.tiles;
+  Json all{{"name", stage.symbol},
+           {"tasks", grid ? grid->tasks(index, rows, grid->shares(rows)) : stage.tasks(rows)}};
   if (stage.threads > 0)
     all.update({{"threads", stage.threads}, {"shared_bytes", stage.shared_bytes}});
   return all;
@@ -58,9 +56,8 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
   bucket["scratch_bytes"] = variant.scratch_bytes(rows);
   bucket["pass_rows"] = rows;
   for (const Route& route : variant.routes) {
-    for (const Stage& stage : route.stages)
-      bucket["stages"][route.label()].push_back(
-          describe(variant, stage, &stage == route.stages.data(), rows));
+    for (std::size_t index = 0; index < route.stages.size(); ++index)
+      bucket["stages"][route.label()].push_back(describe(variant, route, index, rows));
   }
   if (const std::optional<TileGrid>& grid = variant.tiles) {
     const TileShares shares = grid->shares(rows);

@@ -79,7 +79,8 @@ GemmWeights::GemmWeights(const CallCheck& call, const WeightNames& names, const 
     if (is_cuda(target)) {
       const cuda::PackedMatrix layout = cuda::checked_packed(names.codes, *packed, target, spec);
       codes.first = layout.codes_in(packed->data());
-      gpu_packed = {.start = reinterpret_cast<const common::u64*>(packed->data()), .tag = layout.tag()};
+      gpu_packed = {.start = reinterpret_cast<const common::u64*>(packed->data()),
+                    .tag = layout.tag()};
     } else {
       codes = packed_stack(names.codes, *packed, target, spec);
     }

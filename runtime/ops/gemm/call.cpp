@@ -91,14 +91,15 @@ void run_dense(const Kernel::State& kernel, const GemmWeights& weights, const De
                           .bias = weights.bias.first,
                           .alpha = weights.alpha.first,
                           .is_packed = is_packed ? 1 : 0,
- .packed = weights.gpu_packed};
-  kernel.run({.block = block.pass,
-              .m = m,
-              .first_row = rows.first,
-              .route = kernel.device.is_cuda() && !is_packed ? RouteName::always : weights.placement,
-              .is_aligned = is_aligned(gemm.a, block.a, block.a_scales, m, gemm.k) &&
-                            is_aligned(gemm.b, block.b, block.b_scales, gemm.n, gemm.k)},
-             rows);
+                          .packed = weights.gpu_packed};
+  kernel.run(
+      {.block = block.pass,
+       .m = m,
+       .first_row = rows.first,
+       .route = kernel.device.is_cuda() && !is_packed ? RouteName::always : weights.placement,
+       .is_aligned = is_aligned(gemm.a, block.a, block.a_scales, m, gemm.k) &&
+                     is_aligned(gemm.b, block.b, block.b_scales, gemm.n, gemm.k)},
+      rows);
 }
 
 }  // namespace blockjit
