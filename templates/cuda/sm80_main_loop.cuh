@@ -39,8 +39,6 @@ template <typename Weights>
 class MainLoop {
   using Stage = ::Stage<Weights>;
   static_assert(sizeof(Stage) * kStages == kSharedBytes);
-  // With 128 sums and accumulators in registers, loading further ahead would spill.
-  static constexpr int kSlabsUnrolled = kBands * kGroups < 16 ? 4 : 2;
 
  public:
   INLINE void add_step(const Stage& stage) {
@@ -59,7 +57,7 @@ class MainLoop {
       // Short sums are also needed for accuracy: tensor cores keep few bits in FP8, and truncate in
       // any type.
       float sums[kBands][kGroups][4] = {};
-#pragma unroll kSlabsUnrolled
+#pragma unroll
       for (int slab = 0; slab < kKBlock / kSlab; ++slab) {
         add_slab(sums, stage, k_block * (kKBlock / kSlab) + slab);
       }
