@@ -6,6 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <map>
@@ -140,14 +141,13 @@ nb::object compile(std::string_view text, std::string_view device) {
   return compilers().at(spec.op())(spec, Device::parse(device));
 }
 
-std::span<std::byte> cpu_bytes(Borrowed& in, handle memory) {
-  const Workspace bytes = in.bytes("packed memory", memory);
-  if (bytes.device.is_cuda()) {
-    throw Error(ErrorCode::invalid_argument,
-                "packed weights are on " + to_string(bytes.device) +
-                    ", but only the CPU reads them. Give a GPU the codes, unpacked");
-  }
-  return {static_cast<std::byte*>(bytes.data), bytes.bytes};
+/// It does not own them. Without a `size`, they are all of `memory`.
+PackedWeights packed_in(handle memory, std::optional<std::size_t> size) {
+  Borrowed in;
+  const Workspace all = in.bytes("packed memory", memory);
+  return PackedWeights(
+      {static_cast<const std::byte*>(all.data), std::min(size.value_or(all.bytes), all.bytes)},
+      all.device);
 }
 
 /// The library's own packed weights have them, and PyTorch's allocator does not ask.
@@ -159,7 +159,9 @@ void ask_for_huge_pages(std::span<std::byte> memory) {
     ::madvise(start, size - size % kHugePage, MADV_HUGEPAGE);
 }
 
-PackedWeights pack(handle codes, std::string_view format, handle memory) {
+/// It packs for the device of `memory`, or else for `device`, or else for that of `codes`.
+PackedWeights pack(handle codes, std::string_view format, handle memory,
+                   std::optional<std::string_view> device) {
   Borrowed in;
   const DType element = Format::parse(format).element();
   const TensorView view = in.view("pack: codes", codes, element);
@@ -168,26 +170,43 @@ PackedWeights pack(handle codes, std::string_view format, handle memory) {
                                                  ", but must be " + to_string(element));
   }
   PackOptions options;
-  if (!memory.is_none()) ask_for_huge_pages(options.memory.emplace(cpu_bytes(in, memory)));
+  Device place = device ? Device::parse(*device) : view.device();
+  if (!memory.is_none()) {
+    const Workspace room = in.bytes("packed memory", memory);
+    place = room.device;
+    options.memory.emplace(static_cast<std::byte*>(room.data), room.bytes);
+    if (!place.is_cuda()) ask_for_huge_pages(*options.memory);
+  }
   const Runtime& runtime = shared_runtime();
   const nb::gil_scoped_release unlocked;
-  return runtime.pack(view, view.device(), options);
+  return runtime.pack(view, place, options);
 }
 
-void unpack(handle memory, std::string_view format, handle codes) {
+void unpack(const PackedWeights& packed, std::string_view format, handle codes) {
   Borrowed in;
-  const PackedWeights packed(cpu_bytes(in, memory));
   const TensorView view = in.view("unpack: codes", codes, Format::parse(format).element());
   const Runtime& runtime = shared_runtime();
   const nb::gil_scoped_release unlocked;
   runtime.unpack(packed, view);
 }
 
-/// FP4 and FP8 pack alike, as bytes.
+/// For a view whose shape is all that matters.
+constexpr std::byte kNeverRead{};
+
+/// On the CPU, FP4 and FP8 pack alike, as bytes.
 std::size_t packed_bytes(std::int64_t matrices, std::int64_t n, std::int64_t row_bytes) {
-  static const std::byte kNeverRead{};
   return shared_runtime().packed_bytes(
       {&kNeverRead, e4m3, matrices == 1 ? Dims{n, row_bytes} : Dims{matrices, n, row_bytes}});
+}
+
+std::size_t gpu_packed_bytes(std::string_view format, std::int64_t n, std::int64_t k,
+                             std::string_view device) {
+  return shared_runtime().packed_bytes({&kNeverRead, Format::parse(format).element(), Dims{n, k}},
+                                       Device::parse(device));
+}
+
+std::string target_of(std::string_view device) {
+  return std::string(shared_runtime().target(Device::parse(device)).name());
 }
 
 auto describe_format(std::string_view text) {
@@ -241,16 +260,14 @@ void bind_kernels(nb::module_& module) {
   module.def("compile", compile, "spec"_a, "device"_a);
 
   nb::class_<PackedWeights>(module, "PackedWeights", "What `blockjit.pack` returns.")
-      .def_prop_ro("nbytes", [](const PackedWeights& packed) { return packed.bytes().size(); });
-  module.def("pack", pack, any("codes"), "format"_a, any("memory"));
-  module.def(
-      "packed_in",
-      [](handle memory) {
-        Borrowed in;
-        return PackedWeights(cpu_bytes(in, memory));
-      },
-      "memory"_a);
-  module.def("unpack", unpack, "memory"_a, "format"_a, "codes"_a);
+      .def_prop_ro("nbytes", [](const PackedWeights& packed) { return packed.bytes().size(); })
+      .def_prop_ro("device",
+                   [](const PackedWeights& packed) { return to_string(packed.device()); });
+  module.def("pack", pack, any("codes"), "format"_a, any("memory"), any("device"));
+  module.def("packed_in", packed_in, "memory"_a, any("size"));
+  module.def("unpack", unpack, "packed"_a, "format"_a, "codes"_a);
+  module.def("gpu_packed_bytes", gpu_packed_bytes, "format"_a, "n"_a, "k"_a, "device"_a);
+  module.def("target_of", target_of, "device"_a);
   module.def("packed_bytes", packed_bytes, "matrices"_a, "n"_a, "row_bytes"_a);
   module.def("describe_format", describe_format, "text"_a);
 }

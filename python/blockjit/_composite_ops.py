@@ -71,7 +71,7 @@ def _fused_gemm(
     out_format: str | None,
     out_encode_scale: Tensor | None,
 ) -> None:
-    spec, left = gemm_operands(a, a_scales, a_format, b, b_format, bias, alpha)
+    spec, k, left = gemm_operands(a, a_scales, a_format, b, b_format, bias, alpha)
     spec += f" out={float_name(OUT_DTYPE, dtype) if out_format is None else parse(out_format).text}"
     spec += gate_keys("gemm", gate, limit)
     if group_starts is not None:
@@ -82,7 +82,7 @@ def _fused_gemm(
     _kernel.gemm(
         handle(spec, a.device),
         a=left,
-        b=as_weights(b, b_scales, b_format, is_packed),
+        b=as_weights(b, b_scales, b_format, is_packed, k),
         out=(as_matrix(out[0]), None if out_format is None else out[1]),
         bias=bias,
         alpha=alpha,
@@ -169,8 +169,8 @@ def _experts(
         input=left,
         ids=as_matrix(ids),
         weights=as_matrix(weights),
-        gate_up=as_weights(gate_up, gate_up_scales, format, is_packed),
-        down=as_weights(down, down_scales, format, is_packed),
+        gate_up=as_weights(gate_up, gate_up_scales, format, is_packed, hidden),
+        down=as_weights(down, down_scales, format, is_packed, gate_up.shape[1] // 2),
         out=as_matrix(out),
         gate_up_bias=gate_up_bias,
         down_bias=down_bias,

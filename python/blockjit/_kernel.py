@@ -267,9 +267,12 @@ def compile(spec: str, device: "str | torch.device" = "cpu") -> Kernel:
     return Kernel(_core.compile(spec, str(device)))
 
 
-def pack(codes: Tensor, format: str) -> _core.PackedWeights:
-    """Copies codes, or a stack of them, into the layout that the CPU reads fastest.
+def pack(
+    codes: Tensor, format: str, *, device: "str | torch.device | None" = None
+) -> _core.PackedWeights:
+    """Copies codes into the layout that `device` reads fastest, which by default is their own.
 
-    Pass it as `b=(packed, scales)`.
+    Pass the result as `b=(packed, scales)`. The CPU also packs a stack. A GPU packs one matrix of
+    E4M3 or FP4 codes, for GEMMs with `a=bf16`, and this call waits for it.
     """
-    return _core.pack(codes, format, None)
+    return _core.pack(codes, format, None, None if device is None else str(device))

@@ -8,6 +8,7 @@ from torch import Tensor
 from . import _core, _kernel
 from ._errors import ArgumentError
 from ._formats import float_name, parse
+from ._packing import empty_packed, unpack_into
 from ._registry import (
     as_activations,
     as_matrix,
@@ -30,8 +31,8 @@ def gemm_operands(
     b_format: str | None,
     bias: Tensor | None,
     alpha: Tensor | None,
-) -> tuple[str, tuple[Tensor, Tensor | None]]:
-    """A GEMM's spec as far as its inputs give it, and `a` as a handle takes it."""
+) -> tuple[str, int, tuple[Tensor, Tensor | None]]:
+    """A GEMM's spec as far as its inputs give it, its K, and `a` as a handle takes it."""
     if alpha is None and any(
         each and parse(each).has_global_scale for each in (a_format, b_format)
     ):
@@ -43,7 +44,7 @@ def gemm_operands(
     spec = f"gemm n={b.shape[-2]} k={k} a={a_text} b={b_text}"
     if bias is not None:
         spec += f" bias={float_name('gemm: the dtype of bias', bias.dtype)}"
-    return spec, left
+    return spec, k, left
 
 
 def _gemm_out(
@@ -76,9 +77,9 @@ def _gemm(
     alpha: Tensor | None,
     dtype: torch.dtype,
 ) -> None:
-    spec, left = gemm_operands(a, a_scales, a_format, b, b_format, bias, alpha)
+    spec, k, left = gemm_operands(a, a_scales, a_format, b, b_format, bias, alpha)
     spec += f" out={float_name(OUT_DTYPE, dtype)}"
-    right = as_weights(b, b_scales, b_format, is_packed)
+    right = as_weights(b, b_scales, b_format, is_packed, k)
     _kernel.gemm(
         handle(spec, a.device), a=left, b=right, out=as_matrix(out), bias=bias, alpha=alpha
     )
@@ -166,16 +167,14 @@ def _relayout(out: Tensor, scales: Tensor, in_format: str, out_format: str, m: i
 
 def _pack_out(codes: Tensor, format: str) -> Tensor:
     need_rank("pack: codes", codes, 2, 3, "[N, K], or a stack of those")
-    *stack, n, row_bytes = map(int, codes.shape)
-    matrices = math.prod(stack)
-    size = _core.packed_bytes(matrices, n, row_bytes)
-    # It keeps its rows, since the shape of a GEMM's output must follow from its inputs'.
-    return codes.new_empty((*stack, n, -(-size // (matrices * n))), dtype=torch.uint8)
+    if codes.is_cuda:
+        need_rank("pack: codes", codes, 2, 2, "[N, K] on a GPU")
+    return empty_packed(codes, format)
 
 
 def _pack(out: Tensor, codes: Tensor, format: str) -> None:
     whole = codes.contiguous() if parse(format).per_byte == 2 else codes
-    out.view(-1)[_core.pack(whole, format, out).nbytes :] = 0
+    out.view(-1)[_core.pack(whole, format, out, None).nbytes :] = 0
 
 
 def _unpack_out(packed: Tensor, format: str, k: int) -> Tensor:
@@ -184,7 +183,7 @@ def _unpack_out(packed: Tensor, format: str, k: int) -> Tensor:
 
 
 def _unpack(out: Tensor, packed: Tensor, format: str, k: int) -> None:
-    _core.unpack(packed, format, out)
+    unpack_into(out, packed, format, k)
 
 
 register(
@@ -210,5 +209,7 @@ register(
     _relayout_out,
     _relayout,
 )
-register("pack(Tensor codes, str format) -> Tensor", _pack_out, _pack)
-register("unpack(Tensor packed, str format, SymInt k) -> Tensor", _unpack_out, _unpack)
+# These two wait for the GPU, so `torch.compile` must keep them out of its CUDA graphs.
+_WAITS = torch.Tag.cudagraph_unsafe
+register("pack(Tensor codes, str format) -> Tensor", _pack_out, _pack, _WAITS)
+register("unpack(Tensor packed, str format, SymInt k) -> Tensor", _unpack_out, _unpack, _WAITS)

@@ -13,6 +13,7 @@ from . import _core
 from ._autograd import without_gradient
 from ._errors import ArgumentError
 from ._formats import Format, float_name, parse
+from ._packing import as_packed
 
 _library = torch.library.Library("blockjit", "DEF")  # type: ignore[no-untyped-call]
 
@@ -26,7 +27,9 @@ def _need_one_device(op: str, arguments: dict[str, object]) -> None:
             raise ArgumentError(f"{op}: {name} is on {other}, but {first} is on {device}")
 
 
-def register(schema: str, allocate: Callable[..., object], fill: Callable[..., None]) -> None:
+def register(
+    schema: str, allocate: Callable[..., object], fill: Callable[..., None], *tags: torch.Tag
+) -> None:
     def run(*arguments: object) -> object:
         # On a new thread, this is what passes PyTorch's thread count on to OpenMP.
         torch.get_num_threads()
@@ -41,7 +44,7 @@ def register(schema: str, allocate: Callable[..., object], fill: Callable[..., N
 
     parameters = list(inspect.signature(allocate).parameters)
     # `torch.library.custom_op` would add some 20 microseconds to each call.
-    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))  # type: ignore[no-untyped-call]
+    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))  # type: ignore[no-untyped-call]
     _library.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
     op = getattr(torch.ops.blockjit, name).default
     _library.impl(name, without_gradient(op), "Autograd")  # type: ignore[no-untyped-call]
@@ -95,9 +98,9 @@ def weights_text(name: str, codes: Tensor, format: str | None) -> str:
 
 
 def as_weights(
-    codes: Tensor, scales: Tensor | None, format: str | None, is_packed: bool
+    codes: Tensor, scales: Tensor | None, format: str | None, is_packed: bool, k: int
 ) -> tuple[object, Tensor | None]:
     """For a matrix or a stack."""
     if format is not None and scales is not None:
         codes, scales = _readable(codes, scales, parse(format))
-    return _core.packed_in(codes) if is_packed else codes, scales
+    return as_packed(codes, format, k) if is_packed else codes, scales

@@ -204,7 +204,11 @@ def relayout(scales: Tensor, in_format: str, out_format: str, m: int, k: int) ->
 
 
 def pack(codes: Tensor, format: str) -> Tensor:
-    """Codes [N, K], or a stack, in the layout that the CPU reads fastest. Do not store it."""
+    """Codes [N, K] in the layout that their device reads fastest. Do not store it or move it.
+
+    The CPU also packs a stack. A GPU packs E4M3 and FP4, for GEMMs whose `a` is bfloat16. There,
+    this and `unpack` work through the CPU and wait for the GPU, so a CUDA graph cannot hold them.
+    """
     return cast(Tensor, _ops.pack.default(codes, format))
 
 

@@ -38,15 +38,20 @@ def download(tensor, wait=True):
     return tensor.clone()
 
 
-def pretend():
+def start():
     context, non_blocking = ctypes.c_void_p(), 1
     call("cuInit", 0)
     call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
     call("cuCtxPushCurrent_v2", context)
     call("cuStreamCreate", ctypes.byref(stream), non_blocking)
+
+
+def pretend():
+    start()
     # The shortcut for the CPU would see through this, and any mode of PyTorch's turns that off.
     torch.set_default_device("cpu")
     torch.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=stream.value)
+    torch.cuda.is_current_stream_capturing = lambda: False
     tensor, gpu, to = torch.Tensor, torch.device("cuda:0"), torch.Tensor.to
     tensor.is_cpu, tensor.is_cuda, tensor.device, tensor.cpu = False, True, gpu, download
     tensor.data_ptr = lambda self: mirror(self)[1].value + self.storage_offset() * self.itemsize
