@@ -37,11 +37,12 @@ class LayerMaker:
 
     @property
     def packs(self) -> bool:
-        return self.pack and self.device.type == "cpu"
+        """A GPU's packed weights serve only bf16 inputs."""
+        return self.pack and (self.device.type == "cpu" or self.dtype == torch.bfloat16)
 
     def rooms(self, shapes: list[tuple[int, ...]]) -> list[Tensor]:
-        """Memory for codes. If layers are packed, it is valid only until the next call."""
-        if not self.packs:
+        """Memory for codes. If the CPU packs them, it is valid only until the next call."""
+        if not self.packs or self.device.type != "cpu":
             return [torch.empty(shape, dtype=torch.uint8, device="cpu") for shape in shapes]
         sizes = [math.prod(shape) for shape in shapes]
         parts = self.scratch.resize_(sum(sizes)).split_with_sizes(sizes)
