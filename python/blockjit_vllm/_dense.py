@@ -33,15 +33,20 @@ def _side_by_side(
     return torch.cat([layer(input, own) for layer, own in zip(layers, biases, strict=True)], -1)
 
 
-def build_dense(pieces: list[Piece | Tensor], device: torch.device) -> Dense:
-    """It is one GEMM, unless the pieces differ in their formats or in their input scales."""
+def build_dense(
+    pieces: list[Piece | Tensor], device: torch.device, dtype: torch.dtype | None = None
+) -> Dense:
+    """It is one GEMM, unless the pieces differ in their formats or in their input scales.
+
+    `dtype` is that of the model's activations, which decides whether a GPU packs the codes.
+    """
     layers: list[Dense] = []
     widths = []
     for _, run in itertools.groupby(pieces, lambda each: isinstance(each, Piece) and each.kind):
         alike = list(run)
         if quantized := [each for each in alike if isinstance(each, Piece)]:
             matrix = Matrix.join(quantized, common_format([quantized]))
-            layers.append(matrix.ready_on(device))
+            layers.append(matrix.ready_on(device, dtype))
             widths.append(len(matrix.codes))
         else:
             weight = torch.cat([each for each in alike if isinstance(each, Tensor)])

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from blockjit import ArgumentError, _core, ops
 from blockjit._formats import WHOLE, InputQuantization, parse
+from blockjit._packing import speeds_up_gpu
 from blockjit.nn import Linear
 from blockjit.nn._product import product
 from torch import Tensor
@@ -141,12 +142,16 @@ class Matrix:
             pieces[0].whole.input_format,
         )
 
-    def ready_on(self, device: torch.device) -> "ReadyMatrix":
-        if device.type == "cpu":
-            return ReadyMatrix(replace(self, codes=ops.pack(self.codes, self.format)), True)
+    def ready_on(self, device: torch.device, dtype: torch.dtype | None) -> "ReadyMatrix":
+        """`dtype` is that of the model's activations, if it is known."""
         tensors = {name: each for name, each in vars(self).items() if isinstance(each, Tensor)}
         moved: dict[str, Any] = {name: each.to(device) for name, each in tensors.items()}
-        return ReadyMatrix(replace(self, **moved), False)
+        packs = device.type == "cpu" or (
+            dtype == torch.bfloat16 and speeds_up_gpu(device, self.format, self.input_format)
+        )
+        if packs:
+            moved["codes"] = ops.pack(moved["codes"], self.format)
+        return ReadyMatrix(replace(self, **moved), packs)
 
 
 class ReadyMatrix:
@@ -156,9 +161,21 @@ class ReadyMatrix:
         tensors = (matrix.codes, matrix.scales, matrix.alpha, matrix.input_scale)
         layer = (*tensors, matrix.format, matrix.input_format)
         self._for_product = (*layer, is_packed)
-        self._bound = _core.BoundLayer(*layer) if is_packed else None
+        self._bound = _core.BoundLayer(*layer) if is_packed and matrix.codes.is_cpu else None
+        self._needs_bf16 = is_packed and matrix.codes.is_cuda
+        self._unpacked: Tensor | None = None
 
     def __call__(self, input: Tensor, bias: Tensor | None) -> Tensor:
         if self._bound is not None and (out := self._bound(input, bias)) is not None:
             return out
+        if self._needs_bf16 and input.dtype != torch.bfloat16:
+            return self._product_in_place(input, bias)
         return product(input, bias, *self._for_product)
+
+    def _product_in_place(self, input: Tensor, bias: Tensor | None) -> Tensor:
+        """For the odd layer that a bf16 model calls in another dtype. The packed weights stay too,
+        since a CUDA graph may read them."""
+        packed, scales, alpha, _, format, *_ = self._for_product
+        if self._unpacked is None:
+            self._unpacked = ops.unpack(packed, format, input.shape[-1])
+        return product(input, bias, self._unpacked, scales, alpha, None, format, None, False)

@@ -61,7 +61,7 @@ class BlockjitLinearMethod(LinearMethodBase):
         # Latent attention finds this layer's weights by multiplying an identity matrix by them.
         is_probed = layer.prefix.endswith("kv_b_proj")
         pieces = read_pieces(weight.parts(), not is_probed and _options.quantize_input())
-        layer.blockjit_key = _opaque.key_for(build_dense(pieces, device))
+        layer.blockjit_key = _opaque.key_for(build_dense(pieces, device, layer.weight.dtype))
         self.n = len(layer.weight)
         _drop_weights(layer, self.weight_names, device)
 
