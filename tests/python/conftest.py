@@ -16,7 +16,8 @@ def seeded():
 
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
+    is_simulated = request.config.pluginmanager.has_plugin("simulated_tensors")
+    if request.param == "cuda" and not (is_simulated or torch.cuda.is_available()):
         pytest.skip("this PyTorch has no GPU; test_simulated_gpu.py stands in")
     return request.param
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import blockjit
 import plain
 import torch
 
@@ -58,3 +59,8 @@ def quantize_fp8_rows(x):
     scales = blocks.abs().amax(-1) / torch.tensor(448.0)
     codes = (blocks / scales[..., None]).clamp(-448, 448).to(plain.E4M3).view(x.shape)
     return codes, scales, plain.fp8_values(codes, scales, (1, 128))
+
+
+def gains_by_packing(device):
+    """All but Hopper do."""
+    return blockjit.compile("quantize k=32 in=f32 out=mxfp4", device).target != "sm_90a"

@@ -151,3 +151,17 @@ def test_a_graph_reads_alpha_when_it_is_replayed(device):
     replay = captured(lambda x: ops.gemm(x, b.given, "nvfp4", alpha=alpha), a.given)
     alpha.fill_(-3)
     plain.assert_near(replay(), -3 * a.values @ b.values.T)
+
+
+def test_a_graph_of_a_packed_layer_outlives_its_unpacking_and_follows_its_state(device):
+    old, new = (random_operand("mxfp4", N, K, "cpu") for _ in range(2))
+    layer, x = nn.Linear(*old.given, "mxfp4").to(device).pack(), activations(4)
+    shape, on_device = layer.weight.shape, x.to(device)
+    replay = captured(layer, on_device)
+    plain.assert_near(layer(on_device.float()), x.double() @ old.values.T)
+    # These would take the packed weights' memory, if it had been freed.
+    others = [torch.zeros(shape, dtype=torch.uint8, device=device) for _ in range(8)]
+    plain.assert_near(replay(), x.double() @ old.values.T)
+    layer.load_state_dict({"weight": new.given[0], "scales": new.given[1]})
+    plain.assert_near(replay(), x.double() @ new.values.T)
+    assert not any(each.any() for each in others)

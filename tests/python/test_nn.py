@@ -5,7 +5,9 @@ import blockjit
 import plain
 import pytest
 import torch
+import transformers
 from blockjit import nn
+from operands import gains_by_packing
 from small_models import small_model
 
 
@@ -115,3 +117,31 @@ def test_fp8_is_short_for_blocks_of_128(tmp_path):
     assert blockjit.model_specs(tmp_path, a="fp8", b="fp8") == blockjit.model_specs(
         tmp_path, a="e4m3:1x128", b="e4m3:128x128"
     )
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@pytest.mark.parametrize("quantizes", [False, True])
+def test_a_model_is_packed_on_a_gpu_only_for_bf16(device, tmp_path, quantizes):
+    small_model(num_hidden_layers=1, intermediate_size=128).save_pretrained(tmp_path / "plain")
+    blockjit.convert(tmp_path / "plain", tmp_path / "fp8", "fp8")
+    blockjit.convert(tmp_path / "fp8", tmp_path / "f32", "f32")
+    auto, tokens = transformers.AutoModelForCausalLM, torch.arange(3, 7)[None]
+    expected = auto.from_pretrained(tmp_path / "f32", dtype=torch.float32)(tokens).logits
+    gains = gains_by_packing(device)
+
+    def load(dtype, pack):
+        if not quantizes:
+            return nn.load_model(tmp_path / "fp8", device=device, dtype=dtype, pack=pack)
+        options = {"quantization_config": nn.BlockjitConfig("fp8", pack=pack), "dtype": dtype}
+        return auto.from_pretrained(
+            tmp_path / "plain", device_map=device, use_kernels=False, **options
+        )
+
+    for dtype, pack in [(torch.bfloat16, True), (torch.bfloat16, False), (torch.float16, True)]:
+        model = load(dtype, pack)
+        layers = [each for each in model.modules() if isinstance(each, nn.Linear)]
+        packs = [gains and pack and dtype == torch.bfloat16] * 7
+        assert [each.is_packed for each in layers] == packs
+        logits = model(tokens.to(device)).logits.cpu()
+        assert (logits - expected).norm() < 0.02 * expected.norm()
+        assert [each.is_packed for each in layers] == packs

@@ -5,6 +5,8 @@ import pytest
 import torch
 from blockjit import nn, ops
 from blockjit.compat import flashinfer, sgl_kernel, trtllm, vllm
+from blockjit.nn import _linear
+from operands import random_operand
 from torch.fx.experimental.proxy_tensor import make_fx
 
 FP8 = "e4m3:128x128"
@@ -78,8 +80,6 @@ class EveryCall(torch.nn.Module):
 
 def test_every_call_compiles_whole_and_once_for_any_batch(device):
     model, g = EveryCall(), torch.tensor(300.0, device=device)
-    if device == "cuda":
-        model.packed = model.fp8
     compiled = torch.compile(model.to(device), fullgraph=True)
     for m in (5, 70, 33):
         x = torch.randn(m, 256, device=device)
@@ -175,3 +175,15 @@ def test_scalars_may_be_floats():
 @pytest.mark.parametrize("check", e5m2_against_pytorch.CHECKS)
 def test_every_e5m2_code_is_pytorchs(check):
     check()
+
+
+def test_a_compiled_layer_can_unpack_itself(device, monkeypatch):
+    if device == "cpu":  # It takes a GPU's path, so that a machine with no GPU traces that too.
+        monkeypatch.setattr(_linear, "_needs_codes", lambda weight, x: x.dtype != torch.bfloat16)
+    b = random_operand("mxfp4", 40, 160, "cpu")
+    layer = nn.Linear(*b.given, "mxfp4").to(device).pack()
+    compiled = torch.compile(layer, fullgraph=True)
+    for dtype in (torch.bfloat16, torch.float16, torch.float16, torch.bfloat16):
+        x = torch.randn(3, 160).to(dtype)
+        plain.assert_near(compiled(x.to(device)), x.double() @ b.values.T)
+    plain.assert_same(layer.weight, b.given[0])

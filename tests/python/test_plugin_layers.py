@@ -10,8 +10,9 @@ import torch
 from blockjit.nn._product import product
 from blockjit_vllm._dense import build_dense, read_pieces
 from blockjit_vllm._experts import Stack, _one_at_a_time, build_experts
-from blockjit_vllm._matrix import ReadyMatrix
+from blockjit_vllm._matrix import Matrix, ReadyMatrix
 from loaded_weights import load, store
+from operands import gains_by_packing, quantize_fp8_rows, random_operand
 from torch.nn import functional
 
 CPU = torch.device("cpu")
@@ -218,3 +219,24 @@ def test_the_experts_kernel_quantizes_inputs_as_dense_layers_do(tmp_path, format
     assert kernel.__self__.input_format is not None
     expected = _one_at_a_time(*stacks, "silu", None)(x, IDS, weights)
     plain.assert_near(kernel(x, IDS, weights), expected)
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@pytest.mark.parametrize(("format", "alpha"), [("e4m3:128x128", None), ("nvfp4", 0.5)])
+def test_a_gpu_packs_for_bf16_and_still_takes_other_dtypes(device, format, alpha):
+    b = random_operand(format, 40, 160, "cpu")
+    matrix = Matrix(*b.given, alpha and torch.tensor(alpha), None, format, None)
+    for dtype, packs in [(torch.bfloat16, gains_by_packing(device)), (torch.float16, False)]:
+        layer = matrix.ready_on(torch.device(device), dtype)
+        codes, *_, is_packed = layer._for_product
+        assert is_packed == (codes.shape != b.given[0].shape) == packs
+        for x in (torch.randn(3, 160).to(each) for each in (dtype, torch.float16, dtype)):
+            plain.assert_near(layer(x.to(device), None), (alpha or 1) * x.double() @ b.values.T)
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+def test_a_gpu_does_not_pack_for_quantized_inputs(device):
+    b, x = random_operand("e4m3:128x128", 40, 128, "cpu"), torch.randn(3, 128).bfloat16()
+    matrix = Matrix(*b.given, None, None, "e4m3:128x128", "e4m3:1x128")
+    layer = matrix.ready_on(torch.device(device), x.dtype)
+    plain.assert_near(layer(x.to(device), None), quantize_fp8_rows(x)[2] @ b.values.T)

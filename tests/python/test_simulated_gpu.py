@@ -11,10 +11,11 @@ def on_simulator(run_python):
     # A wheel does not know where the build found NVRTC.
     cache = (plain.ROOT / "build/CMakeCache.txt").read_text()
     nvrtc = cache.partition("BLOCKJIT_NVRTC_LIBRARY:FILEPATH=")[2].partition("\n")[0]
-    return lambda script: run_python(
+    return lambda script, *arguments, card="89": run_python(
         plain.ROOT / "tests/python" / script,
+        *arguments,
         LD_LIBRARY_PATH=str(SIMULATOR),
-        CUDA_SIM_DEVICES="89",
+        CUDA_SIM_DEVICES=card,
         BLOCKJIT_NVRTC=nvrtc,
     )
 
@@ -29,3 +30,16 @@ def test_dlpack_is_told_the_stream(on_simulator):
 
 def test_the_vllm_plugins_dense_layers_run_on_the_current_stream(on_simulator):
     assert on_simulator("plugin_on_simulator.py") == "2 layers match\n"
+
+
+@pytest.mark.parametrize(
+    ("card", "names", "count"),
+    [("86", "pack or unquantized", 25), ("90", "packed_weights and mxfp4 or packs_where", 3)],
+)
+def test_the_gpu_tests_of_packed_and_unquantized_weights_pass(on_simulator, card, names, count):
+    output = on_simulator("pytest_on_simulator.py", f"cuda and ({names})", card=card)
+    assert output.splitlines()[-1].startswith(f"{count} passed, ")
+
+
+def test_fake_cuda_tensors_have_the_real_shapes(on_simulator):
+    assert on_simulator("fakes_on_simulator.py") == "the shapes match\n"
