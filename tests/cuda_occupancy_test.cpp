@@ -1,5 +1,7 @@
 // How well the plans for real models fill each card. Nothing is compiled.
 
+#include <fmt/format.h>
+
 #include "codegen/plan.hpp"
 #include "codegen/target_table.hpp"
 #include "tests/support/helpers.hpp"
@@ -81,7 +83,7 @@ void expect_busy(const Shape& shape, const char* formats, Target target, int sms
 }
 
 struct Card {
-  const char* target;
+  std::string_view target;
   int sms;
 };
 
@@ -102,7 +104,7 @@ std::vector<Card> cards() {
   std::vector<Card> all{{"sm_90a", 114}, {"sm_90a", 78},   {"sm_89", 142},
                         {"sm_89", 58},   {"sm_120a", 188}, {"sm_120a", 84}};
   for (const Target target : Target::all()) {
-    if (is_cuda(target)) all.push_back({target.name().data(), target_info(target).nominal_sms});
+    if (is_cuda(target)) all.push_back({target.name(), target_info(target).nominal_sms});
   }
   return all;
 }

@@ -1,5 +1,7 @@
 // Which GEMMs get a native kernel, and what the planner makes of them. Nothing is compiled.
 
+#include <fmt/format.h>
+
 #include "codegen/plan.hpp"
 #include "tests/support/command.hpp"
 
