@@ -97,7 +97,7 @@ def _quantize_out(
     return parse(format).empty_codes(input, input.shape), parse(format).empty_scales(input, m, k)
 
 
-def _quantize(
+def quantize_into(
     out: tuple[Tensor, Tensor],
     input: Tensor,
     format: str,
@@ -196,7 +196,7 @@ register(
     "quantize(Tensor input, str format, Tensor? encode_scale, str rounding,"
     " Tensor? static_scale=None) -> (Tensor, Tensor)",
     _quantize_out,
-    _quantize,
+    quantize_into,
 )
 register(
     "dequantize(Tensor codes, Tensor scales, str format, ScalarType dtype, Tensor? decode_scale,"

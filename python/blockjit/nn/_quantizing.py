@@ -17,6 +17,7 @@ from .. import _core, ops
 from .._deployment import weights_format
 from .._errors import ArgumentError, Error
 from .._formats import parse
+from .._library import quantize_into
 from . import _whole
 from ._classes import without_quantization
 from ._linear import encode_scale_for, largest_magnitude
@@ -83,9 +84,12 @@ class _ToQuantize(QuantizedTensor):
         if parse(self.format).has_global_scale:
             scale = self.matrices.encode_scale(self.planned.scale_groups[matrix])
         values = self.matrices.values(self.planned, matrix).contiguous()
-        codes, scales = ops.quantize(values, self.format, encode_scale=scale)
-        codes = codes.view(torch.uint8)
-        parts = {"codes": codes if room is None else room.copy_(codes), "scales": scales}
+        # Codes that were made apart and then copied to their room would leave holes in the heap.
+        format = parse(self.format)
+        codes = format.empty_codes(values, values.shape).view(torch.uint8) if room is None else room
+        scales = format.empty_scales(values, *values.shape)
+        quantize_into((codes, scales), values, self.format, scale, "ceil")
+        parts = {"codes": codes, "scales": scales}
         if scale is None:
             return parts
         if scales.min() < _LEAST_NORMAL_E4M3:
