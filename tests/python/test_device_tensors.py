@@ -246,6 +246,16 @@ def test_a_layer_that_was_packed_for_the_cpu_can_be_unpickled_on_a_gpu(device):
 
 
 @only_gpu
+def test_a_packed_layers_replica_on_hopper_does_not_read_the_other_layout(device, monkeypatch):
+    layer, b = packed_layer(device)
+    replica = layer._replicate_for_data_parallel()
+    if layer.is_packed:
+        replica.weight = torch.zeros(layer.weight.shape, dtype=torch.uint8).to(device)
+    monkeypatch.setattr(blockjit._core, "target_of", lambda device: "sm_90a")
+    assert_multiplies(replica, b)
+
+
+@only_gpu
 def test_a_packed_layer_unpacks_when_it_moves_and_only_then(device):
     layer, b = packed_layer("cpu")
     for place in (device, "cpu"):

@@ -34,7 +34,7 @@ def test_the_vllm_plugins_dense_layers_run_on_the_current_stream(on_simulator):
 
 @pytest.mark.parametrize(
     ("card", "names", "count"),
-    [("86", "pack or unquantized", 25), ("90", "packed_weights and mxfp4 or packs_where", 3)],
+    [("86", "pack or unquantized", 26), ("90", "packed_weights and mxfp4 or packs_where", 3)],
 )
 def test_the_gpu_tests_of_packed_and_unquantized_weights_pass(on_simulator, card, names, count):
     output = on_simulator("pytest_on_simulator.py", f"cuda and ({names})", card=card)

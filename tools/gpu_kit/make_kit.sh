@@ -58,7 +58,7 @@ done
 
 # The package, unpacked so that it needs no pip. The wheel's copy of the command is left out.
 python3 -m zipfile -e "$wheel" "$stage/wheel"
-mv "$stage/wheel"/{blockjit,*.dist-info} "$stage/python"
+mv "$stage/wheel"/{blockjit,blockjit_vllm,*.dist-info} "$stage/python"
 sed -n -E 's/^Tag: ([^-]+-[^-]+)-.*/\1/p' "$stage"/python/*.dist-info/WHEEL >"$stage/python/wheel_tag"
 cp "$here/can_run.py" "$stage/python"
 cp "$here"/../../tests/python/*.py "$stage/tests"

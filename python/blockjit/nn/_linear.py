@@ -85,6 +85,9 @@ class Linear(QuantizedModule):
     __module__ = "blockjit.nn"
     _version = 2  # Of its `state_dict` and its pickle. Version 1 has no `input_decode_scale`.
 
+    # In a replica that `DataParallel` made, the weight of the layer that it copies.
+    _original_weight: Tensor | None = None
+
     weight: Tensor
     scales: Tensor
     bias: Tensor | None
@@ -193,7 +196,15 @@ class Linear(QuantizedModule):
         input_scale = None if self.input_format is None else self._input_scale
         weight = self.weight  # It is read once, since another thread's call may unpack it.
         is_packed = weight.shape[1] > self._row_bytes
-        if is_packed and _needs_codes(weight, input):
+        original = self._original_weight
+        if (
+            is_packed
+            and original is not None
+            and not speeds_up_gpu(weight.device, self.format, None)
+        ):
+            # This card has another layout than the one that packed the bytes.
+            weight, is_packed = self._codes_of(original).to(weight.device), False
+        elif is_packed and _needs_codes(weight, input):
             weight, is_packed = self._unpack(weight), False
         tensors = (input, bias, weight, scales, alpha, input_scale)
         options = (self.format, self.input_format, is_packed)
@@ -210,6 +221,11 @@ class Linear(QuantizedModule):
         if self.is_packed and fn(self.weight.new_empty(0)).device != self.weight.device:
             self._unpack(self.weight)
         return super()._apply(fn, recurse)
+
+    def _replicate_for_data_parallel(self) -> "Linear":
+        replica: Linear = super()._replicate_for_data_parallel()  # type: ignore[no-untyped-call]
+        replica._original_weight = self.weight
+        return replica
 
     def extra_repr(self) -> str:
         return (
