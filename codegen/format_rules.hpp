@@ -12,7 +12,7 @@ std::string format_fault(const Format& format);
 
 constexpr bool can_pack_for_gpu(DType codes) { return codes == e4m3 || codes == e2m1; }
 
-/// On a GPU, packing speeds up decoding to bf16. Other GEMMs are as fast with weights in place.
+/// On a GPU, packing speeds up decoding to bf16. Other GEMMs read their weights in place.
 inline bool takes_packed_on_gpu(const GemmSpec& spec) {
   return spec.a == Format(bf16) && can_pack_for_gpu(spec.b.element());
 }

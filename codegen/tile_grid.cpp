@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "codegen/gpu_cycles.hpp"
+
 namespace blockjit {
 namespace {
 
@@ -13,7 +15,6 @@ constexpr std::int64_t kMostWavesOfParts = 3;
 constexpr std::int64_t kLargestSmallM = 64;
 
 // Estimates, which no card has confirmed.
-constexpr std::int64_t kLaunchCycles = 3000;
 /// A thread adds an output's parts one after another, with a few loads in flight.
 constexpr std::int64_t kCyclesPerPart = 100;
 /// The bytes of partial sums that one SM writes, and later reads, in a cycle.

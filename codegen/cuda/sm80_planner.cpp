@@ -3,6 +3,7 @@
 #include "codegen/cuda/gemm_planner.hpp"
 #include "codegen/cuda/m_ranges.hpp"
 #include "codegen/cuda/packed_weights.hpp"
+#include "codegen/gpu_cycles.hpp"
 #include "codegen/target_table.hpp"
 
 namespace blockjit::cuda {
@@ -85,10 +86,9 @@ std::int64_t stages_of(const GemmSpec& spec, const Tiling& tiling, const TargetI
 }
 
 TileGrid grid_of(const GemmSpec& spec, const Tiling& tiling, int sms) {
-  // Estimates of what one SM does in a cycle, and of the cycles that fill an empty pipeline.
+  // Estimates of what one SM does in a cycle.
   constexpr std::int64_t kMultiplyAdds = 1024;
   constexpr std::int64_t kWeightBytes = 20;
-  constexpr std::int64_t kLoadLatency = 1200;
   const std::int64_t weights = tiling.n * step_of(spec);
   return {.tile_m = tiling.m,
           .tile_n = tiling.n,

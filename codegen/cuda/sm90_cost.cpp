@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/cuda/gemm_planner.hpp"
+#include "codegen/gpu_cycles.hpp"
 
 namespace blockjit::cuda {
 namespace {
@@ -18,9 +19,7 @@ constexpr std::int64_t kPortRate = 48;  ///< To or from the L2.
 constexpr std::int64_t kDecodeRate = 40;
 
 /// In cycles.
-constexpr std::int64_t kLoadLatency = 1200;
 constexpr std::int64_t kMultiplyLatency = 150;
-constexpr std::int64_t kLaunch = 3000;
 
 struct Limit {
   std::int64_t cycles;
@@ -51,7 +50,7 @@ class Model {
     const TileShares shares = tiles.shares(m_);
     const std::int64_t sms = tiles.usable_sms();
     const std::int64_t traffic = memory_traffic() / (tiles.tiles(m_) * tiles.steps);
-    Sm90Cost cost{.cycles = kLaunch + kLoadLatency + tiles.summing_cycles(m_, shares),
+    Sm90Cost cost{.cycles = kLaunchCycles + kLoadLatency + tiles.summing_cycles(m_, shares),
                   .tasks = shares.tasks(),
                   .bound = {}};
     if (tiles.adds_in_cluster) cost.cycles += kLoadLatency;
