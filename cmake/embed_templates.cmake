@@ -1,16 +1,20 @@
 # Writes OUTPUT, a source file that holds the bytes of each file in TEMPLATES. It knows each by its
-# folder and its name, as in "cuda/tma.cuh".
+# path from the one of ROOTS that it lies in, as in "cuda/tma.cuh".
 set(cases "")
 foreach(template IN LISTS TEMPLATES)
-  string(REGEX MATCH "[^/]+/[^/]+$" path "${template}")
+  foreach(root IN LISTS ROOTS)
+    cmake_path(IS_PREFIX root ${template} is_in_root)
+    if(is_in_root)
+      cmake_path(RELATIVE_PATH template BASE_DIRECTORY ${root} OUTPUT_VARIABLE path)
+    endif()
+  endforeach()
   file(READ ${template} bytes HEX)
   string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
   string(APPEND cases "  if (path == \"${path}\") return \"${bytes}\"sv;\n")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"codegen/fail.hpp\"
-#include \"codegen/templates.hpp\"
+file(WRITE ${OUTPUT} "#include \"codegen/templates.hpp\"
 using namespace std::literals;
-std::string_view blockjit::embedded_template(std::string_view path) {
-${cases}  fail(ErrorCode::unsupported, \"there is no template {}\", path);
+std::optional<std::string_view> blockjit::find_embedded_template(std::string_view path) {
+${cases}  return std::nullopt;
 }
 ")

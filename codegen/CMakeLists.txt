@@ -1,9 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.hpp)
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS ../templates/*.[ch]pp ../templates/*.cuh ../templates/*.txt)
 list(APPEND templates ${PROJECT_SOURCE_DIR}/cmake/bitcode.cmake)
-# NVRTC takes its templates as text, and LLVM as bitcode.
+# LLVM takes its templates as bitcode. NVRTC and users' templates take text.
 add_bitcode(embedded ${CMAKE_CURRENT_BINARY_DIR}/cpu x86_64)
-file(GLOB texts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/common/*.hpp ${PROJECT_SOURCE_DIR}/templates/cuda/*.cuh)
+file(GLOB_RECURSE texts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/*.hpp ${PROJECT_SOURCE_DIR}/templates/*.cuh)
 list(APPEND embedded ${texts})
 
 add_custom_command(
@@ -14,7 +14,7 @@ add_custom_command(
   VERBATIM)
 add_custom_command(
   OUTPUT templates.cpp
-  COMMAND ${CMAKE_COMMAND} "-DTEMPLATES=${embedded}"
+  COMMAND ${CMAKE_COMMAND} "-DTEMPLATES=${embedded}" "-DROOTS=${PROJECT_SOURCE_DIR}/templates;${CMAKE_CURRENT_BINARY_DIR}"
           -DOUTPUT=templates.cpp -P ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
   DEPENDS ${embedded} ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
   VERBATIM)

@@ -11,11 +11,13 @@
 #include "codegen/ops/gemm.hpp"
 #include "codegen/ops/quantize.hpp"
 #include "codegen/ops/relayout.hpp"
+#include "codegen/ops/template.hpp"
 
 namespace blockjit {
 
 /// The fields of a spec of any op, in the order of `Op`.
-using AnySpec = std::variant<GemmSpec, QuantizeSpec, DequantizeSpec, RelayoutSpec, ExpertsSpec>;
+using AnySpec =
+    std::variant<GemmSpec, QuantizeSpec, DequantizeSpec, RelayoutSpec, ExpertsSpec, TemplateSpec>;
 
 /// Calls `visit(fields)` with the default fields of each op, in the same order.
 template <typename Visit>
@@ -60,6 +62,19 @@ std::vector<Spec> parts_of(const Spec& spec, Target target);
 
 /// What the spec has that no GPU runs, such as "int8". Empty if it has nothing of the kind.
 std::string_view cpu_only_feature(const Spec& spec);
+/// The same for what no CPU runs.
+std::string_view gpu_only_feature(const Spec& spec);
+/// Whether any target of that kind could run it.
+inline bool suits(const Spec& spec, bool is_gpu) {
+  return (is_gpu ? cpu_only_feature(spec) : gpu_only_feature(spec)).empty();
+}
+
+/// `Spec::parse` and `to_string`, for the text in a manifest that lies in this folder.
+Spec parse_spec(std::string_view text, SpecFolder& folder);
+std::string spec_text(const Spec& spec, const std::filesystem::path& folder);
+/// Text that is the same for equal specs, wherever their files lie. It is that of `to_string`, but
+/// names a template by its hash.
+std::string identity_of(const Spec& spec);
 
 // Every op has these two fields.
 MRange m_of(const Spec& spec);

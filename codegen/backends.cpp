@@ -10,6 +10,7 @@
 #include "codegen/plan.hpp"
 #include "codegen/target_table.hpp"
 #include "codegen/text.hpp"
+#include "codegen/user/backends.hpp"
 #include "codegen/x86/planner.hpp"
 
 namespace blockjit {
@@ -46,13 +47,15 @@ Plan composite_plan(const Spec& spec, Target target, Chip chip, std::vector<Spec
 }  // namespace
 
 std::vector<const Backend*> backends() {
-  return {&x86::backend(), &ir::backend(), &cuda::backend()};
+  return {&x86::backend(), &ir::backend(), &cuda::backend(), &user::cpu_backend(),
+          &user::cuda_backend()};
 }
 
 Plan make_plan(const Spec& spec, Target target, Chip chip) {
-  if (const std::string_view what = is_cuda(target) ? cpu_only_feature(spec) : ""; !what.empty()) {
-    fail(ErrorCode::unsupported, "no kernel for '{}' on {}: {} run only on CPUs", to_string(spec),
-         target.name(), what);
+  if (const bool is_gpu = is_cuda(target); !suits(spec, is_gpu)) {
+    fail(ErrorCode::unsupported, "no kernel for '{}' on {}: {} run only on {}", to_string(spec),
+         target.name(), is_gpu ? cpu_only_feature(spec) : gpu_only_feature(spec),
+         is_gpu ? "CPUs" : "GPUs");
   }
   if (std::vector<Spec> parts = parts_of(spec, target); !parts.empty())
     return composite_plan(spec, target, chip, std::move(parts));

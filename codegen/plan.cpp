@@ -96,7 +96,7 @@ std::string config_text(const Spec& spec, Target target, const Variant& variant)
     fields.count = fields.top_k = 1;
     own = fields;
   }
-  return fmt::format("{} target={}", to_string(own), target.name());
+  return fmt::format("{} target={}", identity_of(own), target.name());
 }
 
 }  // namespace blockjit

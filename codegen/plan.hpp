@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -91,6 +92,9 @@ struct Binary {
 };
 
 struct Backend;
+namespace user {
+struct Instance;
+}
 
 /// One way to compute a spec, right for every M. It is the unit of compiling and of caching.
 struct Variant {
@@ -106,6 +110,8 @@ struct Variant {
   std::optional<TileGrid> tiles{};
   /// For a GPU's grouped GEMM that can split K, the most that it allows.
   common::SplitRule group_split{};
+  /// For a user's template, its constants and what it declares.
+  std::shared_ptr<const user::Instance> instance{};
 
   /// A call runs its stages once for each run of this many rows, which bounds its scratch.
   std::int64_t rows_per_pass = kMaxRows;
@@ -162,12 +168,13 @@ struct Toolchain {
   /// A search prefers an NVRTC whose code a driver for this CUDA can load, such as 12040. 0 for
   /// any.
   int driver = 0;
+  std::filesystem::path clang{};  ///< Empty to search for one.
 };
 
 /// What a binary's `code` holds.
 enum class CodeForm {
   image,   ///< Machine code that runs wherever it is copied to.
-  object,  ///< An ELF object, with all its code in one section.
+  object,  ///< An ELF object, with all its symbols in one section.
   module,  ///< A cubin or PTX. Its symbols have only names.
 };
 

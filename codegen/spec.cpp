@@ -36,6 +36,12 @@ std::string_view cpu_only_feature(const Spec& spec) {
       fields_of(spec));
 }
 
+std::string_view gpu_only_feature(const Spec& spec) {
+  return std::visit(
+      []<typename Op>(const Op& fields) { return OpDescriptor<Op>::gpu_only(fields); },
+      fields_of(spec));
+}
+
 MRange m_of(const Spec& spec) {
   return std::visit([](const auto& fields) { return fields.m; }, fields_of(spec));
 }

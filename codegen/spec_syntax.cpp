@@ -9,7 +9,7 @@ namespace blockjit {
 namespace {
 
 template <typename Fields>
-Spec read(const SpecText& text, Fields spec) {
+Fields read_keys(const SpecText& text, Fields spec, SpecFolder& /*folder*/) {
   std::vector<std::string_view> names{"m"};
   each_key<Fields>([&](const auto& key) { names.push_back(key.name); });
   names.emplace_back("variant");
@@ -21,6 +21,16 @@ Spec read(const SpecText& text, Fields spec) {
     text.read(key.name, value);
     key.set(spec, value);
   });
+  return spec;
+}
+
+TemplateSpec read_keys(const SpecText& text, const TemplateSpec& /*defaults*/, SpecFolder& folder) {
+  return OpDescriptor<TemplateSpec>::read(text, folder);
+}
+
+template <typename Fields>
+Spec read(const SpecText& text, const Fields& defaults, SpecFolder& folder) {
+  Fields spec = read_keys(text, defaults, folder);
   if (text.has("m")) text.read("m", spec.m);
   if (text.has("variant")) spec.variant = text.word("variant");
   return spec;
@@ -41,13 +51,15 @@ std::string text_of(const Value& value) {
 }
 
 template <typename Fields>
-std::string print(const Fields& spec) {
+std::string print(const Fields& spec, const std::filesystem::path* folder) {
   std::string text(OpDescriptor<Fields>::kName);
   if (spec.m != MRange{}) text += " m=" + to_string(spec.m);
   each_key<Fields>([&](const auto& key) {
     if (key.is_optional && key.get(spec) == key.get(Fields{})) return;
     text.append(" ").append(key.name).append("=").append(text_of(key.get(spec)));
   });
+  if constexpr (requires { OpDescriptor<Fields>::print(spec, folder); })
+    text += OpDescriptor<Fields>::print(spec, folder);
   if (!spec.variant.empty()) text += " variant=" + spec.variant;
   return text;
 }
@@ -55,16 +67,27 @@ std::string print(const Fields& spec) {
 }  // namespace
 
 Spec Spec::parse(std::string_view text) {
+  SpecFolder working;
+  return parse_spec(text, working);
+}
+
+Spec parse_spec(std::string_view text, SpecFolder& folder) {
   const SpecText words(text);
   AnySpec defaults;
   each_op([&]<typename Fields>(const Fields& fields) {
     if (OpDescriptor<Fields>::kName == words.op()) defaults = fields;
   });
-  return std::visit([&](const auto& fields) { return read(words, fields); }, defaults);
+  return std::visit([&](const auto& fields) { return read(words, fields, folder); }, defaults);
 }
 
-std::string to_string(const Spec& spec) {
-  return std::visit([](const auto& fields) { return print(fields); }, fields_of(spec));
+std::string to_string(const Spec& spec) { return spec_text(spec, {}); }
+
+std::string spec_text(const Spec& spec, const std::filesystem::path& folder) {
+  return std::visit([&](const auto& fields) { return print(fields, &folder); }, fields_of(spec));
+}
+
+std::string identity_of(const Spec& spec) {
+  return std::visit([](const auto& fields) { return print(fields, nullptr); }, fields_of(spec));
 }
 
 }  // namespace blockjit

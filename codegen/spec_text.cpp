@@ -13,8 +13,8 @@
 namespace blockjit {
 
 SpecText::SpecText(std::string_view text) {
-  const std::string lower = lower_case(text);
-  for (const std::string_view word : words(lower)) {
+  for (const std::string_view typed : words(text)) {
+    const std::string word = lower_case(typed);
     if (op_.empty()) {
       if (!op_named(word)) {
         fail(ErrorCode::invalid_spec, "unknown op {}; a spec starts with one of: {}", quote(word),
@@ -25,10 +25,11 @@ SpecText::SpecText(std::string_view text) {
     }
     const std::size_t equals = word.find('=');
     if (equals == std::string_view::npos || equals == 0 || equals + 1 == word.size()) {
-      fail(ErrorCode::invalid_spec, "{}: expected key=value with no spaces, but found {}", op_,
-           quote(word));
+      fail(ErrorCode::invalid_spec, "{}: expected key=value with no spaces, but found {}{}", op_,
+           quote(word),
+           op_ == name_of(Op::user_template) ? "; in a path, write a space as %20" : "");
     }
-    if (!values_.emplace(word.substr(0, equals), word.substr(equals + 1)).second) {
+    if (!values_.emplace(word.substr(0, equals), typed.substr(equals + 1)).second) {
       fail(ErrorCode::invalid_spec, "{}: {} is given twice", op_, quote(word.substr(0, equals)));
     }
   }
@@ -47,7 +48,16 @@ void SpecText::allow_only(std::span<const std::string_view> keys) const {
   }
 }
 
-const std::string& SpecText::word(std::string_view key) const {
+std::vector<std::string> SpecText::keys() const {
+  std::vector<std::string> all;
+  all.reserve(values_.size());
+  for (const auto& [key, value] : values_) all.push_back(key);
+  return all;
+}
+
+std::string SpecText::word(std::string_view key) const { return lower_case(as_typed(key)); }
+
+const std::string& SpecText::as_typed(std::string_view key) const {
   const auto found = values_.find(key);
   if (found == values_.end()) fail(ErrorCode::invalid_spec, "{}: {}= is missing", op_, key);
   return found->second;
@@ -63,7 +73,7 @@ void SpecText::read(std::string_view key, std::int64_t& value) const {
 }
 
 void SpecText::read(std::string_view key, float& value) const {
-  const std::string& text = word(key);
+  const std::string text = word(key);
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc{} || stop != text.data() + text.size()) {
     fail(ErrorCode::invalid_spec, "{}: {} is {}, but must be a number that fits f32, such as 7.5",
@@ -72,7 +82,7 @@ void SpecText::read(std::string_view key, float& value) const {
 }
 
 void SpecText::read(std::string_view key, MRange& value) const {
-  const std::string_view text = word(key);
+  const std::string text = word(key);
   const std::size_t dots = text.find("..");
   const auto first = parse_integer(text.substr(0, dots));
   const auto last = dots == std::string_view::npos ? first : parse_integer(text.substr(dots + 2));
@@ -84,7 +94,7 @@ void SpecText::read(std::string_view key, MRange& value) const {
 }
 
 void SpecText::read(std::string_view key, Format& value) const {
-  const std::string& text = word(key);
+  const std::string text = word(key);
   try {
     value = Format::parse(text);
   } catch (const Error& error) {

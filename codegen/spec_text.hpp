@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <blockjit/spec.hpp>
 
@@ -22,7 +23,10 @@ class SpecText {
   void allow_only(std::span<const std::string_view> keys) const;
 
   [[nodiscard]] bool has(std::string_view key) const { return values_.contains(key); }
-  [[nodiscard]] const std::string& word(std::string_view key) const;
+  [[nodiscard]] std::vector<std::string> keys() const;
+  [[nodiscard]] std::string word(std::string_view key) const;
+  /// The same in its own letter case, for a path.
+  [[nodiscard]] const std::string& as_typed(std::string_view key) const;
 
   // Each of these sets `value` from a key that must be there.
   void read(std::string_view key, std::int64_t& value) const;

@@ -61,4 +61,29 @@ std::string quote(std::string_view text) {
   return shown + (text.size() > kLongest ? "...'" : "'");
 }
 
+std::string percent_encoded(std::string_view text) {
+  std::string word;
+  for (const unsigned char c : text) {
+    const bool is_plain = c > ' ' && c <= '~' && c != '%' && c != '#' && c != ',';
+    word += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  }
+  return word;
+}
+
+std::optional<std::string> percent_decoded(std::string_view word) {
+  std::string text;
+  for (std::size_t at = 0; at < word.size(); ++at) {
+    auto byte = static_cast<unsigned char>(word[at]);
+    if (byte == '%') {
+      const std::string_view digits = word.substr(at + 1, 2);
+      const char* const stop =
+          std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr;
+      if (stop - digits.data() != 2) return std::nullopt;
+      at += 2;
+    }
+    text += static_cast<char>(byte);
+  }
+  return text;
+}
+
 }  // namespace blockjit

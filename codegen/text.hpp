@@ -27,4 +27,10 @@ std::string list_of_choices(std::span<const std::string_view> choices);
 /// A user's text for a message: in quotes, cut if long, with unprintable bytes spelled out.
 std::string quote(std::string_view text);
 
+/// Text as one word of a spec or a manifest. As in a URL, each byte that could end the word or
+/// mean something else is written as % and two hex digits.
+std::string percent_encoded(std::string_view text);
+/// Nothing if a % lacks its digits.
+std::optional<std::string> percent_decoded(std::string_view word);
+
 }  // namespace blockjit

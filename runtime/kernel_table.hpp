@@ -80,6 +80,14 @@ class KernelTable {
         if constexpr (std::is_integral_v<Value>) mix(value);
         if constexpr (std::is_same_v<Value, Format>) mix(value.block_rows(), value.block_cols());
       });
+      if constexpr (std::is_same_v<Fields, TemplateSpec>) {
+        mix(std::hash<std::string>{}(spec.source.hash()));
+        for (const Constant& constant : spec.constants) {
+          if (const auto* number = std::get_if<std::int64_t>(&constant.value)) mix(*number);
+          if (const auto* text = std::get_if<std::string>(&constant.value))
+            mix(std::hash<std::string>{}(*text));
+        }
+      }
       return hash;
     }
     std::size_t operator()(const Key& key) const {

@@ -108,7 +108,8 @@ Loader::Loaded Loader::load(const Spec& spec, const Spec& whole, Device device, 
   Loaded code = shelf.loaded[key].lock();
   if (code) return code;
   const auto gpu = device.is_cuda() ? std::optional(cuda::find_gpu(device)) : std::nullopt;
-  const Toolchain toolchain{.nvrtc = settings_.toolchain.nvrtc, .driver = gpu ? gpu->driver : 0};
+  Toolchain toolchain = settings_.toolchain;
+  toolchain.driver = gpu ? gpu->driver : 0;
   binaries_.get(spec, whole, target, variant, toolchain, [&](const Binary& binary) {
     if (gpu) {
       code = shelf.modules.emplace_back(cuda::load(*gpu, variant, binary));

@@ -12,13 +12,17 @@ namespace blockjit {
 /// The manifest that a cache folder keeps of all that was prewarmed into it.
 inline constexpr const char* kFolderManifest = "manifest.txt";
 
+/// Where it keeps the sources of the templates among those.
+inline constexpr const char* kFolderTemplates = "templates";
+
 struct ManifestLine {
   Spec spec;
   /// From the comment "# prewarmed for TARGET", which each line of a folder's manifest has.
   std::optional<Target> target{};
   std::string origin{};  ///< "FILE:LINE: ", to start a message.
 
-  [[nodiscard]] std::string text() const;
+  /// A template's files are named by their paths from `folder`, if they lie under it.
+  [[nodiscard]] std::string text(const std::filesystem::path& folder = {}) const;
 };
 
 /// As `read_manifest`, but with every repeat.

@@ -7,6 +7,8 @@
 
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
+#include "codegen/template/opened.hpp"
+#include "codegen/text_file.hpp"
 #include "runtime/base/fork_gate.hpp"
 #include "runtime/cache/size_cap.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
@@ -39,6 +41,12 @@ bool is_eligible(const Variant& variant, const Spec& spec) {
   return shared.min <= shared.max;
 }
 
+bool holds(const std::filesystem::path& path, const std::string& text) try {
+  return read_text(path, text.size()) == text;
+} catch (const Error&) {
+  return false;
+}
+
 class Prewarming {
  public:
   explicit Prewarming(Runtime::State& runtime)
@@ -46,7 +54,7 @@ class Prewarming {
 
   /// Returns the error if the spec names a variant that the target lacks.
   std::optional<Error> add(const ManifestLine& line, Target target) {
-    if (!requested_.emplace(to_string(line.spec), target.name()).second) return std::nullopt;
+    if (!requested_.emplace(identity_of(line.spec), target.name()).second) return std::nullopt;
     Request& request = requests_.emplace_back(Request{.line = line});
     request.line.target = target;
     try {
@@ -119,6 +127,7 @@ class Prewarming {
     }
     if (!whole.empty()) {
       const ForkGate gate;
+      for (ManifestLine& line : whole) line.spec = with_sources_kept(line.spec);
       append_to_manifest(folder_.path() / kFolderManifest, whole);
     }
     if (first && !keep_going) throw Error(*first);
@@ -126,6 +135,23 @@ class Prewarming {
   }
 
  private:
+  /// For a template, the same spec from a copy of its sources in the folder. A later release can
+  /// then rebuild it, wherever the original has gone.
+  Spec with_sources_kept(const Spec& spec) {
+    if (spec.op() != Op::user_template) return spec;
+    TemplateSpec fields = spec.user_template();
+    const Template::State& source = Template::State::of(fields.source);
+    const auto [kept, is_new] = kept_.try_emplace(source.hash);
+    if (is_new) {
+      const std::filesystem::path path = folder_.path() / kFolderTemplates / source.saved_name();
+      const std::string text = source.sources.serialize();
+      if (!holds(path, text)) folder_.write(path, text);
+      kept->second = Template::State::saved_at(fields.source, path);
+    }
+    fields.source = kept->second;
+    return fields;
+  }
+
   void add_jobs(const Spec& spec, Target target, Request& request) {
     for (Variant& variant : variants_of(spec, target)) {
       const auto [at, is_new] =
@@ -184,6 +210,7 @@ class Prewarming {
   std::vector<Request> requests_;
   std::map<std::string, std::size_t> by_config_;
   std::vector<Job> jobs_;
+  std::map<std::string, Template> kept_;  ///< By hash.
 };
 
 }  // namespace
@@ -195,17 +222,29 @@ PrewarmReport prewarm_lines(Runtime& runtime, const std::vector<ManifestLine>& l
   if (threads < 1)
     fail(ErrorCode::invalid_argument, "prewarm: jobs is {}, but must be at least 1", threads);
   Prewarming prewarming(state);
-  // One list may serve CPUs and GPUs, so a GPU passes over the lines that only a CPU runs.
-  const auto is_cpu_only = [](const ManifestLine& line) {
-    return !cpu_only_feature(line.spec).empty();
+  // One list may serve CPUs and GPUs, so each passes over the lines that only the other runs.
+  const auto has_specs_for = [&](bool is_gpu) {
+    return std::ranges::any_of(lines, [&](const auto& line) { return suits(line.spec, is_gpu); });
   };
-  const bool has_gpu_specs = !std::ranges::all_of(lines, is_cpu_only);
+  const bool has_cpu_specs = has_specs_for(false);
+  const bool has_gpu_specs = has_specs_for(true);
   for (const ManifestLine& line : lines) {
     std::vector<Target> targets = options.targets;
     if (targets.empty()) targets.push_back(line.target ? *line.target : runtime.target());
     std::vector<Error> lacks;
+    std::erase_if(targets, [&](Target target) {
+      return (is_cuda(target) ? has_gpu_specs : has_cpu_specs) &&
+             !suits(line.spec, is_cuda(target));
+    });
+    if (targets.empty()) {
+      // Unlike a spec with int8, a template has no stand-in on the other kind of device.
+      if (line.spec.op() != Op::user_template) continue;
+      state.log.write(LogLevel::warn,
+                      fmt::format("{}'{}' is skipped, since no target is a {}", line.origin,
+                                  to_string(line.spec), suits(line.spec, true) ? "GPU" : "CPU"));
+      continue;
+    }
     for (const Target target : targets) {
-      if (has_gpu_specs && is_cuda(target) && is_cpu_only(line)) continue;
       if (const auto error = prewarming.add(line, target)) lacks.push_back(*error);
     }
     // A variant that no target has is a typing mistake, unless an older release prewarmed it.

@@ -3,11 +3,11 @@
 
 #include <map>
 
+#include "codegen/temporary_folder.hpp"
 #include "runtime/cache/cache_folder.hpp"
 #include "tests/support/entries.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {

@@ -1,8 +1,8 @@
 // What composite specs and their calls refuse, and how they are cached.
 
+#include "codegen/temporary_folder.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/stack_case.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "codegen/temporary_folder.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/linear_case.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {

@@ -1,9 +1,9 @@
 #include <blockjit/safetensors.hpp>
 
+#include "codegen/temporary_folder.hpp"
 #include "runtime/ops/gemm/reference.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/safetensors_bytes.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {

@@ -9,10 +9,10 @@
 
 #include <blockjit/blockjit.hpp>
 
+#include "codegen/temporary_folder.hpp"
 #include "runtime/base/settings.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/ops/gemm/problem.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit {
 namespace {

@@ -21,7 +21,9 @@ std::vector<Recipe> recipes_of(const Spec& spec, Target target, Chip chip = {}) 
   return std::visit(of_op, fields_of(spec));
 }
 
-bool serves(const Spec& /*spec*/, Target target) { return is_cuda(target); }
+bool serves(const Spec& spec, Target target) {
+  return is_cuda(target) && spec.op() != Op::user_template;
+}
 
 Plan plan(const Spec& spec, Target target, Chip chip) {
   Plan plan = plan_from(recipes_of(spec, target, chip), backend());

@@ -79,31 +79,68 @@ Nvrtc nvrtc_for(const std::optional<Target>& target, const Toolchain& toolchain)
   return *first;
 }
 
+std::vector<std::string> options_for(Target target, int version,
+                                     const std::optional<UserParts>& user) {
+  // No contraction, since results are defined step by step. Line numbers cost no speed, and let a
+  // profiler match a kernel to the text of `inspect --source`.
+  std::vector<std::string> options{fmt::format("--gpu-architecture={}", target.name()),
+                                   user ? "--std=c++20" : "--std=c++17", "--fmad=false",
+                                   "-lineinfo"};
+  // Its own cache would start the driver, and write to the home folder.
+  if (version >= 12090) options.emplace_back("--no-cache");
+  if (!user) {
+    if (version >= 12040) options.emplace_back("--minimal");
+    return options;
+  }
+  options.emplace_back("--no-source-include");
+  for (const std::string& option : user->options) {
+    // NVRTC refuses an option that is given twice.
+    const std::string name =
+        option == "--use_fast_math" ? "--fmad=" : option.substr(0, option.find('=') + 1);
+    if (name.starts_with("--"))
+      std::erase_if(options, [&](const std::string& ours) { return ours.starts_with(name); });
+  }
+  options.insert(options.end(), user->options.begin(), user->options.end());
+  return options;
+}
+
 #define NVRTC(name) nvrtc_.function<decltype(name)>(#name)
 
 class Program {
  public:
-  Program(const Nvrtc& nvrtc, const std::string& source)
-      : nvrtc_(nvrtc), destroy_(NVRTC(nvrtcDestroyProgram)) {
-    check(NVRTC(nvrtcCreateProgram)(&program_, source.c_str(), "blockjit.cu", 0, nullptr, nullptr));
+  Program(const Nvrtc& nvrtc, const std::string& source, const std::optional<UserParts>& user)
+      : nvrtc_(nvrtc), user_(user), destroy_(NVRTC(nvrtcDestroyProgram)) {
+    std::vector<const char*> names;
+    std::vector<const char*> texts;
+    if (user) {
+      for (const auto& [name, text] : user->headers) {
+        names.push_back(name.c_str());
+        texts.push_back(text.c_str());
+      }
+    }
+    check(NVRTC(nvrtcCreateProgram)(&program_, source.c_str(), "blockjit.cu", std::ssize(names),
+                                    texts.data(), names.data()));
   }
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program() { destroy_(&program_); }
 
   void compile(Target target) {
-    const std::string architecture = fmt::format("--gpu-architecture={}", target.name());
-    // No contraction, since results are defined step by step. Line numbers cost no speed, and let a
-    // profiler match a kernel to the text of `inspect --source`.
-    std::vector<const char*> options{architecture.c_str(), "--std=c++17", "--fmad=false",
-                                     "-lineinfo"};
-    if (nvrtc_.version() >= 12040) options.push_back("--minimal");
-    // Its own cache would start the driver, and write to the home folder.
-    if (nvrtc_.version() >= 12090) options.push_back("--no-cache");
-    if (NVRTC(nvrtcCompileProgram)(program_, std::ssize(options), options.data()) == NVRTC_SUCCESS)
-      return;
-    fail(ErrorCode::system, "{} could not compile for {}:\n{}", nvrtc_.name(), target.name(),
-         log());
+    const std::vector<std::string> options = options_for(target, nvrtc_.version(), user_);
+    std::vector<const char*> words(options.size());
+    std::ranges::transform(options, words.begin(), [](const auto& one) { return one.c_str(); });
+    if (user_) check(NVRTC(nvrtcAddNameExpression)(program_, user_->kernel.c_str()));
+    if (NVRTC(nvrtcCompileProgram)(program_, std::ssize(words), words.data()) != NVRTC_SUCCESS) {
+      fail(user_ ? ErrorCode::compile_failed : ErrorCode::system,
+           "{} could not compile for {}:\n{}", nvrtc_.name(), target.name(), log());
+    }
+    if (!user_) return;
+    // The driver finds a kernel by its name alone.
+    const char* lowered = nullptr;
+    check(NVRTC(nvrtcGetLoweredName)(program_, user_->kernel.c_str(), &lowered));
+    if (lowered != user_->kernel)
+      fail(ErrorCode::compile_failed, "the entry point {} must be declared extern \"C\"",
+           user_->kernel);
   }
 
   [[nodiscard]] std::string log() const {
@@ -131,6 +168,7 @@ class Program {
   }
 
   const Nvrtc& nvrtc_;
+  const std::optional<UserParts>& user_;
   decltype(&nvrtcDestroyProgram) destroy_;
   nvrtcProgram program_ = nullptr;
 };
@@ -143,7 +181,8 @@ std::string compiler_name(const Toolchain& toolchain) {
   return nvrtc_for(std::nullopt, toolchain).name();
 }
 
-Binary compile(const std::string& source, Target target, const Toolchain& toolchain) {
+Binary compile(const std::string& source, Target target, const Toolchain& toolchain,
+               const std::optional<UserParts>& user) {
   const Nvrtc nvrtc = nvrtc_for(target, toolchain);
   if (const int needed = target_info(target).least_nvrtc; nvrtc.version() < needed) {
     fail(ErrorCode::unsupported,
@@ -151,7 +190,7 @@ Binary compile(const std::string& source, Target target, const Toolchain& toolch
          "its libnvrtc.so",
          target.name(), cuda_version_text(needed), nvrtc.path(), nvrtc.name());
   }
-  Program program(nvrtc, source);
+  Program program(nvrtc, source, user);
   program.compile(target);
   return {.compiler = nvrtc.name(),
           .symbols = {},

@@ -10,7 +10,8 @@ std::string compiler_name(const Toolchain& /*toolchain*/) {
        "this build has no CUDA back end. Rebuild it with CUDA's headers, as './run build' does");
 }
 
-Binary compile(const std::string& /*source*/, Target /*target*/, const Toolchain& toolchain) {
+Binary compile(const std::string& /*source*/, Target /*target*/, const Toolchain& toolchain,
+               const std::optional<UserParts>& /*user*/) {
   return {.compiler = compiler_name(toolchain), .symbols = {}, .code = {}};
 }
 

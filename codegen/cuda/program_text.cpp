@@ -30,12 +30,12 @@ class ProgramText {
   std::set<std::string> added_;
 };
 
-/// The traits table, as the enum and the function that types.cuh expects.
+}  // namespace
+
 std::string types_text() {
   std::string names;
   std::string rows;
   for (const DTypeTraits& row : kDTypes) {
-    if (is_index(row.type)) continue;  // Indices are no `Type`.
     const common::Encoding type = encoding_of(row.type);
     names += fmt::format(", {}", row.name);
     rows += fmt::format("  if (type == {}) return {{{}, {}, {}, {}, {}, {:a}F, {:a}F}};\n",
@@ -43,13 +43,12 @@ std::string types_text() {
                         type.has_infinity, double{type.largest}, double{type.smallest});
   }
   return fmt::format(
+      "namespace blockjit::common {{\n"
       "enum Type {{ none{} }};\n\n"
-      "__host__ __device__ constexpr blockjit::common::Encoding encoding_of(Type type) {{\n"
-      "{}  return {{}};\n}}\n",
+      "BLOCKJIT_SHARED constexpr Encoding encoding_of(Type type) {{\n"
+      "{}  return {{}};\n}}\n}}\n",
       names, rows);
 }
-
-}  // namespace
 
 std::string program_text(const Recipe& recipe) {
   ProgramText program;

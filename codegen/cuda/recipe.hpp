@@ -29,4 +29,8 @@ class Constants {
   std::string text_;
 };
 
+/// The type in templates/common/format.hpp, with `scope` before each name.
+std::string format_type(std::string_view scope, const Format& format, std::int64_t k,
+                        bool is_grouped = false);
+
 }  // namespace blockjit::cuda

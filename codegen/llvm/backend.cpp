@@ -9,10 +9,16 @@ namespace blockjit::ir {
 namespace {
 
 std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
-  return std::visit([&](const auto& fields) { return recipes(fields, target); }, fields_of(spec));
+  const auto of_op = [&](const auto& fields) -> std::vector<Recipe> {
+    if constexpr (requires { recipes(fields, target); }) return recipes(fields, target);
+    return {};
+  };
+  return std::visit(of_op, fields_of(spec));
 }
 
-bool serves(const Spec& /*spec*/, Target target) { return !is_cuda(target); }
+bool serves(const Spec& spec, Target target) {
+  return !is_cuda(target) && spec.op() != Op::user_template;
+}
 
 Plan plan(const Spec& spec, Target target, Chip /*chip*/) {
   return plan_from(recipes_of(spec, target), backend());

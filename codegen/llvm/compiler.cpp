@@ -5,7 +5,6 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
-#include <llvm/Object/ELFObjectFile.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/InstCombine/InstCombine.h>
@@ -13,6 +12,7 @@
 
 #include "codegen/fail.hpp"
 #include "codegen/llvm/checked.hpp"
+#include "codegen/llvm/object.hpp"
 #include "codegen/llvm/specialize.hpp"
 #include "codegen/target_table.hpp"
 
@@ -80,24 +80,6 @@ std::string emit(llvm::Module& module, llvm::TargetMachine& machine) {
   return std::string(object);
 }
 
-std::vector<Binary::Symbol> functions_of(const std::string& code) {
-  const auto object = checked(llvm::object::ObjectFile::createELFObjectFile({code, "kernel"}));
-  std::vector<Binary::Symbol> functions;
-  for (const llvm::object::ELFSymbolRef symbol : object->symbols()) {
-    const std::string name = checked(symbol.getName()).str();
-    if ((checked(symbol.getFlags()) & llvm::object::SymbolRef::SF_Undefined) != 0) {
-      fail(ErrorCode::system, "{} made a kernel that calls {}", compiler_name(), name);
-    }
-    if (symbol.getELFType() != llvm::ELF::STT_FUNC) continue;
-    const llvm::object::ELFSectionRef section = *checked(symbol.getSection());
-    functions.push_back({.name = name,
-                         .offset = section.getOffset() + checked(symbol.getValue()),
-                         .size = symbol.getSize()});
-  }
-  std::ranges::sort(functions, {}, &Binary::Symbol::offset);
-  return functions;
-}
-
 }  // namespace
 
 std::string compiler_name() { return "LLVM " LLVM_VERSION_STRING; }
@@ -119,7 +101,11 @@ Binary compile(const Program& program, Target target) {
   optimize(*module, machine->getTargetIRAnalysis());
 
   Binary binary{.compiler = compiler_name(), .symbols = {}, .code = emit(*module, *machine)};
-  binary.symbols = functions_of(binary.code);
+  ObjectContents object = contents_of(binary.code, *program.stages.begin());
+  if (!object.undefined.empty())
+    fail(ErrorCode::system, "{} made a kernel that calls {}", compiler_name(),
+         object.undefined.front());
+  binary.symbols = std::move(object.functions);
   return binary;
 }
 

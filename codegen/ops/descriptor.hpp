@@ -66,16 +66,20 @@ struct OpDefaults {
     return {};
   }
 
-  /// See `cpu_only_feature`.
+  /// See `cpu_only_feature` and `gpu_only_feature`.
   template <typename Fields>
   static std::string_view cpu_only(const Fields& /*spec*/) {
+    return {};
+  }
+  template <typename Fields>
+  static std::string_view gpu_only(const Fields& /*spec*/) {
     return {};
   }
 };
 
 /// Calls `visit(key)` for each of an op's keys, in order.
 template <typename Fields, typename Visit>
-constexpr void each_key(const Visit& visit) {
+constexpr void each_key([[maybe_unused]] const Visit& visit) {
   std::apply([&](const auto&... keys) { (visit(keys), ...); }, OpDescriptor<Fields>::kKeys);
 }
 

@@ -24,6 +24,8 @@ const char* name_of(ErrorCode code) {
       return "system";
     case ErrorCode::wrong_result:
       return "wrong_result";
+    case ErrorCode::compile_failed:
+      return "compile_failed";
   }
   return "";
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include <blockjit/executor.hpp>
@@ -29,6 +30,17 @@ struct Launch {
   void* stream = nullptr;
 };
 
+/// The same for a user's template, whose call says how its one stage is cut up.
+struct EntryLaunch {
+  void* block = nullptr;
+  /// On the CPU, the first is the number of tasks. None is 0.
+  std::array<std::int64_t, 3> grid{};
+  std::array<std::int64_t, 3> threads{};
+  std::int64_t shared_bytes = 0;
+  Executor* executor = nullptr;
+  void* stream = nullptr;
+};
+
 /// A variant whose code is ready on a device. It runs stages, and knows no tile size.
 class LoadedVariant {
  public:
@@ -41,6 +53,7 @@ class LoadedVariant {
 
   /// The block must have its scratch, and a call on the CPU its executor.
   virtual void run(const Launch& launch) const = 0;
+  virtual void run_entry(const EntryLaunch& launch) const = 0;
 
  protected:
   /// The place of one of the variant's routes in its list.

@@ -114,6 +114,7 @@ Settings::Settings(const RuntimeOptions& options)
 
   const auto as_path = [](std::string_view text) { return fs::path(text); };
   toolchain.nvrtc = choose(options.nvrtc, "BLOCKJIT_NVRTC", as_path).value_or("");
+  toolchain.clang = choose(options.clang, "BLOCKJIT_CLANG", as_path).value_or("");
   record = anchored(choose(options.record, "BLOCKJIT_RECORD", as_path).value_or(""));
   const auto chosen = choose(options.cache_dir, "BLOCKJIT_CACHE_DIR", as_path);
   cache_dir_is_default = !chosen;

@@ -92,7 +92,7 @@ std::string BinaryCache::deployed_folder() const {
 /// Whether the user chose an NVRTC that would serve older drivers than `driver`.
 bool BinaryCache::can_serve_older(const Request& request, int driver) try {
   const Toolchain& toolchain = settings_.toolchain;
-  return !toolchain.nvrtc.empty() &&
+  return is_cuda(request.target) && !toolchain.nvrtc.empty() &&
          driver_for(request.target, request.variant.backend->compiler(toolchain)) < driver;
 } catch (const Error& error) {
   // A hit needs no compiler.

@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
-constexpr std::size_t kLargestFile = 4096;
+constexpr std::size_t kLargestFile = 16384;
 
 template <typename Second>
 std::string hash_of(std::string_view first, const Second& second) {
@@ -29,7 +29,7 @@ std::string hash_of(std::string_view first, const Second& second) {
 
 std::string shape_text(const Spec& spec) {
   const Spec shape = with_choice(spec, {}, "");
-  if (shape.op() != Op::gemm || !shape.gemm().groups) return to_string(shape);
+  if (shape.op() != Op::gemm || !shape.gemm().groups) return identity_of(shape);
   // A result serves any number of groups, since each rank may hold only some of a model's experts.
   GemmSpec fields = shape.gemm();
   fields.groups = 1;

@@ -48,4 +48,10 @@ void CpuVariant::run(const Launch& launch) const {
   });
 }
 
+void CpuVariant::run_entry(const EntryLaunch& launch) const {
+  const std::int64_t tasks = launch.grid[0];
+  run_generated(tasks > 1 ? *launch.executor : Executor::this_thread(), tasks,
+                {functions_.front().front(), launch.block});
+}
+
 }  // namespace blockjit

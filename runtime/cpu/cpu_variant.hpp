@@ -21,6 +21,7 @@ class CpuVariant final : public LoadedVariant {
   }
 
   void run(const Launch& launch) const override;
+  void run_entry(const EntryLaunch& launch) const override;
 
  private:
   LoadedCode code_;

@@ -14,8 +14,8 @@ struct LoadedCode {
   std::uintptr_t base = 0;
 };
 
-/// Links an object with ORC. That runs no optimizer and no code generator, and gives the object no
-/// symbol of the process. Throws if the object cannot be linked.
+/// Links an object with ORC. That runs no optimizer and no code generator, and gives the object
+/// only the symbols of codegen/outside_symbols.hpp. Throws if the object cannot be linked.
 LoadedCode link_object(const Binary& binary, const Binary::Symbol& exported);
 
 }  // namespace blockjit

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdio>
+#include <tuple>
 
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
@@ -108,6 +109,25 @@ class GpuVariant final : public LoadedVariant {
       start(functions_[index_of(route)][index], stage, tasks, static_cast<CUstream>(launch.stream),
             parameters.data());
     });
+  }
+
+  /// A user's kernel does not wait for the one before it, so it is never a dependent launch.
+  void run_entry(const EntryLaunch& launch) const override {
+    const Current current(module_.context());
+    const auto& [grid, threads] = std::tie(launch.grid, launch.threads);
+    const auto as_size = [](std::int64_t size) { return static_cast<unsigned>(size); };
+    const CUlaunchConfig config{.gridDimX = as_size(grid[0]),
+                                .gridDimY = as_size(grid[1]),
+                                .gridDimZ = as_size(grid[2]),
+                                .blockDimX = as_size(threads[0]),
+                                .blockDimY = as_size(threads[1]),
+                                .blockDimZ = as_size(threads[2]),
+                                .sharedMemBytes = as_size(launch.shared_bytes),
+                                .hStream = static_cast<CUstream>(launch.stream),
+                                .attrs = nullptr,
+                                .numAttrs = 0};
+    void* parameter = launch.block;
+    BLOCKJIT_CUDA_CALL(cuLaunchKernelEx, &config, functions_.front().front(), &parameter, nullptr);
   }
 
  private:

@@ -1,7 +1,5 @@
 #include "runtime/measure/agreement.hpp"
 
-#include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "codegen/fail.hpp"
@@ -43,30 +41,16 @@ void Agreement::check(const GemmSpec& spec, const std::string& variant,
     first_.assign(out.begin(), out.end());
     return;
   }
-  struct Squares {
-    double of_first = 0;
-    double of_difference = 0;
-  };
   const Decoder decoder(spec.out);
-  std::vector<Squares> rows(out.size() / bytes_of(spec.out, spec.n));
-  double mean = 0;
-  for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
-    for (std::int64_t index = row * spec.n; index < (row + 1) * spec.n; ++index) {
-      const double first = decoder.at(first_, index);
-      const double difference = decoder.at(out, index) - first;
-      rows[row].of_first += first * first;
-      rows[row].of_difference += difference * difference;
-    }
-    mean += rows[row].of_first / static_cast<double>(rows.size());
-  }
-  for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
-    // A short row may be near zero by chance, so it is measured against a typical one.
-    const double error = std::sqrt(rows[row].of_difference / std::max(rows[row].of_first, mean));
-    if (rows[row].of_difference == 0 || error <= 2 * tolerance) continue;
-    fail(ErrorCode::wrong_result,
-         "variant {} of '{}' is wrong at M={}: its row {} differs from {}'s by {:.2e}, over {:.2e}",
-         variant, to_string(spec), rows.size(), row, first_variant_, error, 2 * tolerance);
-  }
+  const std::int64_t rows = std::ssize(out) / bytes_of(spec.out, spec.n);
+  const auto pair_at = [&](std::int64_t row, std::int64_t col) {
+    return std::pair(decoder.at(first_, row * spec.n + col), decoder.at(out, row * spec.n + col));
+  };
+  const std::optional<RowError> distant = first_distant_row(rows, spec.n, 2 * tolerance, pair_at);
+  if (!distant) return;
+  fail(ErrorCode::wrong_result,
+       "variant {} of '{}' is wrong at M={}: its row {} differs from {}'s by {:.2e}, over {:.2e}",
+       variant, to_string(spec), rows, distant->row, first_variant_, distant->error, 2 * tolerance);
 }
 
 }  // namespace blockjit::measure

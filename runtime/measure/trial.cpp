@@ -72,7 +72,17 @@ Entrant Trial::enter(const std::string& variant) {
   const Spec spec = variant.empty() ? spec_ : with_choice(spec_, m_of(spec_), variant);
   std::optional<Loader::Unrecorded> unrecorded;
   if (!variant.empty()) unrecorded.emplace();
-  return problem_->enter(spec);
+  if (const auto known = uncompilable_.find(variant); known != uncompilable_.end())
+    throw Error(known->second);
+  try {
+    return problem_->enter(spec);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::compile_failed) {
+      uncompilable_.try_emplace(variant, error.code(),
+                                fmt::format("variant {} does not compile", variant));
+    }
+    throw;
+  }
 }
 
 std::vector<Series> Trial::race(const std::vector<Entrant>& entrants, const Rounds& rounds) {
@@ -108,7 +118,16 @@ Trial::Heat Trial::measure(std::int64_t m, bool every_variant, const std::vector
   if (const auto names = runtime_.variants(spec_, device_of(gpu()));
       every_variant && names.size() > 1) {
     entrants.clear();
-    for (const std::string& name : names) entrants.push_back(enter(name));
+    for (const std::string& name : names) {
+      try {
+        entrants.push_back(enter(name));
+      } catch (const Error& error) {
+        // A template may rule out some of its sweep, as by a `static_assert`.
+        if (error.code() != ErrorCode::compile_failed) throw;
+        Runtime::State::of(runtime_).log.write(LogLevel::warn,
+                                               fmt::format("left out: {}", error.what()));
+      }
+    }
   }
   std::vector<Contender> contenders = contenders_of(entrants);
   for (const Entrant& peer : peers) contenders.push_back(peer.contender);

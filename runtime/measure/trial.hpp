@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -48,6 +49,8 @@ class Trial {
   std::optional<int> threads_;
   std::unique_ptr<GpuStream> gpu_;
   std::unique_ptr<Problem> problem_;
+  /// So that each is compiled, and its errors are shown, for one M and not for all.
+  std::map<std::string, Error> uncompilable_;
   std::optional<Roofline> cpu_ceiling_;
   std::optional<GpuRoofline> gpu_ceiling_;
 };

@@ -1,4 +1,4 @@
-// Arithmetic on the bits of f32 values. `Floats` is one float on a GPU, and a vector on the CPU.
+// Arithmetic on the bits of f32 values. `Floats` is one float, or on the CPU a vector of them.
 #pragma once
 
 #include "templates/common/encoding.hpp"
@@ -19,6 +19,11 @@ BLOCKJIT_KERNEL_CODE float at_most(float value, float limit) { return fminf(valu
 BLOCKJIT_KERNEL_CODE float at_least(float value, float limit) { return fmaxf(value, limit); }
 #else
 #define BLOCKJIT_KERNEL_CODE inline
+inline u32 as_bits(float value) { return __builtin_bit_cast(u32, value); }
+inline float as_floats(u32 bits) { return __builtin_bit_cast(float, bits); }
+inline float at_most(float value, float limit) { return value < limit ? value : limit; }
+inline float at_least(float value, float limit) { return value > limit ? value : limit; }
+
 template <typename T, int kLanes>
 using Vector = T __attribute__((ext_vector_type(kLanes)));
 

@@ -6,7 +6,12 @@
 
 namespace blockjit::cpu {
 
+#ifdef BLOCKJIT_HAS_F16_CONVERSIONS
+// A user's template is compiled with its target known.
+constexpr TargetConstants target{.has_f16_conversions = BLOCKJIT_HAS_F16_CONVERSIONS};
+#else
 extern "C" const TargetConstants target;
+#endif
 
 constexpr Encoding kF16{.bits = 16, .exponent_bits = 5, .mantissa_bits = 10, .has_infinity = true};
 

@@ -1,8 +1,8 @@
 // What users stored with each release: see tests/released/README.md.
 
+#include "codegen/temporary_folder.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {

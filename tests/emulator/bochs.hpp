@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/temporary_folder.hpp"
+#include "codegen/temporary_folder.hpp"
 
 namespace blockjit::test {
 

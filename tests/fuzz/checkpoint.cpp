@@ -5,9 +5,9 @@
 
 #include <blockjit/blockjit.hpp>
 
+#include "codegen/temporary_folder.hpp"
 #include "models/convert/plan.hpp"
 #include "tests/fuzz/with_length.hpp"
-#include "tools/temporary_folder.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -9,8 +9,8 @@
 #include <blockjit/tensor_view.hpp>
 
 #include "codegen/sizes.hpp"
+#include "codegen/temporary_folder.hpp"
 #include "tests/support/variable.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 

@@ -1,12 +1,12 @@
 // Streams, graphs, contexts, threads and bad arguments, on a GPU.
 
+#include "codegen/temporary_folder.hpp"
 #include "runtime/ops/gemm/reference.hpp"
 #include "tests/gpu/graph.hpp"
 #include "tests/support/cast_case.hpp"
 #include "tests/support/helpers.hpp"
 #include "tests/support/linear_case.hpp"
 #include "tests/support/stack_case.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include "codegen/any_spec.hpp"
+#include "codegen/temporary_folder.hpp"
 #include "runtime/cache/tuning_store.hpp"
 #include "runtime/chip.hpp"
 #include "tests/support/sm100.hpp"
 #include "tests/support/stack_case.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {

@@ -1,9 +1,9 @@
 // A call splits the tiles of its last wave along K.
 
+#include "codegen/temporary_folder.hpp"
 #include "runtime/chip.hpp"
 #include "tests/gpu/mirror.hpp"
 #include "tests/support/gemm_case.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 namespace {

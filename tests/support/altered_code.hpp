@@ -4,10 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "codegen/temporary_folder.hpp"
 #include "runtime/cache/cache_folder.hpp"
 #include "tests/support/entries.hpp"
 #include "tests/support/gemm_case.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 

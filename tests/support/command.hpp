@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "codegen/temporary_folder.hpp"
 #include "tests/support/helpers.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::test {
 

@@ -47,7 +47,15 @@ std::vector<Spec> Arguments::device_specs(const Runtime& for_device) const {
   const std::vector<ManifestLine> lines = all_lines();
   const Target target = for_device.target(named_device());
   std::vector<ManifestLine> served;
+  const auto suits_device = [&](const auto& line) { return suits(line.spec, is_cuda(target)); };
+  const bool has_own_specs = std::ranges::any_of(lines, suits_device);
   for (const ManifestLine& line : lines) {
+    // One manifest may list a template for CPUs and its twin for GPUs.
+    if (has_own_specs && !line.origin.empty() && !suits_device(line)) {
+      fmt::print(stderr, "blockjit: {}skipped, since it is not for {}\n", line.origin,
+                 target.name());
+      continue;
+    }
     try {
       static_cast<void>(for_device.variants(line.spec, named_device()));
       served.push_back(line);

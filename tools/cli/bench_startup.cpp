@@ -1,6 +1,7 @@
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
 #include "codegen/target_table.hpp"
+#include "codegen/temporary_folder.hpp"
 #include "runtime/base/settings.hpp"
 #include "runtime/cuda/gpu.hpp"
 #include "runtime/measure/gpu_stream.hpp"
@@ -9,7 +10,6 @@
 #include "tools/cli/json.hpp"
 #include "tools/cli/program.hpp"
 #include "tools/cli/shown.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::cli {
 namespace {
@@ -95,6 +95,9 @@ int bench_startup(const Arguments& arguments) {
   if (arguments.nvcc && !std::ranges::all_of(targets, is_cuda)) {
     fail(ErrorCode::invalid_argument, "--nvcc is for CUDA targets alone, such as --target sm_90a");
   }
+  if (arguments.nvcc && std::ranges::count(specs, Op::user_template, &Spec::op) != 0)
+    fail(ErrorCode::invalid_argument,
+         "--nvcc is for the library's own kernels, and not for templates");
   const std::filesystem::path nvcc = arguments.nvcc ? find_cuda_program("nvcc") : "";
   const Device device = arguments.named_device();
   const bool has_device = arguments.targets.empty();

@@ -18,8 +18,8 @@
 #include <stdexcept>
 
 #include "codegen/target_table.hpp"
+#include "codegen/temporary_folder.hpp"
 #include "tools/cli/program.hpp"
-#include "tools/temporary_folder.hpp"
 
 namespace blockjit::cli {
 namespace {

@@ -92,7 +92,9 @@ Json describe(const Settings& settings) {
         host_runs(target) || std::any_of(all["devices"].begin(), all["devices"].end(), has_it);
     all["targets"].push_back({{"name", target.name()}, {"runs_here", runs}});
   }
+  std::set<std::string_view> listed;
   for (const Backend* backend : backends()) {
+    if (!listed.insert(backend->name).second) continue;
     all["compilers"].push_back(describe_compiler(*backend, settings.toolchain));
   }
   all["caches"] = Json::array();

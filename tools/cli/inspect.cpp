@@ -3,6 +3,7 @@
 #include "codegen/any_spec.hpp"
 #include "codegen/plan.hpp"
 #include "codegen/target_table.hpp"
+#include "codegen/template/instance.hpp"
 #include "runtime/base/settings.hpp"
 #include "runtime/cache/entry.hpp"
 #include "runtime/cache/tuning_store.hpp"
@@ -16,10 +17,10 @@
 namespace blockjit::cli {
 namespace {
 
-/// A GPU's plan and source can be shown without NVRTC.
+/// A plan and its source can be shown without NVRTC or Clang.
 std::optional<Binary> binary_of(const Spec& spec, Target target, const Variant& variant,
                                 const Arguments& arguments) {
-  const bool is_needed = !is_cuda(target) || arguments.assembly;
+  const bool is_needed = (!is_cuda(target) && !variant.instance) || arguments.assembly;
   if (!is_needed && arguments.source) return std::nullopt;
   try {
     return variant.backend->generate(spec, target, variant.name,
@@ -30,11 +31,21 @@ std::optional<Binary> binary_of(const Spec& spec, Target target, const Variant& 
   }
 }
 
+/// As the template declares them.
+std::string tasks_of(const user::Instance& instance) {
+  const user::Declarations& declared = instance.declared();
+  std::string all;
+  for (const user::Expression& extent : instance.source.is_cuda() ? declared.grid : declared.tasks)
+    all += (all.empty() ? "" : " by ") + extent.text();
+  return all.empty() ? "as many as the call says" : all;
+}
+
 Json describe(const Variant& variant, const Route& route, std::size_t index, std::int64_t rows) {
   const Stage& stage = route.stages[index];
   const std::optional<TileGrid>& grid = variant.tiles;
   Json all{{"name", stage.symbol},
            {"tasks", grid ? grid->tasks(index, rows, grid->shares(rows)) : stage.tasks(rows)}};
+  if (variant.instance) all["tasks"] = tasks_of(*variant.instance);
   if (stage.threads > 0)
     all.update({{"threads", stage.threads}, {"shared_bytes", stage.shared_bytes}});
   return all;
@@ -188,7 +199,13 @@ int inspect(const Arguments& arguments) {
   const std::vector<Target> targets = arguments.all_targets(runtime);
   Json plans = Json::array();
   for (const Spec& spec : specs) {
-    for (const Target target : targets) plans.push_back(describe(spec, target, runtime, arguments));
+    for (const Target target : targets) {
+      // One list may have a template for CPUs and its twin for GPUs.
+      const auto suits_target = [&](const Spec& one) { return suits(one, is_cuda(target)); };
+      const bool is_for_others = spec.op() == Op::user_template && !suits_target(spec) &&
+                                 std::ranges::any_of(specs, suits_target);
+      if (!is_for_others) plans.push_back(describe(spec, target, runtime, arguments));
+    }
   }
   if (arguments.json) {
     print_json(plans);

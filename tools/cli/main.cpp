@@ -22,7 +22,8 @@ class CommandLine {
         "  'gemm m=1..512 n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16'\n"
         "  'quantize k=4096 in=bf16 out=nvfp4:swizzled'\n"
         "  'dequantize m=576 k=7168 in=e4m3:128x128 out=bf16'\n"
-        "  'relayout k=4096 in=nvfp4 out=nvfp4:swizzled'");
+        "  'relayout k=4096 in=nvfp4 out=nvfp4:swizzled'\n"
+        "  'template file=rmsnorm.cpp K=4096'");
 
     add_cache(add("info", "Show the devices, targets, compilers and cache folders", info));
 

@@ -16,6 +16,7 @@ enum class ErrorCode {
   bad_file,          ///< A file cannot be read, or does not hold what it should.
   system,            ///< The operating system refused memory or another resource.
   wrong_result,      ///< A kernel that was being measured disagreed with the reference.
+  compile_failed,    ///< A template of your own does not compile, or needs what it may not have.
 };
 
 /// What the library throws. The message names the argument, its value and what was expected.

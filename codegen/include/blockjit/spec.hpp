@@ -6,9 +6,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <blockjit/export.hpp>
 #include <blockjit/format.hpp>
+#include <blockjit/template.hpp>
 
 namespace blockjit {
 
@@ -123,8 +125,19 @@ struct RelayoutSpec {
   friend bool operator==(const RelayoutSpec&, const RelayoutSpec&) = default;
 };
 
+/// A kernel of your own, with values for its constants.
+struct TemplateSpec {
+  MRange m{};  ///< The values that the template's extent M may have.
+  Template source{};
+  /// One that is left out has its default. If the template sweeps it, the variants choose it.
+  std::vector<Constant> constants{};
+  std::string variant{};
+
+  friend bool operator==(const TemplateSpec&, const TemplateSpec&) = default;
+};
+
 /// Later releases append to this.
-enum class Op { gemm, quantize, dequantize, relayout, experts };
+enum class Op { gemm, quantize, dequantize, relayout, experts, user_template };
 
 /// A valid spec of any op. Immutable, so threads may share it, and cheap to copy.
 class BLOCKJIT_API Spec {
@@ -135,8 +148,10 @@ class BLOCKJIT_API Spec {
   Spec(const DequantizeSpec& spec);
   Spec(const RelayoutSpec& spec);
   Spec(const ExpertsSpec& spec);
+  Spec(const TemplateSpec& spec);
 
-  /// Reads text such as "gemm n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16".
+  /// Reads text such as "gemm n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16". For text such as
+  /// "template file=rmsnorm.cpp K=4096", it also opens the template.
   static Spec parse(std::string_view text);
 
   [[nodiscard]] Op op() const;
@@ -147,6 +162,7 @@ class BLOCKJIT_API Spec {
   [[nodiscard]] DequantizeSpec dequantize() const;
   [[nodiscard]] RelayoutSpec relayout() const;
   [[nodiscard]] ExpertsSpec experts() const;
+  [[nodiscard]] TemplateSpec user_template() const;
 
   /// Internal, and defined in no public header.
   struct Fields;

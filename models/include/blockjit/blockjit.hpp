@@ -33,5 +33,7 @@
 #include <blockjit/safetensors.hpp>
 #include <blockjit/spec.hpp>
 #include <blockjit/target.hpp>
+#include <blockjit/template.hpp>
+#include <blockjit/template_kernel.hpp>
 #include <blockjit/tensor_view.hpp>
 #include <blockjit/version.hpp>

@@ -15,7 +15,8 @@ namespace blockjit {
 
 /// The specs of a text file with one a line, without repeats. `#` starts a comment. Bad lines make
 /// one `invalid_spec` error, in which each starts with "FILE:LINE:". The targets that a cache
-/// folder's manifest notes are not returned: `Runtime::rebuild` follows those.
+/// folder's manifest notes are not returned: `Runtime::rebuild` follows those. A template's
+/// paths are relative to the file's folder.
 BLOCKJIT_API std::vector<Spec> read_manifest(const std::filesystem::path& path);
 
 struct PrewarmOptions {

@@ -20,6 +20,7 @@
 #include <blockjit/quantize.hpp>
 #include <blockjit/spec.hpp>
 #include <blockjit/target.hpp>
+#include <blockjit/template_kernel.hpp>
 #include <blockjit/tensor_view.hpp>
 
 namespace blockjit {
@@ -52,6 +53,8 @@ struct RuntimeOptions {
   std::optional<std::int64_t> cache_max_size{};
   /// BLOCKJIT_RECORD: a manifest that gains each spec that `compile` is asked for.
   std::optional<std::filesystem::path> record{};
+  /// BLOCKJIT_CLANG: this Clang for CPU templates, rather than the one that is found on PATH.
+  std::optional<std::filesystem::path> clang{};
 };
 
 /// Counts of binaries, one a variant.
@@ -80,9 +83,11 @@ class BLOCKJIT_API Runtime {
   [[nodiscard]] DequantizeKernel compile(const DequantizeSpec& spec, Device device = Device::cpu());
   [[nodiscard]] RelayoutKernel compile(const RelayoutSpec& spec, Device device = Device::cpu());
   [[nodiscard]] ExpertsKernel compile(const ExpertsSpec& spec, Device device = Device::cpu());
+  [[nodiscard]] TemplateKernel compile(const TemplateSpec& spec, Device device = Device::cpu());
 
   /// Stores in the writable cache all that `compile` could ask for on any device of the targets,
-  /// and adds the specs to the folder's manifest. Unlike `compile`, it fails if it cannot write.
+  /// and adds the specs to the folder's manifest. The folder also keeps a copy of each
+  /// template's sources. Unlike `compile`, it fails if it cannot write.
   PrewarmReport prewarm(const std::vector<Spec>& specs, const PrewarmOptions& options = {});
   /// Prewarms what the writable cache's own manifest lists, as after an upgrade. With no `targets`,
   /// each spec is built for those that it had.
