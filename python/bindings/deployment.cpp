@@ -46,10 +46,10 @@ Texts specs_of_model(const Path& model, int tp, const MaybeText& a, const MaybeT
   return texts_of(model_specs(model, options));
 }
 
-auto prewarm(const Texts& texts, const Texts& targets, const std::optional<Path>& cache_dir,
+auto prewarm(const nb::list& given, const Texts& targets, const std::optional<Path>& cache_dir,
              std::optional<int> jobs, nb::handle progress) {
   std::vector<Spec> specs;
-  for (const std::string& text : texts) specs.push_back(Spec::parse(text));
+  for (const nb::handle spec : given) specs.push_back(spec_of(spec));
   PrewarmOptions options{.jobs = jobs};
   for (const std::string& name : targets) options.targets.emplace_back(name);
   options.progress = [&](std::int64_t done, std::int64_t total) { report(progress, done, total); };

@@ -136,8 +136,9 @@ std::map<Op, std::function<nb::object(const Spec&, Device)>>& compilers() {
   return all;
 }
 
-nb::object compile(std::string_view text, std::string_view device) {
-  const Spec spec = Spec::parse(text);
+nb::object compile(handle given, std::string_view device) {
+  const Spec spec = spec_of(given);
+  if (spec.op() == Op::user_template) return compile_template(spec, Device::parse(device));
   return compilers().at(spec.op())(spec, Device::parse(device));
 }
 

@@ -60,6 +60,7 @@ NB_MODULE(_core, module) {
   nanobind::register_exception_translator(python::translate);
   module.attr("version") = BLOCKJIT_VERSION_STRING;
   python::bind_kernels(module);
+  python::bind_templates(module);
   python::bind_shortcut(module);
   python::bind_bound_layer(module);
   python::bind_deployment(module);

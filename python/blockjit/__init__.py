@@ -19,7 +19,8 @@ from ._deployment import (
     read_manifest,
 )
 from ._errors import ArgumentError, Error
-from ._kernel import Kernel, compile, pack
+from ._kernel import Kernel, TemplateKernel, compile, pack
+from ._template import Template, TemplateSpec
 
 __version__ = _core.version
 __all__ = [
@@ -30,6 +31,9 @@ __all__ = [
     "Kernel",
     "PackedWeights",
     "PrewarmReport",
+    "Template",
+    "TemplateKernel",
+    "TemplateSpec",
     "cache_counts",
     "compile",
     "convert",

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from . import _core
 from ._hub import local_path
+from ._template import TemplateSpec, core_spec
 
 AnyPath: TypeAlias = str | PathLike[str]
 Progress: TypeAlias = Callable[[int, int], object]
@@ -79,7 +80,7 @@ def model_specs(
 
 
 def prewarm(
-    specs: str | Iterable[str],
+    specs: str | TemplateSpec | Iterable[str | TemplateSpec],
     *,
     targets: str | Iterable[str] = (),
     cache_dir: AnyPath | None = None,
@@ -90,7 +91,10 @@ def prewarm(
 
     `progress(done, total)` counts variants. A failure is raised once the rest are built.
     """
-    done = _core.prewarm(_listed(specs), _listed(targets), cache_dir, jobs, progress)
+    listed = [specs] if isinstance(specs, str | TemplateSpec) else specs
+    done = _core.prewarm(
+        [core_spec(x) for x in listed], _listed(targets), cache_dir, jobs, progress
+    )
     return PrewarmReport(*done)
 
 

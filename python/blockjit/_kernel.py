@@ -1,10 +1,12 @@
 """Handles, on any library's tensors."""
 
 import sys
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 from . import _core
 from ._errors import ArgumentError
+from ._template import TemplateSpec, core_spec
 
 if TYPE_CHECKING:
     import torch
@@ -14,7 +16,14 @@ Tensor: TypeAlias = Any
 # A tensor, or (codes, scales).
 Operand: TypeAlias = Any
 
-_Handle: TypeAlias = _core.Gemm | _core.Experts | _core.Quantize | _core.Dequantize | _core.Relayout
+_Handle: TypeAlias = (
+    _core.Gemm
+    | _core.Experts
+    | _core.Quantize
+    | _core.Dequantize
+    | _core.Relayout
+    | _core.TemplateKernel
+)
 
 
 def _split(name: str, operand: Operand) -> tuple[Tensor, Tensor]:
@@ -25,10 +34,14 @@ def _split(name: str, operand: Operand) -> tuple[Tensor, Tensor]:
     return operand[0], operand[1]
 
 
-def _mark_written(out: Operand, scale: Tensor) -> None:
+def _tensors_of(operands: Iterable[Operand]) -> list[Tensor]:
+    return [x for each in operands for x in (each if isinstance(each, (tuple, list)) else (each,))]
+
+
+def _mark_written(*operands: Operand) -> None:
     """Makes `backward` raise if it needs the values that these had, as after any in-place op."""
     if torch := sys.modules.get("torch"):
-        written = [each for each in (*_split("out", out), scale) if isinstance(each, torch.Tensor)]
+        written = [each for each in _tensors_of(operands) if isinstance(each, torch.Tensor)]
         torch.autograd.graph.increment_version(written)
 
 
@@ -127,6 +140,55 @@ class Kernel:
         return compile, (self.spec, self.device)
 
 
+class TemplateKernel(Kernel):
+    """What `compile` returns for a template."""
+
+    __module__ = "blockjit"
+    _handle: _core.TemplateKernel
+
+    def __init__(self, handle: _core.TemplateKernel) -> None:
+        super().__init__(handle)
+        self._written = handle.written
+        self._is_cuda = handle.device != "cpu"
+
+    def __call__(
+        self,
+        /,
+        *,
+        tasks: int | None = None,
+        grid: int | Sequence[int] | None = None,
+        threads: int | Sequence[int] | None = None,
+        shared_bytes: int | None = None,
+        stream: int | None = None,
+        **arguments: object,
+    ) -> None:
+        """Takes the template's arguments by name: tensors, (codes, scales) and numbers.
+
+        None leaves out an optional tensor, or a scalar that has a default. `tasks` is for the CPU
+        and the other keywords are for a GPU, and each wins over what the template declares.
+        """
+        if stream is None and self._is_cuda:
+            own = _first_on_gpu(_tensors_of(arguments.values()))
+            stream = None if own is None else _current_stream(own)
+        self._handle.run(arguments, tasks, grid, threads, shared_bytes, stream)
+        _mark_written(*map(arguments.get, self._written))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return compile, (TemplateSpec(self._handle.requested), self.device)
+
+
+def _first_on_gpu(tensors: Iterable[Tensor]) -> Tensor:
+    """Other libraries' tensors are ordered before any stream by DLPack, but PyTorch's are not."""
+    if (torch := sys.modules.get("torch")) is None:
+        return None
+    return next((each for each in tensors if isinstance(each, torch.Tensor) and each.is_cuda), None)
+
+
+def _current_stream(tensor: Tensor) -> int:
+    stream: int = sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream
+    return stream
+
+
 def _queue(
     handle: _Handle, out: Tensor, tensors: tuple[Tensor, ...], workspace: Tensor, stream: int | None
 ) -> tuple[Tensor, int]:
@@ -134,15 +196,13 @@ def _queue(
     torch = sys.modules.get("torch")
     if stream is not None or torch is None or handle.device == "cpu":
         return workspace, stream or 0
-    # Other libraries' tensors are ordered before any stream by DLPack, but PyTorch's are not.
-    own = next((each for each in tensors if isinstance(each, torch.Tensor) and each.is_cuda), None)
-    if own is None:
+    if (own := _first_on_gpu(tensors)) is None:
         return workspace, 0
     shape = getattr(out, "shape", ())
     if workspace is None and (size := handle.workspace_bytes(shape[0] if shape else 0)):
         # The allocator reuses it only for later work on the same stream.
         workspace = own.new_empty(size, dtype=torch.uint8)
-    return workspace, torch.cuda.current_stream(own.device).cuda_stream
+    return workspace, _current_stream(own)
 
 
 def gemm(
@@ -258,13 +318,24 @@ _CALLS: dict[type, Any] = {
 }
 
 
-def compile(spec: str, device: "str | torch.device" = "cpu") -> Kernel:
+@overload
+def compile(spec: TemplateSpec, device: "str | torch.device" = "cpu") -> TemplateKernel: ...
+
+
+@overload
+def compile(spec: str, device: "str | torch.device" = "cpu") -> Kernel: ...
+
+
+def compile(spec: str | TemplateSpec, device: "str | torch.device" = "cpu") -> Kernel:
     """A handle for a spec such as "gemm n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16".
+
+    A template's spec is what `Template.spec` returns, or text such as "template file=f.cpp K=4".
 
     `device` is "cpu", "cuda:N" or "cuda", which is "cuda:0". Keep the handle: releasing the last
     one frees its code.
     """
-    return Kernel(_core.compile(spec, str(device)))
+    handle = _core.compile(core_spec(spec), str(device))
+    return TemplateKernel(handle) if isinstance(handle, _core.TemplateKernel) else Kernel(handle)
 
 
 def pack(

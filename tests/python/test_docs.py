@@ -15,6 +15,9 @@ import torch
 from small_models import small_model
 
 PAGES = [*sorted(plain.ROOT.glob("*.md")), *sorted(plain.ROOT.glob("docs/*.md"))]
+# Its snippets are whole files and programs, which run as they are written.
+TEMPLATES = plain.ROOT / "docs/templates.md"
+INCLUDES = [f"-I{plain.ROOT / part / 'include'}" for part in ("codegen", "runtime", "models")]
 
 # What the C++ snippets take from the program around them.
 SURROUNDINGS = """
@@ -42,13 +45,16 @@ TESTED_ELSEWHERE = re.compile(
 )
 
 
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
 def snippets(language):
     return [
         pytest.param(text, id=f"{page.stem}-{index}")
         for page in PAGES
-        for index, text in enumerate(
-            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-        )
+        if page != TEMPLATES
+        for index, text in enumerate(blocks(page, language))
     ]
 
 
@@ -76,8 +82,7 @@ def among_models(models, tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", snippets("cpp"))
 def test_cpp_compiles(text):
     body = re.sub(r"^#include.*", "", text, flags=re.M)
-    includes = [f"-I{plain.ROOT / part / 'include'}" for part in ("codegen", "runtime", "models")]
-    command = ["c++", "-std=c++20", "-Wall", "-Werror", "-fsyntax-only", *includes, "-xc++", "-"]
+    command = ["c++", "-std=c++20", "-Wall", "-Werror", "-fsyntax-only", *INCLUDES, "-xc++", "-"]
     subprocess.run(command, input=f"{SURROUNDINGS}void f() {{{body}}}", text=True, check=True)
 
 
@@ -115,6 +120,52 @@ def test_commands_run(text, among_models):
             assert f"\n  {line.split()[1]} " in usage
         else:
             subprocess.run(["bash", "-c", line], check=True)
+
+
+def file_name(block):
+    """A block that starts with a comment such as `// scale.cpp` is a file to save."""
+    found = re.match(r"// (\w+\.(?:cpp|cu|hpp))\n", block)
+    return found and found[1]
+
+
+@pytest.fixture
+def among_templates(tmp_path, monkeypatch):
+    for block in filter(file_name, blocks(TEMPLATES, "cpp")):
+        (tmp_path / file_name(block)).write_text(block)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("BLOCKJIT_CACHE_DIR", str(tmp_path / "cache"))
+
+
+def test_the_templates_page_has_programs_that_run(among_templates):
+    library = plain.ROOT / "build/lib"
+    if not (library / "libblockjit.so").exists():
+        pytest.skip("the library is not built; './run test' builds it")
+    programs = [block for block in blocks(TEMPLATES, "cpp") if not file_name(block)]
+    assert programs
+    link = [f"-L{library}", f"-Wl,-rpath,{library}", "-lblockjit", "-o", "program"]
+    for text in programs:
+        command = ["c++", "-std=c++20", "-Wall", "-Werror", *INCLUDES, "-xc++", "-", *link]
+        subprocess.run(command, input=text, text=True, check=True)
+        assert subprocess.run(["./program"]).returncode == 0
+
+
+def test_the_templates_page_has_python_that_runs(among_templates):
+    names = {}
+    for text in blocks(TEMPLATES, "python"):
+        exec(text, names)
+    assert names["y"].tolist() == [[0, 0.5, 1, 1.5], [2, 2.5, 3, 3.5]]
+
+
+def test_the_templates_page_has_commands_that_run(among_templates, monkeypatch):
+    if not (plain.ROOT / "build/CMakeCache.txt").exists():
+        pytest.skip("the build has not found NVRTC; './run test' does")
+    monkeypatch.setenv("BLOCKJIT_NVRTC", plain.nvrtc_of_the_build())
+    for text in blocks(TEMPLATES, "sh"):
+        subprocess.run(["bash", "-e", "-c", text], check=True)
+    kept = [blockjit.Template(path) for path in Path("kernels/templates").glob("scale-*.bjt")]
+    originals = [blockjit.Template(name) for name in ("scale.cpp", "scale.cu")]
+    assert {each.hash for each in kept} == {each.hash for each in originals}
 
 
 def test_links_lead_somewhere():

@@ -10,15 +10,12 @@ SIMULATOR = plain.ROOT / "build/cuda_sim"
 def on_simulator(run_python):
     if not (SIMULATOR / "libcuda.so.1").exists():
         pytest.skip("the simulator is not built; './run test' builds it")
-    # A wheel does not know where the build found NVRTC.
-    cache = (plain.ROOT / "build/CMakeCache.txt").read_text()
-    nvrtc = cache.partition("BLOCKJIT_NVRTC_LIBRARY:FILEPATH=")[2].partition("\n")[0]
     return lambda script, *arguments, card="89", **variables: run_python(
         plain.ROOT / "tests/python" / script,
         *arguments,
         LD_LIBRARY_PATH=str(SIMULATOR),
         CUDA_SIM_DEVICES=card,
-        BLOCKJIT_NVRTC=nvrtc,
+        BLOCKJIT_NVRTC=plain.nvrtc_of_the_build(),
         **variables,
     )
 
@@ -29,6 +26,10 @@ def test_the_compat_calls_give_the_cpus_results(on_simulator):
 
 def test_dlpack_is_told_the_stream(on_simulator):
     assert on_simulator("dlpack_on_simulator.py") == "the kernel waited for its inputs\n"
+
+
+def test_cuda_templates_run_on_the_current_stream(on_simulator):
+    assert on_simulator("template_on_simulator.py") == "the templates ran on the current stream\n"
 
 
 def test_the_vllm_plugins_dense_layers_run_on_the_current_stream(on_simulator):
