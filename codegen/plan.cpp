@@ -4,6 +4,7 @@
 
 #include "codegen/any_spec.hpp"
 #include "codegen/fail.hpp"
+#include "codegen/template/instance.hpp"
 
 namespace blockjit {
 namespace {
@@ -96,6 +97,8 @@ std::string config_text(const Spec& spec, Target target, const Variant& variant)
     fields.count = fields.top_k = 1;
     own = fields;
   }
+  // A swept constant gives the same code whether a variant chose it or the spec did.
+  if (variant.instance) own = variant.instance->spec();
   return fmt::format("{} target={}", identity_of(own), target.name());
 }
 

@@ -103,7 +103,7 @@ Loader::Loaded Loader::load(const Spec& spec, const Spec& whole, Device device, 
   const std::string config = config_text(spec, target, variant);
   // The cards of one target share a shelf, so that the second finds what the first compiled.
   Shelf& shelf = shelves_[std::hash<std::string>{}(config) % shelves_.size()];
-  const std::string key = config + " on " + to_string(device);
+  const std::string key = fmt::format("{} as {} on {}", config, variant.name, to_string(device));
   const std::scoped_lock lock(shelf.mutex);
   Loaded code = shelf.loaded[key].lock();
   if (code) return code;

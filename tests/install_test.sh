@@ -13,6 +13,8 @@ cmake --build "$work/build" --parallel 2
 "$work/build/first_gemm" | grep -Fx 'y[0] = 128'
 "$work/build/quantize_nvfp4" | grep -Fx 'encode scale 448, and 6 -1.5 0.7 came back as 6 -1.5 0.5'
 "$work/build/nvfp4_layer" | grep -F 'a=nvfp4 b=nvfp4'
+"$work/build/own_template" | grep -F 'gemm: all 9472 values agree'
+test -f "$work/prefix/include/blockjit/templates/vectors.hpp"
 "$work/build/prewarm_model" "$2/deploy" "$work/kernels" | grep -F "n=1536 k=7168"
 "$work/prefix/bin/blockjit" info
 

@@ -40,7 +40,8 @@ tidy() {
   xargs -r -d '\n' -n 1 -P "$(nproc)" clang-tidy-22 --quiet "$@" 2>&1 | { grep -v ' warnings* generated.$' || true; }
 }
 
-mapfile -t sources < <(chosen_sources "${2:-}" | grep -v '^templates/')
+# An example's template compiles only after the prelude that the library writes for it.
+mapfile -t sources < <(chosen_sources "${2:-}" | grep -E -v '^(examples/)?templates/')
 echo "${#sources[@]} sources, and the CPU templates" >&2
 status=0
 # The templates have flags of their own, in compile_flags.txt.

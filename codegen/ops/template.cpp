@@ -47,6 +47,8 @@ void check_tensors(const user::Instance& instance, const SpecRules& rules) {
   const std::vector<user::DeclaredArgument>& arguments = instance.declared().arguments;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const user::DeclaredTensor* const tensor = arguments[i].tensor();
+    if (tensor != nullptr && tensor->below && !is_index(instance.formats[i].element()))
+      rules.reject("{} has 'below', which is only for int32 and int64", arguments[i].name);
     if (tensor == nullptr || !instance.formats[i].scaled() || tensor->shape.size() == 2) continue;
     rules.reject("{} is {}, which has scales, so it must be a matrix, but its shape is {}",
                  arguments[i].name, to_string(instance.formats[i]), tensor->shape_text());

@@ -280,7 +280,7 @@ class Reader {
   }
 
   float real(std::string_view name) {
-    const std::string_view word = text_->value("a number");
+    const std::string word = text_->value("a number");
     float value = 0;
     const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), value);
     const std::string_view suffix(stop, word.data() + word.size());

@@ -18,6 +18,7 @@ inline constexpr std::size_t kMostSizes = 8;
 /// Their block then fits the 4 KiB that a CUDA kernel's parameters may have.
 inline constexpr std::size_t kMostArguments = 32;
 inline constexpr std::size_t kMostVariants = 256;
+inline constexpr std::int64_t kMostThreads = 1024;  ///< Of a block, on every card that we serve.
 inline constexpr std::int64_t kLargestAlignment = 256;
 
 /// The values that expressions read: the constants, then the sizes, then the arguments.

@@ -32,6 +32,7 @@ class Lexer {
     if (first == ' ' || first == '\t' || first == '\f' || first == '\v')
       return take(Kind::space, 1);
     if (rest.starts_with("\xC2\xA0")) return take(Kind::space, 2);
+    if (rest.starts_with("%:")) return take(Kind::text, 2);
     if (rest.starts_with("/*")) return take(Kind::space, past(rest, "*/", 2));
     if (rest.starts_with("//")) return take(Kind::space, line_comment_size(rest));
     if (expects_header && (first == '<' || first == '"')) {
@@ -101,11 +102,15 @@ class Lexer {
 
 /// Reads from after the `#`.
 void read_directive(Lexer& lexer, Directive& directive) {
-  while (!lexer.is_at_line_end()) {
+  for (bool has_name = false; !lexer.is_at_line_end();) {
     const Lexer::Piece piece = lexer.next(directive.name == "include" && directive.rest.empty());
-    if (piece.kind == Lexer::Kind::text) {
-      (directive.name.empty() ? directive.name : directive.rest) += piece.text;
-    } else if (piece.kind == Lexer::Kind::space && !directive.rest.empty()) {
+    if (piece.kind == Lexer::Kind::nothing) continue;
+    const bool is_text = piece.kind == Lexer::Kind::text;
+    if (!directive.name.empty() && !(is_text && is_name_character(piece.text.front())))
+      has_name = true;
+    if (is_text) {
+      (has_name ? directive.rest : directive.name) += piece.text;
+    } else if (!directive.rest.empty()) {
       directive.rest += ' ';
     }
   }
@@ -114,15 +119,19 @@ void read_directive(Lexer& lexer, Directive& directive) {
 }
 
 void mark_conditionals(std::vector<Directive>& all) {
-  const bool starts_as_guard = all.size() > 2 && all[0].name == "ifndef" &&
-                               all[1].name == "define" && all[1].rest.starts_with(all[0].rest);
+  const auto is_pragma = [](const Directive& one) { return one.name == "pragma"; };
+  const auto first = std::ranges::find_if_not(all, is_pragma);
+  const bool starts_as_guard = all.end() - first > 2 && first->name == "ifndef" &&
+                               first[1].name == "define" && first[1].rest.starts_with(first->rest);
   int guards = starts_as_guard ? 1 : 0;
   int depth = 0;
   for (Directive& directive : all) {
     if (directive.name == "endif" && depth > 0) --depth;
     directive.is_conditional = depth > guards;
     if (directive.name.starts_with("if")) ++depth;
-    if (depth == 0 || (depth == 1 && directive.name.starts_with("el"))) guards = 0;
+    if ((depth == 0 && directive.name == "endif") ||
+        (depth == 1 && directive.name.starts_with("el")))
+      guards = 0;
   }
 }
 
@@ -144,7 +153,7 @@ std::vector<Directive> directives_of(std::string_view source) {
   for (bool is_line_start = true; !lexer.is_done();) {
     const std::size_t begin = lexer.position();
     const Lexer::Piece piece = lexer.next();
-    if (is_line_start && piece.text == "#") {
+    if (is_line_start && (piece.text == "#" || piece.text == "%:")) {
       line += std::ranges::count(source.substr(counted, begin - counted), '\n');
       counted = begin;
       read_directive(lexer, all.emplace_back(Directive{"", "", begin, begin, line}));
@@ -170,9 +179,12 @@ std::vector<HeaderName> headers_of(const Directive& directive) {
     if (open == kNowhere || rest[open] != '(') continue;
     const std::optional<HeaderName> header = header_at(rest, after_spaces(open + 1));
     const std::size_t close = header ? after_spaces(header->end) : kNowhere;
-    if (!header || close == kNowhere || rest[close] != ')') continue;
-    all.push_back({header->spelling, at, close + 1});
-    at = close;
+    if (header && close != kNowhere && rest[close] == ')') {
+      all.push_back({header->spelling, at, close + 1});
+      at = close;
+    } else if (directive.name != "define") {
+      all.push_back({"", at, open});
+    }
   }
   return all;
 }

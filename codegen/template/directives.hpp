@@ -27,7 +27,7 @@ std::vector<Directive> directives_of(std::string_view source);
 
 /// A header that a directive names, by `#include` or in a `__has_include(...)`.
 struct HeaderName {
-  std::string spelling;  ///< With its quotes or angle brackets.
+  std::string spelling;  ///< With its quotes or angle brackets. Empty if a macro gives it.
   /// The part of the directive's `rest` that names it, with any `__has_include(` and `)`.
   std::size_t begin = 0;
   std::size_t end = 0;

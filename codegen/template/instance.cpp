@@ -45,6 +45,13 @@ std::string name_part(const DeclaredConstant& constant, const Value& value) {
 
 }  // namespace
 
+TemplateSpec Instance::spec() const {
+  TemplateSpec fixed{.source = source};
+  for (std::size_t i = 0; i < constants.size(); ++i)
+    fixed.constants.push_back({declared().constants[i].name, constants[i]});
+  return fixed;
+}
+
 std::vector<Instance> instances_of(const TemplateSpec& spec) {
   std::vector<Instance> all{{.source = spec.source, .name = {}, .constants = {}}};
   for (const DeclaredConstant& constant : Template::State::of(spec.source).declarations.constants) {

@@ -24,6 +24,8 @@ struct Instance {
   [[nodiscard]] const Declarations& declared() const {
     return Template::State::of(source).declarations;
   }
+  /// With every constant given, and so with no other variant.
+  [[nodiscard]] TemplateSpec spec() const;
 };
 
 /// The variants of a checked spec: each combination of the swept constants that it leaves open. The

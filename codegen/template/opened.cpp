@@ -27,8 +27,11 @@ Template::Template(const fs::path& file, const TemplateOptions& options) {
   State& state = *opened;
   state.path = anchored(file, "the file");
   state.options = options;
-  for (fs::path& folder : state.options.include_dirs)
+  for (fs::path& folder : state.options.include_dirs) {
     folder = anchored(folder, "an include folder");
+    if (std::error_code absent; !is_directory(folder, absent))
+      fail(ErrorCode::bad_file, "the include folder {} is not a folder", folder.string());
+  }
   const bool is_saved = file.extension() == user::Sources::kExtension;
   if (is_saved && (!options.include_dirs.empty() || !options.compiler_options.empty())) {
     fail(ErrorCode::invalid_argument, "{} holds its own includes and options, so it takes none",

@@ -15,14 +15,14 @@ namespace {
 
 // Patterns, as for the shell.
 constexpr auto kForClang = std::to_array<const char*>(
-    {"-D?*", "-U?*", "-O[0123s]", "-g", "-w", "-W[a-z][a-z]*", "-std=c++2?", "-ffast-math",
-     "-fassociative-math", "-freciprocal-math", "-fno-signed-zeros", "-ffinite-math-only",
-     "-ffp-contract=*", "-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize",
-     "-mprefer-vector-width=*", "-Rpass*"});
+    {"-D[A-Za-z_]*", "-U[A-Za-z_]*", "-O[0123s]", "-g", "-w", "-W[a-z][a-z]*", "-std=c++2?",
+     "-ffast-math", "-fassociative-math", "-freciprocal-math", "-fno-signed-zeros",
+     "-ffinite-math-only", "-ffp-contract=*", "-fno-unroll-loops", "-fno-vectorize",
+     "-fno-slp-vectorize", "-mprefer-vector-width=*", "-Rpass*"});
 constexpr auto kForNvrtc = std::to_array<const char*>(
-    {"-D?*", "-U?*", "-w", "--std=c++*", "--use_fast_math", "--fmad=*", "--ftz=*", "--prec-div=*",
-     "--prec-sqrt=*", "--maxrregcount=*", "--extra-device-vectorization", "--restrict",
-     "--device-as-default-execution-space", "--device-int128", "--diag-suppress=*"});
+    {"-D[A-Za-z_]*", "-U[A-Za-z_]*", "-w", "--std=c++*", "--use_fast_math", "--fmad=*", "--ftz=*",
+     "--prec-div=*", "--prec-sqrt=*", "--maxrregcount=*", "--extra-device-vectorization",
+     "--restrict", "--device-as-default-execution-space", "--device-int128", "--diag-suppress=*"});
 
 }  // namespace
 

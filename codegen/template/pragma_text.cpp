@@ -37,9 +37,14 @@ std::string PragmaText::name(std::string_view what) {
   return std::string(found);
 }
 
-std::string_view PragmaText::value(std::string_view what) {
-  if (is_done()) expected(what);
-  return cut(std::min(rest_.find_first_of(" ,"), rest_.size()), what);
+std::string PragmaText::value(std::string_view what) {
+  std::string all;
+  do {
+    if (is_done()) expected(what);
+    all.append(all.empty() ? "" : ":")
+        .append(cut(std::min(rest_.find_first_of(" ,:"), rest_.size()), what));
+  } while (take(':'));
+  return all;
 }
 
 void PragmaText::expected(std::string_view what) {

@@ -28,8 +28,9 @@ class PragmaText {
   std::string_view word(std::string_view what);
   /// The same, but it must be a name that C++ allows.
   std::string name(std::string_view what);
-  /// Up to a space or a comma, such as "e4m3:1x128" or "-1e-6".
-  std::string_view value(std::string_view what);
+  /// Up to a space or a comma, such as "e4m3:1x128" or "-1e-6". Spaces beside a colon
+  /// are dropped, since clang-format adds them.
+  std::string value(std::string_view what);
 
   /// Throws `bad_file`, with the file and the line.
   template <typename... Args>

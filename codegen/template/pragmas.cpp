@@ -58,7 +58,9 @@ std::vector<PragmaText> pragmas_of(const Sources& sources) {
       if (!is_declaration(directive)) continue;
       if (!directive.is_conditional && walk.visited.contains(index)) continue;
       PragmaText("", {file.name, directive.line})
-          .reject("a #pragma blockjit cannot be under an #if, or in a file included under one");
+          .reject(
+              "a #pragma blockjit cannot be under an #if, or in a file included under one. An "
+              "include guard must be #pragma once, or #ifndef and #define");
     }
   }
   return std::move(walk.pragmas);

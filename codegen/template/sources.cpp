@@ -41,6 +41,7 @@ class SourceReader {
  private:
   /// In the compilers' order: beside the including file for quotes, then each include folder.
   std::optional<std::size_t> find(const HeaderName& header, std::size_t includer) {
+    if (header.spelling.empty()) return std::nullopt;
     const std::string path = header.path();
     if (path.starts_with(kOurHeaders)) return std::nullopt;
     std::error_code absent;

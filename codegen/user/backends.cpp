@@ -38,7 +38,7 @@ std::string description_of(const Instance& instance) {
 
 Stage stage_of(const Instance& instance, Target target) {
   if (!is_cuda(target)) return {.symbol = std::string(kCpuStage)};
-  // A size that the card cannot have is an error when this variant is loaded or called.
+  // A size that the card cannot have is an error when this variant is compiled or called.
   const auto product = [&](const std::vector<Expression>& extents) {
     constexpr std::int64_t kLargest = 1 << 30;
     std::int64_t all = extents.empty() ? 0 : 1;
@@ -78,6 +78,9 @@ Binary generate(const Spec& spec, Target target, std::string_view variant,
     fail(ErrorCode::compile_failed, "shared_bytes is {}, but a block on {} can have {}", bytes,
          target.name(), target_info(target).shared_bytes);
   }
+  if (const int threads = stage_of(instance, target).threads; threads > kMostThreads)
+    fail(ErrorCode::compile_failed, "threads is {}, but a block can have {}", threads,
+         kMostThreads);
   const std::string& entry = instance.declared().entry;
   Binary binary =
       cuda::compile(program.main, target, toolchain,

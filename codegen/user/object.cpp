@@ -23,8 +23,11 @@ std::vector<Binary::Symbol> checked_functions_of(const std::string& code) {
   if (refused.empty()) return std::move(object.functions);
   fail(ErrorCode::compile_failed,
        "the code needs {}, but from outside itself a CPU template may use only libm, memcpy, "
-       "memmove and memset",
-       fmt::join(refused, ", "));
+       "memmove and memset{}",
+       fmt::join(refused, ", "),
+       refused.front().starts_with("__trunc") || refused.front().starts_with("__extend")
+           ? ". To convert 16-bit floats on every target, use blockjit::encode and decode"
+           : "");
 }
 
 }  // namespace blockjit::user

@@ -29,8 +29,8 @@ class Builder {
   Program build(const std::string& prelude, const std::string& postlude) {
     Program program;
     program.main =
-        fmt::format("{}\n#include \"{}\"\n{}", rewritten({.name = {}, .text = prelude}, true),
-                    user_header(0), postlude);
+        fmt::format("{}\n{}#include \"{}\"\n{}", rewritten({.name = {}, .text = prelude}, true),
+                    line_mark({"(blockjit's prelude)", 1}), user_header(0), postlude);
     for (std::size_t i = 0; i < sources_.files.size(); ++i) {
       const SourceFile& file = sources_.files[i];
       program.headers[user_header(i)] = line_mark({file.name, 1}) + rewritten(file, false) + "\n\n";
@@ -82,10 +82,17 @@ class Builder {
       if (const auto found = find(file, headers.front(), is_ours))
         return "#include \"" + *found + '"';
       if (may_be_the_compilers(headers.front())) return std::nullopt;
-      return "#error cannot find " + literal_of(headers.front().path());
+      return "#error cannot find " + literal_of(headers.front().path()) +
+             ". Give its folder as an include folder";
     }
     std::string rest = directive.rest;
     for (auto header = headers.rbegin(); header != headers.rend(); ++header) {
+      if (header->spelling.empty()) {
+        // No macro has this name, so the compiler reports it if it comes to this line.
+        rest.replace(header->begin, header->end - header->begin,
+                     "has_include_must_spell_out_its_file");
+        continue;
+      }
       const bool exists = find(file, *header, is_ours).has_value();
       if (exists || !may_be_the_compilers(*header))
         rest.replace(header->begin, header->end - header->begin, exists ? " 1 " : " 0 ");

@@ -9,7 +9,9 @@
 
 #pragma blockjit constant int K
 #pragma blockjit constant dtype In = bf16
-#pragma blockjit constant format Out = e4m3 : 1x128
+// clang-format off
+#pragma blockjit constant format Out = e4m3:1x128
+// clang-format on
 
 #pragma blockjit input In x[M, K] strided
 #pragma blockjit input In weight[K]

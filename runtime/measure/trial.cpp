@@ -85,6 +85,14 @@ Entrant Trial::enter(const std::string& variant) {
   }
 }
 
+void Trial::check_at(std::int64_t m, const std::string& variant) {
+  if (!untimed_)
+    untimed_ = problem_for(spec_, {.runtime = runtime_, .gpu = gpu(), .copies = Copies::one});
+  if (std::exchange(untimed_m_, m) != m) untimed_->set_m(m);
+  const Loader::Unrecorded unrecorded;
+  untimed_->enter(with_choice(spec_, m_of(spec_), variant));
+}
+
 std::vector<Series> Trial::race(const std::vector<Entrant>& entrants, const Rounds& rounds) {
   const std::vector<Contender> contenders = contenders_of(entrants);
   return gpu_ ? interleave_graphs(*gpu_, contenders, rounds)

@@ -31,6 +31,8 @@ class Trial {
   void set_m(std::int64_t m) { problem_->set_m(m); }
   /// A variant by name, or else the handle's own. Throws `wrong_result`, or why it cannot compile.
   Entrant enter(const std::string& variant);
+  /// Checks a variant at another M, on data of its own, and throws as `enter` does.
+  void check_at(std::int64_t m, const std::string& variant);
   /// The seconds of a call, for each entrant and round.
   std::vector<Series> race(const std::vector<Entrant>& entrants, const Rounds& rounds);
 
@@ -49,6 +51,8 @@ class Trial {
   std::optional<int> threads_;
   std::unique_ptr<GpuStream> gpu_;
   std::unique_ptr<Problem> problem_;
+  std::unique_ptr<Problem> untimed_;
+  std::int64_t untimed_m_ = 0;
   /// So that each is compiled, and its errors are shown, for one M and not for all.
   std::map<std::string, Error> uncompilable_;
   std::optional<Roofline> cpu_ceiling_;

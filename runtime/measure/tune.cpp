@@ -29,6 +29,10 @@ constexpr double kMostNoise = 0.1;
 constexpr std::int64_t kTimedGroups = 16;
 constexpr std::int64_t kLargeGroup = 512;
 
+/// A user's variant may be wrong for only some remainders of M, and no test of ours has run it. So
+/// it is also checked at this many M from the foot of each range.
+constexpr std::int64_t kTemplateChecks = 32;
+
 /// What the variants are timed on, and for which ranges of M.
 struct Course {
   Spec spec;
@@ -65,6 +69,7 @@ class Contest {
         stopwatch_(stopwatch),
         timed_(range.min * course.groups,
                std::min(range.max, std::max(range.min, course.large_m)) * course.groups),
+        extra_checks_(course.spec.op() == Op::user_template ? kTemplateChecks : 0),
         result_{.m = range, .planned_variant = trial.planned(timed_.max)} {}
 
   TuneResult decide(const std::vector<std::string>& names) {
@@ -135,7 +140,25 @@ class Contest {
         drop(name, error);
       }
     }
+    for (std::int64_t m = timed_.min; m < timed_.min + extra_checks_ && m <= result_.m.max; ++m) {
+      trial_.check_at(m, result_.planned_variant);
+      const auto is_wrong = [&](const Entrant& entrant) {
+        return !is_right_at(m, entrant.variant);
+      };
+      entrants.erase(std::remove_if(entrants.begin() + 1, entrants.end(), is_wrong),
+                     entrants.end());
+    }
     return entrants;
+  }
+
+  bool is_right_at(std::int64_t m, const std::string& name) {
+    try {
+      trial_.check_at(m, name);
+      return true;
+    } catch (const Error& error) {
+      drop(name, error);
+      return false;
+    }
   }
 
   /// Of those after the first.
@@ -195,6 +218,7 @@ class Contest {
   Trial& trial_;
   const Stopwatch& stopwatch_;
   MRange timed_;
+  std::int64_t extra_checks_;
   TuneResult result_;
 };
 

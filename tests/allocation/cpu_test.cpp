@@ -40,6 +40,31 @@ TEST(Allocation, AWarmCallAndARepeatedCompileMakeNone) {
   }
 }
 
+TEST(Allocation, AWarmCallAndARepeatedCompileOfATemplateMakeNone) {
+  constexpr std::int64_t kM = 64;
+  constexpr std::int64_t kK = 128;
+  const std::vector<float> ones(kM * kK, 1);
+  std::vector<std::uint8_t> codes(kM * kK);
+  std::vector<float> scales(kM);
+  const TemplateSpec spec{.source = Template(BLOCKJIT_SOURCE "/examples/templates/rmsnorm_fp8.cpp"),
+                          .constants = {{"K", kK}, {"In", f32}}};
+  Runtime runtime({.cache_dir = "", .jit = true, .num_threads = 2});
+  const TemplateKernel kept = runtime.compile(spec);
+  int before = 0;
+  for (int pass = 0; pass < 2; ++pass) {
+    before = allocations();
+    runtime.compile(spec)(
+        {{"x", TensorView(ones.data(), f32, {kM, kK})},
+         {"weight", TensorView(ones.data(), f32, {kK})},
+         {"out",
+          {TensorView(codes.data(), e4m3, {kM, kK}), TensorView(scales.data(), f32, {kM, 1})}},
+         {"eps", 0}});
+  }
+  EXPECT_EQ(allocations(), before);
+  EXPECT_EQ(codes.back(), 0x7E);
+  EXPECT_EQ(scales.back(), 1.0F / 448);
+}
+
 TEST(Allocation, AWarmQuantizeDequantizeOrRelayoutMakesNone) {
   constexpr std::int64_t kSize = 512;
   const Format swizzled = nvfp4.with_layout(ScaleLayout::swizzled);

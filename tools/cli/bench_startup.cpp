@@ -27,13 +27,26 @@ RuntimeOptions with_only(RuntimeOptions options, const std::filesystem::path& ca
 
 // The compile writes no entry, so that a slow disk cannot flatter the ratio.
 std::vector<Series> time_handles(const RuntimeOptions& options, const Spec& spec, Device device) {
+  const std::string text = to_string(spec);
   const auto start = [&](const std::filesystem::path& cache) {
     Runtime runtime(with_only(options, cache));
+    const Spec opened = Spec::parse(text);  // This reads a template's files.
     std::visit([&](const auto& fields) { static_cast<void>(runtime.compile(fields, device)); },
-               fields_of(spec));
+               fields_of(opened));
   };
   const TemporaryFolder filled;
   return measure::interleave({[&] { start(""); }, [&] { start(filled.path()); }}, {});
+}
+
+/// The seconds of a `compile` whose handle is alive.
+double time_repeats(const RuntimeOptions& options, const Spec& spec, Device device) {
+  Runtime runtime(with_only(options, ""));
+  const auto time = [&](const auto& fields) {
+    const Kernel kept = runtime.compile(fields, device);
+    const auto repeat = [&] { static_cast<void>(runtime.compile(fields, device)); };
+    return measure::median(measure::interleave({repeat}, {}).front());
+  };
+  return std::visit(time, fields_of(spec));
 }
 
 std::vector<Series> time_prewarms(const RuntimeOptions& options, const Spec& spec, Target target) {
@@ -78,6 +91,10 @@ void print_row(const Json& row, bool with_target) {
   fmt::print("{:>12.2f}{:>10.3f}{:>8.0f}  {}{}\n", 1e3 * row["compile_seconds"].get<double>(),
              1e3 * row["hit_seconds"].get<double>(), row["ratio"].get<double>(), text(row["spec"]),
              with_target ? " for " + text(row["target"]) : "");
+  if (row.contains("repeat_seconds")) {
+    fmt::print("{:32}a repeated compile takes {:.0f} ns\n", "",
+               1e9 * row["repeat_seconds"].get<double>());
+  }
   if (row.contains("warning")) fmt::print("{:32}{}\n", "", text(row["warning"]));
   for (const Json& variant : row.value("nvcc", Json::array())) {
     fmt::print("{:32}{}: NVRTC {:.0f} ms, nvcc {:.0f} ms, speedup {:.2f}\n", "",
@@ -115,6 +132,7 @@ int bench_startup(const Arguments& arguments) {
                {"compile_seconds", measure::median(seconds[0])},
                {"hit_seconds", measure::median(seconds[1])},
                {"ratio", measure::median_ratio(seconds[0], seconds[1])}};
+      if (has_device) row["repeat_seconds"] = time_repeats(arguments.runtime, spec, device);
       if (gpu && is_simulated(cuda::find_gpu(device).name)) row["warning"] = kSimulatedTimes;
       if (arguments.nvcc) {
         row["nvcc"] = against_nvcc(nvcc, spec, target, Settings(arguments.runtime).toolchain);

@@ -42,6 +42,24 @@ void check_unaligned(Runtime& runtime, const Spec& spec, measure::GpuStream& gpu
   check_kernel(runtime, with_choice(spec, m_of(spec), plan.variants[*plan.unaligned].name), &gpu);
 }
 
+/// A template's other variants are checked too, since the one that a handle runs may be the very
+/// reference. One that cannot be built here is passed over.
+void check_variants(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
+  if (spec.op() != Op::user_template || !variant_of(spec).empty()) return;
+  const Loader::Unrecorded unrecorded;
+  for (const std::string& name : runtime.variants(spec, measure::device_of(gpu))) {
+    try {
+      check_kernel(runtime, with_choice(spec, m_of(spec), name), gpu);
+    } catch (const Error& error) {
+      using enum ErrorCode;
+      if (error.code() != compile_failed && error.code() != not_cached &&
+          error.code() != unsupported)
+        throw;
+      fmt::print(stderr, "blockjit: variant {} is left out: {}\n", name, error.what());
+    }
+  }
+}
+
 std::vector<Spec> every_family(const Runtime& runtime, Device device) {
   std::vector<const char*> families;
   each_op([&]<typename Fields>(const Fields& /*defaults*/) {
@@ -79,6 +97,7 @@ int check(const Arguments& arguments) {
     Json row{{"spec", to_string(spec)}, {"target", target.name()}, {"passed", true}};
     try {
       check_kernel(runtime, spec, gpu.get());
+      check_variants(runtime, spec, gpu.get());
       if (gpu) check_unaligned(runtime, spec, *gpu);
     } catch (const std::exception& error) {
       fmt::print(stderr, "blockjit: {}\n", error.what());

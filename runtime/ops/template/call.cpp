@@ -29,7 +29,7 @@ class LaunchSizes {
   [[nodiscard]] EntryLaunch on_gpu(const TemplateLaunch& given, const Stage& stage) const {
     if (given.tasks)
       fail(kCode, "{}: tasks is for the CPU; on a GPU, give a grid", declared_.entry);
-    constexpr std::int64_t kMostThreads = 1024;
+    using user::kMostThreads;
     EntryLaunch launch{
         .grid = extents("grid", given.grid, declared_.grid, 0, {kMaxRows, 65535, 65535}),
         .threads = extents("threads", given.threads, declared_.threads, 1,

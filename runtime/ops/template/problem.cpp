@@ -1,8 +1,8 @@
 // A user's template has no reference of ours, so its variants are checked against one of its own.
 
 #include "runtime/measure/problem.hpp"
-#include "runtime/loader.hpp"
 #include "runtime/ops/template/tensors.hpp"
+#include "runtime/runtime_state.hpp"
 
 namespace blockjit::measure {
 namespace {
@@ -15,10 +15,14 @@ class TemplateData {
         m_(m),
         tensors_(instance, m),
         before_(std::max(tensors_.bytes(), kLeastBytes)),
-        memory_(before_.size(), setting.copies, gpu_) {
+        memory_(before_.size(), setting.copies, gpu_),
+        first_indices_(before_.size(), Copies::one, gpu_) {
     tensors_.fill(before_);
-    std::ranges::copy(before_, memory_.host().begin());
-    memory_.replicate();
+    for (const Rotation* data : {&memory_, &first_indices_}) {
+      std::ranges::copy(before_, data->host().begin());
+      data->replicate();
+    }
+    moving_ = tensors_.moving_indices(first_indices_.copy(0));
     for (std::int64_t copy = 0; copy < memory_.copies(); ++copy)
       arguments_.push_back(tensors_.arguments(memory_.copy(copy), device_of(gpu_)));
   }
@@ -27,7 +31,20 @@ class TemplateData {
   [[nodiscard]] const TemplateTensors& tensors() const { return tensors_; }
   [[nodiscard]] std::int64_t copies() const { return memory_.copies(); }
 
-  void run_next(const TemplateKernel& kernel) { run(kernel, memory_.next()); }
+  /// Indices that a call advances are put back first, or they would soon leave their range.
+  void run_next(const TemplateKernel& kernel) {
+    const std::int64_t copy = memory_.next();
+    for (const std::span<std::byte> from : moving_) {
+      std::byte* const to =
+          memory_.copy(copy).data() + (from.data() - first_indices_.copy(0).data());
+      if (gpu_ != nullptr) {
+        gpu_->copy(from, to);
+      } else {
+        std::ranges::copy(from, to);
+      }
+    }
+    run(kernel, copy);
+  }
 
   /// Runs on fresh data, and returns what the memory then holds. That is valid until the next run.
   std::span<std::byte> result_of(const TemplateKernel& kernel) {
@@ -51,6 +68,8 @@ class TemplateData {
   TemplateTensors tensors_;
   std::vector<std::byte> before_;
   Rotation memory_;
+  Rotation first_indices_;
+  std::vector<std::span<std::byte>> moving_;  ///< Parts of that.
   std::vector<std::vector<Argument>> arguments_;
 };
 
@@ -60,7 +79,11 @@ class TemplateProblem final : public Problem {
       : setting_(std::move(setting)),
         instance_(user::instances_of(user::reference_of(spec)).front()) {
     const Loader::Unrecorded unrecorded;
-    reference_ = compile(user::reference_of(spec));
+    try {
+      reference_ = compile(user::reference_of(spec));
+    } catch (const Error& error) {
+      fail(error.code(), "the reference variant cannot be built: {}", error.what());
+    }
   }
 
   void set_m(std::int64_t m) override {
@@ -68,6 +91,13 @@ class TemplateProblem final : public Problem {
     data_ = std::make_unique<TemplateData>(instance_, setting_, m);
     const std::span<std::byte> result = data_->result_of(reference_);
     expected_.assign(result.begin(), result.end());
+    const std::optional<std::string> idle = data_->tensors().untouched_output(expected_);
+    if (idle && !std::exchange(has_warned_, true)) {
+      Runtime::State::of(setting_.runtime)
+          .log.write(LogLevel::warn,
+                     fmt::format("the reference variant of {} seems to write nothing to {}",
+                                 instance_.declared().entry, *idle));
+    }
   }
 
   Entrant enter(const Spec& spec) override {
@@ -94,6 +124,7 @@ class TemplateProblem final : public Problem {
   TemplateKernel reference_;
   std::unique_ptr<TemplateData> data_;
   std::vector<std::byte> expected_;
+  bool has_warned_ = false;
 };
 
 }  // namespace

@@ -13,6 +13,13 @@ namespace {
 /// `bench` and `tune` hold several copies.
 constexpr double kMostBytes = 0x1p33;
 
+constexpr std::int64_t kGapBytes = user::kLargestAlignment;
+constexpr std::byte kFiller{0xFF};
+
+bool is_untouched(std::span<const std::byte> memory) {
+  return std::ranges::all_of(memory, [](std::byte one) { return one == kFiller; });
+}
+
 void fill_indices(std::span<std::byte> memory, DType type, std::int64_t bound, std::uint64_t seed) {
   std::mt19937_64 random(seed);
   for (std::size_t at = 0; at + byte_size(type) <= memory.size(); at += byte_size(type)) {
@@ -66,7 +73,7 @@ TemplateTensors::TemplateTensors(const user::Instance& instance, std::int64_t m)
     const std::int64_t cols = shape.size() == 0 ? 1 : shape[shape.size() - 1];
     const RandomMatrix matrix{format, cols == 0 ? 0 : x * y * z / cols, cols};
     tensors_.push_back({&argument, shape, matrix, bytes_, bound});
-    bytes_ += round_up(std::max<std::int64_t>(matrix.bytes(), 1), user::kLargestAlignment);
+    bytes_ += round_up(matrix.bytes(), user::kLargestAlignment) + kGapBytes;
   }
 }
 
@@ -81,7 +88,7 @@ double TemplateTensors::traffic() const {
 }
 
 void TemplateTensors::fill(std::span<std::byte> memory) const {
-  std::ranges::fill(memory, std::byte{0xFF});
+  std::ranges::fill(memory, kFiller);
   for (const Tensor& tensor : tensors_) {
     if (!tensor.declared->tensor()->is_read) continue;
     const std::uint64_t seed = 1 + (&tensor - tensors_.data());
@@ -105,11 +112,33 @@ std::vector<Argument> TemplateTensors::arguments(std::span<std::byte> memory, De
   return all;
 }
 
+std::vector<std::span<std::byte>> TemplateTensors::moving_indices(
+    std::span<std::byte> memory) const {
+  std::vector<std::span<std::byte>> all;
+  for (const Tensor& tensor : tensors_) {
+    const user::DeclaredTensor& declared = *tensor.declared->tensor();
+    if (declared.is_read && declared.is_written && is_index(tensor.matrix.format.element()))
+      all.push_back(tensor.in(memory));
+  }
+  return all;
+}
+
+std::optional<std::string> TemplateTensors::untouched_output(std::span<std::byte> memory) const {
+  for (const Tensor& tensor : tensors_) {
+    const std::span<std::byte> own = tensor.in(memory);
+    if (!tensor.declared->tensor()->is_read && !own.empty() && is_untouched(own))
+      return tensor.declared->name;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> TemplateTensors::difference(std::span<std::byte> wanted,
                                                        std::span<std::byte> found) const {
   for (const Tensor& tensor : tensors_) {
-    if (std::ranges::equal(tensor.in(wanted), tensor.in(found))) continue;
     const std::string& name = tensor.declared->name;
+    if (!is_untouched(found.subspan(tensor.offset + tensor.matrix.bytes(), kGapBytes)))
+      return fmt::format("it wrote past the end of {}", name);
+    if (std::ranges::equal(tensor.in(wanted), tensor.in(found))) continue;
     const auto& [format, rows, cols, scales_only] = tensor.matrix;
     if (!tensor.declared->tensor()->is_written) return fmt::format("it changed the input {}", name);
     if (is_index(format.element())) return fmt::format("{} has other integers", name);
@@ -124,6 +153,9 @@ std::optional<std::string> TemplateTensors::difference(std::span<std::byte> want
       return std::pair(0.0, is_same ? 0.0 : HUGE_VAL);
     };
     if (const auto distant = first_distant_row(rows, cols, tolerance_, pair_at)) {
+      if (!std::isfinite(distant->error))
+        return fmt::format("row {} of {} is not all written, or differs in a NaN or an infinity",
+                           distant->row, name);
       return fmt::format(
           "row {} of {} differs by {:.2e}, and '#pragma blockjit tolerance' allows {:g}",
           distant->row, name, distant->error, tolerance_);

@@ -12,7 +12,8 @@
 
 namespace blockjit::measure {
 
-/// Where the tensors that a template declares lie in one run of memory, for one M.
+/// Where the tensors that a template declares lie in one run of memory, for one M. A gap
+/// follows each, and shows a write past its end.
 class TemplateTensors {
  public:
   /// Throws `invalid_spec` if the template does not say enough for a call to be made up.
@@ -26,6 +27,11 @@ class TemplateTensors {
   /// shows.
   void fill(std::span<std::byte> memory) const;
   [[nodiscard]] std::vector<Argument> arguments(std::span<std::byte> memory, Device device) const;
+
+  /// The parts of `memory` that hold indices which a call both reads and writes.
+  [[nodiscard]] std::vector<std::span<std::byte>> moving_indices(std::span<std::byte> memory) const;
+  /// The name of an output that is still as `fill` left it, if there is one.
+  [[nodiscard]] std::optional<std::string> untouched_output(std::span<std::byte> memory) const;
 
   /// How the outputs in `found` differ from those in `wanted`, if by more than the template allows.
   [[nodiscard]] std::optional<std::string> difference(std::span<std::byte> wanted,
