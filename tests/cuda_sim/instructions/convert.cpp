@@ -49,8 +49,9 @@ Action float_to_integer(Decoder& d, const Type& to, const Type& from) {
   const auto rounding = static_cast<Rounding>(d.require_any({"rni", "rzi", "rmi", "rpi"}));
   d.take("sat");  // It always saturates.
   const uint64_t for_nan = from.bits == 64 || to.bits == 64 ? uint64_t{1} << (to.bits - 1) : 0;
+  const bool flushes = from.format == &kF32 && d.take("ftz");
   return lanewise<1>(d, [=](uint64_t a) {
-    const double value = from.format->decode(a);
+    const double value = from.format->decode(flushes ? flushed(a) : a);
     return std::isnan(value) ? for_nan : saturate(round_to_integer(value, rounding), to);
   });
 }
@@ -79,6 +80,12 @@ Action float_to_float(Decoder& d, const Type& to, const Type& from) {
     if (relu && value <= 0) value = 0;
     return out.encode(value, rounding, finite);
   };
+  if (to.count == 1 && (from.format == &kF32 || to.format == &kF32) && d.take("ftz")) {
+    return lanewise<1>(d, [=](uint64_t a) {
+      const uint64_t result = convert(from.format == &kF32 ? flushed(a) : a);
+      return to.format == &kF32 ? flushed(result) : result;
+    });
+  }
   if (to.count == 1) return lanewise<1>(d, convert);
   if (from.count == 1) {
     return lanewise<2>(d, [=, bits = to.bits](uint64_t high, uint64_t low) {

@@ -18,6 +18,10 @@ uint64_t result_bits(float value) {
 template <size_t kSources, class F>
 Action elementwise(Decoder& d, const Type& type, F compute) {
   if (type.format == &kF32) {
+    if (d.take("ftz")) {
+      return lanewise<kSources>(
+          d, [=](auto... x) { return flushed(result_bits(compute(as_f32(flushed(x))...))); });
+    }
     return lanewise<kSources>(d, [=](auto... x) { return result_bits(compute(as_f32(x)...)); });
   }
   if (type.bits < 16) d.reject("unknown type");
@@ -83,19 +87,35 @@ Action fma(Decoder& d) {
   return elementwise<3>(d, type, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
 }
 
+// The manual only bounds the error of .approx and .full. Here they are as exact as the host's libm.
+
 Action div(Decoder& d) {
-  d.require("rn");
+  if (d.take("approx")) {
+    // It multiplies by the reciprocal, which is 0 for a divisor over 2^126.
+    return elementwise<2>(d, d.type(), [](auto a, auto b) {
+      return std::fabs(b) > 0x1p126F ? a * std::copysign(decltype(b){0}, b) : a / b;
+    });
+  }
+  d.require_any({"rn", "full"});
   return elementwise<2>(d, d.type(), std::divides<>{});
 }
 
 Action rcp(Decoder& d) {
-  d.require("rn");
+  d.require_any({"rn", "approx"});
   return elementwise<1>(d, d.type(), [](auto a) { return 1 / a; });
 }
 
 Action sqrt(Decoder& d) {
-  d.require("rn");
+  d.require_any({"rn", "approx"});
   return elementwise<1>(d, d.type(), [](auto a) { return std::sqrt(a); });
+}
+
+double reciprocal_root(double a) { return 1 / std::sqrt(a); }
+
+template <double (*kFunction)(double)>
+Action approximate(Decoder& d) {
+  d.require("approx");
+  return elementwise<1>(d, d.type(), [](auto a) -> decltype(a) { return kFunction(a); });
 }
 
 // The manual leaves the NaN that abs and neg give unspecified, so they do not keep its bits.
@@ -136,6 +156,12 @@ std::span<const Row> float_rows() {
       {"div", div, Row::kFloat},
       {"rcp", rcp, Row::kFloat},
       {"sqrt", sqrt, Row::kFloat},
+      {"rsqrt", approximate<reciprocal_root>, Row::kFloat},
+      {"ex2", approximate<::exp2>, Row::kFloat},
+      {"lg2", approximate<::log2>, Row::kFloat},
+      {"sin", approximate<::sin>, Row::kFloat},
+      {"cos", approximate<::cos>, Row::kFloat},
+      {"tanh", approximate<::tanh>, Row::kFloat},
       {"abs", abs, Row::kFloat},
       {"neg", neg, Row::kFloat},
       {"min", extreme<false>, Row::kFloat},

@@ -38,6 +38,11 @@ Action maskwise(Decoder& d, F compute) {
   };
 }
 
+// For .ftz: an f32 subnormal becomes a zero of the same sign.
+inline uint64_t flushed(uint64_t bits) {
+  return (bits & 0x7F800000) == 0 ? bits & 0x80000000 : bits;
+}
+
 inline Type integer_type(Decoder& d) {
   const Type type = d.type();
   if (type.is_float() || type.is_predicate()) d.reject("unknown type");

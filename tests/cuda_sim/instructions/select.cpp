@@ -106,6 +106,9 @@ Action setp(Decoder& d) {
   const Type type = d.type();
   if (type.count != 1 || type.bits < 16) d.reject("unknown type");
   const int accepted = accepted_outcomes(d, type);
+  if (type.format == &kF32 && d.take("ftz")) {
+    return compare(d, accepted, [](uint64_t a) { return kF32.decode(flushed(a)); });
+  }
   if (type.is_float()) {
     return compare(d, accepted, [format = *type.format](uint64_t a) { return format.decode(a); });
   }

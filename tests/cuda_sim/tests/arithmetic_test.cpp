@@ -205,6 +205,35 @@ TEST_F(SimArithmetic, BitOperationsMatchTheHost) {
   });
 }
 
+TEST_F(SimArithmetic, ApproximateFunctionsAreAsExactAsTheHosts) {
+  expect_agreement({
+      CASE("PTX3(\"ex2.approx.f32 %0, %1;\")", bits(std::exp2(double{f32(a)}))),
+      CASE("PTX3(\"lg2.approx.f32 %0, %1;\")", bits(std::log2(double{f32(a)}))),
+      CASE("PTX3(\"sin.approx.f32 %0, %1;\")", bits(std::sin(double{f32(a)}))),
+      CASE("PTX3(\"cos.approx.f32 %0, %1;\")", bits(std::cos(double{f32(a)}))),
+      CASE("PTX3(\"tanh.approx.f32 %0, %1;\")", bits(std::tanh(double{f32(a)}))),
+      CASE("PTX3(\"rsqrt.approx.f32 %0, %1;\")", bits(1 / std::sqrt(double{f32(a)}))),
+      CASE("PTX3(\"sqrt.approx.f32 %0, %1;\")", bits(std::sqrt(f32(a)))),
+      CASE("PTX3(\"rcp.approx.f32 %0, %1;\")", bits(1 / f32(a))),
+      CASE("PTX3(\"div.full.f32 %0, %1, %2;\")", bits(f32(a) / f32(b))),
+      CASE("PTX3(\"div.approx.f32 %0, %1, %2;\")",
+           bits(f32(a) / (std::abs(f32(b)) > 0x1p126F ? f32(b) * INFINITY : f32(b)))),
+  });
+}
+
+TEST_F(SimArithmetic, FtzFlushesSubnormalInputsAndResults) {
+  static constexpr auto kFlush = [](float x) {
+    return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x;
+  };
+  expect_agreement({
+      CASE("PTX3(\"mul.rn.ftz.f32 %0, %1, %2;\")", bits(kFlush(kFlush(f32(a)) * kFlush(f32(b))))),
+      CASE("PTX3(\"cvt.rpi.ftz.f32.f32 %0, %1;\")", bits(std::ceil(kFlush(f32(a))))),
+      CASE("PTX3(\"cvt.rpi.ftz.u32.f32 %0, %1;\") != 0", kFlush(f32(a)) > 0),
+      CASE("PTX3(\"{ .reg .pred p; setp.lt.ftz.f32 p, %1, %2; selp.b32 %0, 1, 0, p; }\")",
+           kFlush(f32(a)) < kFlush(f32(b))),
+  });
+}
+
 TEST_F(SimArithmetic, F32MatchesTheHostWithOneNan) {
   expect_agreement({
       SAME(bits(f32(a) + f32(b))),

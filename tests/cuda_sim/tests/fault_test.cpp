@@ -183,15 +183,16 @@ TEST_F(SimFault, WarpsAndBlocksRunInVaryingOrders) {
 }
 
 TEST_F(SimFault, AnUnknownInstructionIsNamed) {
-  const Outcome outcome = try_load(compile("KERNEL k(float* p) { *p = __sinf(*p); }"));
+  const Outcome outcome =
+      try_load(compile("KERNEL k(float* p) { *p = __dp4a(int(p[0]), int(p[1]), 0); }"));
   EXPECT_EQ(outcome.code, CUDA_ERROR_INVALID_PTX);
-  EXPECT_THAT(outcome.message, HasSubstr("unknown instruction sin.approx.f32"));
+  EXPECT_THAT(outcome.message, HasSubstr("unknown instruction dp4a.s32.s32"));
 }
 
 TEST_F(SimFault, AnUnknownModifierIsNamed) {
   EXPECT_EQ(load_instruction("add.f32 r, r, r;").code, CUDA_SUCCESS);
-  EXPECT_THAT(load_instruction("add.ftz.f32 r, r, r;").message,
-              HasSubstr("PTX line 6: unknown modifier .ftz in add.ftz.f32"));
+  EXPECT_THAT(load_instruction("add.sat.f32 r, r, r;").message,
+              HasSubstr("PTX line 6: unknown modifier .sat in add.sat.f32"));
 }
 
 TEST_F(SimFault, AnExtraOperandIsRefused) {
