@@ -8,11 +8,14 @@
 #ifdef __CUDACC__
 // The codecs of our own CUDA kernels.
 namespace blockjit::cuda {
-#pragma push_macro("INLINE")
-#undef INLINE
+// NVRTC has no push_macro, so a template's own INLINE serves for these too.
+#ifdef INLINE
+#include "templates/cuda/elements.cuh"
+#else
 #define INLINE __device__ __forceinline__
 #include "templates/cuda/elements.cuh"
-#pragma pop_macro("INLINE")
+#undef INLINE
+#endif
 }  // namespace blockjit::cuda
 #endif
 

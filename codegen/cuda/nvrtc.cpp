@@ -93,6 +93,9 @@ std::vector<std::string> options_for(Target target, int version,
     return options;
   }
   options.emplace_back("--no-source-include");
+  // There is no host code. Without this, NVRTC takes even a generic lambda in a kernel for some.
+  constexpr std::string_view kAllOnDevice = "--device-as-default-execution-space";
+  if (std::ranges::count(user->options, kAllOnDevice) == 0) options.emplace_back(kAllOnDevice);
   for (const std::string& option : user->options) {
     // NVRTC refuses an option that is given twice.
     const std::string name =

@@ -1,8 +1,10 @@
 #include <cuda.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <bit>
 #include <cstdlib>
+#include <fstream>
 
 #include <blockjit/blockjit.hpp>
 
@@ -70,6 +72,37 @@ TEST(Allocation, EvenTheFirstCallOfANativeGpuKernelMakesNone) {
   EXPECT_EQ(allocations() - before, 0);
   EXPECT_THROW(kernels[0]({}), Error);
   EXPECT_GT(allocations() - before, 0) << "an error's text shows that the counter sees the library";
+  EXPECT_EQ(cuCtxSynchronize(), CUDA_SUCCESS);
+}
+
+TEST(Allocation, EvenTheFirstCallOfACudaTemplateMakesNone) {
+  ::setenv("CUDA_SIM_DEVICES", "90", 1);
+  const Device gpu = Device::cuda();
+  const std::string path = testing::TempDir() + "fill-" + std::to_string(::getpid()) + ".cu";
+  std::ofstream(path) << R"(
+#pragma blockjit entry fill
+#pragma blockjit output f32 y[M, 32]
+#pragma blockjit scalar float value
+#pragma blockjit grid M
+#pragma blockjit threads 32
+extern "C" __global__ void fill(Args args) { args.y.row(blockIdx.x)[threadIdx.x] = args.value; }
+)";
+  Runtime runtime({.cache_dir = "", .jit = true});
+  const Template source(path);
+  std::filesystem::remove(path);
+  const TemplateKernel fill = runtime.compile(TemplateSpec{.source = source}, gpu);
+
+  CUcontext context = nullptr;
+  ASSERT_EQ(cuDevicePrimaryCtxRetain(&context, 0), CUDA_SUCCESS);
+  ASSERT_EQ(cuCtxPushCurrent(context), CUDA_SUCCESS);
+  CUdeviceptr address = 0;
+  ASSERT_EQ(cuMemAlloc(&address, sizeof(float) * 2 * 32), CUDA_SUCCESS);
+  const TensorView y = TensorView(std::bit_cast<void*>(address), f32, {2, 32}).on(gpu);
+
+  const int before = allocations();
+  fill({{"y", y}, {"value", 1.5}});
+  fill({{"y", y}, {"value", 2.5}}, {.grid = {1}, .threads = {16}, .shared_bytes = 64});
+  EXPECT_EQ(allocations() - before, 0);
   EXPECT_EQ(cuCtxSynchronize(), CUDA_SUCCESS);
 }
 
