@@ -11,6 +11,7 @@ import blockjit
 import torch
 import torch._inductor
 from torch import Tensor
+from torch._inductor import config, cpu_vec_isa
 from torch.fx.experimental.proxy_tensor import make_fx
 
 TEMPLATE = Path(__file__).parents[2] / "examples/templates/rmsnorm_fp8.cpp"
@@ -113,7 +114,12 @@ def main() -> None:
     parser.add_argument("--m", type=int, nargs="+", default=(1, 16, 128, 2048))
     parser.add_argument("--seconds", type=float, default=3, help="for each K and M, at least")
     options = parser.parse_args()
-    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads")
+    # Inductor's trial build of vector code fails in our install of PyTorch, and it would then emit
+    # scalar loops, which are several times slower. This makes it go by the CPU's flags.
+    config.cpp.vec_isa_ok = True
+    if not (isa := cpu_vec_isa.pick_vec_isa()):
+        raise SystemExit("Inductor would not vectorize, so the comparison would be unfair")
+    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, Inductor with {isa}")
     torch.manual_seed(1)
     source = blockjit.Template(TEMPLATE)
     with torch.inference_mode():
