@@ -85,8 +85,8 @@ BLOCKJIT_INLINE float decode(u32 bits) {
 }
 
 /// The bits of the nearest value, with ties to even. The types of 8 bits or fewer saturate, and the
-/// wider ones overflow to infinity. e8m0 ignores the sign, and rounds down. A NaN becomes the
-/// type's NaN, or 0 if it has none.
+/// wider ones overflow to infinity. e8m0 ignores the sign, rounds down, and takes an infinity for a
+/// NaN. A NaN becomes the type's NaN, or 0 if it has none.
 template <Type kType>
 BLOCKJIT_INLINE u32 encode(float value) {
   static_assert(kType != none && kType != int32 && kType != int64, "this type has no codec");

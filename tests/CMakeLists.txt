@@ -28,7 +28,7 @@ set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}" BLOCKJIT_AARCH64_BITCODE="${CMAKE_CURRENT_BINARY_DIR}/aarch64")
 set_property(SOURCE cuda_setup_test.cpp deployment/prewarm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_NVRTC_LIBRARY="${BLOCKJIT_NVRTC_LIBRARY}")
-set_property(SOURCE deployment/released_test.cpp folders_test.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE deployment/released_test.cpp folders_test.cpp gpu/template_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_SOURCE="${PROJECT_SOURCE_DIR}")
 add_executable(test-engine deployment/engine.cpp)
 target_link_libraries(test-engine PRIVATE blockjit::blockjit)

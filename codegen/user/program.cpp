@@ -108,8 +108,9 @@ class Builder {
     std::string path;
     if (name.starts_with(kOurHeaders)) path = name.substr(kOurHeaders.size());
     if (is_ours && name.starts_with("templates/")) path = name.substr(name.find('/') + 1);
+    // On the CPU, our stand-ins themselves include Clang's headers of these names.
     for (const auto& [standard, ours] : kStandardHeaders) {
-      if (name == standard && !(is_ours && !is_cuda(target_))) path = ours;
+      if (name == standard && (!is_ours || is_cuda(target_))) path = ours;
     }
     if (path.ends_with(".bc") || !find_embedded_template(path)) return std::nullopt;
     return our_header(wanted_.emplace_back(path));

@@ -1,5 +1,7 @@
 #include "runtime/measure/trial.hpp"
 
+#include <fmt/format.h>
+
 #include "codegen/any_spec.hpp"
 #include "runtime/chip.hpp"
 #include "runtime/measure/contention.hpp"

@@ -26,7 +26,3 @@ if(BLOCKJIT_CUTLASS_INCLUDE_DIR)
   target_include_directories(blockjit-cute-check SYSTEM PRIVATE
     ${BLOCKJIT_CUTLASS_INCLUDE_DIR} ${BLOCKJIT_CUDA_INCLUDE_DIR} ${BLOCKJIT_CUDA_INCLUDE_DIR}/cccl)
 endif()
-
-# It runs an example in the simulator.
-set_property(SOURCE ${PROJECT_SOURCE_DIR}/tests/gpu/template_test.cpp DIRECTORY .. PROPERTY COMPILE_DEFINITIONS
-  BLOCKJIT_SOURCE="${PROJECT_SOURCE_DIR}")
