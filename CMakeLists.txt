@@ -10,8 +10,8 @@ option(BLOCKJIT_PYTHON "Build the Python module, as pip does" OFF)
 option(BLOCKJIT_WERROR "Treat warnings as errors" OFF)
 set(BLOCKJIT_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  message(FATAL_ERROR "blockjit needs Linux on x86-64")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|aarch64")
+  message(FATAL_ERROR "blockjit needs Linux on x86-64 or AArch64")
 endif()
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -29,7 +29,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${BLOCKJIT_WERROR}>:-Werror>)
+# No result may depend on the host, so products are never fused, and `char` is signed on Arm too.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fsigned-char $<$<BOOL:${BLOCKJIT_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # GCC 12 warns falsely inside std::string.
 endif()

@@ -4,7 +4,7 @@ option(BLOCKJIT_CUDA "Build the CUDA back end, if its headers are found" ON)
 set(cuda_roots ${BLOCKJIT_CUDA_ROOT} ENV CUDA_HOME ENV CUDA_PATH ENV CONDA_PREFIX /usr/local/cuda /opt/cuda)
 if(BLOCKJIT_CUDA)
   find_path(BLOCKJIT_CUDA_INCLUDE_DIR nvrtc.h
-    HINTS ${cuda_roots} PATH_SUFFIXES include targets/x86_64-linux/include nvidia/cu13/include)
+    HINTS ${cuda_roots} PATH_SUFFIXES include targets/x86_64-linux/include targets/sbsa-linux/include nvidia/cu13/include)
 endif()
 # The library falls back on this path. A wheel goes to other machines, and pip builds it in /tmp.
 if(BLOCKJIT_CUDA AND NOT SKBUILD)

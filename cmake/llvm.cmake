@@ -23,7 +23,8 @@ if(support_needs MATCHES zstd)
 endif()
 set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${support_needs}")
 
-llvm_map_components_to_libnames(llvm_libraries BitReader OrcJIT native)
+llvm_map_components_to_libnames(llvm_libraries BitReader OrcJIT
+  X86CodeGen X86Disassembler AArch64CodeGen AArch64Disassembler)
 add_library(blockjit_llvm INTERFACE)
 target_include_directories(blockjit_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(blockjit_llvm INTERFACE ${llvm_libraries})

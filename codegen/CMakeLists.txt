@@ -2,7 +2,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.hpp)
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS ../templates/*.[ch]pp ../templates/*.cuh ../templates/*.txt)
 list(APPEND templates ${PROJECT_SOURCE_DIR}/cmake/bitcode.cmake)
 # LLVM takes its templates as bitcode. NVRTC and users' templates take text.
-add_bitcode(embedded ${CMAKE_CURRENT_BINARY_DIR}/cpu x86_64)
+# Either kind of host makes code for both architectures.
+foreach(architecture x86_64 aarch64)
+  add_bitcode(bitcode ${CMAKE_CURRENT_BINARY_DIR}/${architecture} ${architecture})
+  list(APPEND embedded ${bitcode})
+endforeach()
 file(GLOB_RECURSE texts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/templates/*.hpp ${PROJECT_SOURCE_DIR}/templates/*.cuh)
 list(APPEND embedded ${texts})
 

@@ -25,7 +25,8 @@ namespace blockjit {
 /// binary: a folder that was prewarmed for the target has those of every chip.
 struct Chip {
   bool is_amd = false;
-  /// Whether it has dot products of bytes in the target's vectors, though the target lacks them.
+  /// Whether it has dot products of bytes in the target's vectors, though the target lacks them:
+  /// VNNI on x86-64, and `sdot` on AArch64.
   bool has_vnni = false;
   /// A GPU's SM count. 0 stands for the target's nominal one.
   int sms = 0;

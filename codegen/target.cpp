@@ -30,6 +30,8 @@ constexpr auto kTargets = std::to_array<TargetInfo>({
     {"avx512",      x86_64, kAvx512},
     {"avx512_bf16", x86_64, kAvx512Bf16},
     {"amx",         x86_64, kAvx512Bf16 | Features{amx_tile, amx_bf16}},
+    {"neon",        aarch64, {neon}},
+    {"neon_bf16",   aarch64, {neon, neon_dot, neon_i8mm, neon_bf16}},
     //                    features            SM   SMs  shared      NVRTC  multiply L2  memory, other SMs
     {"compute_80",  cuda, {ptx},              80,  64,  99 * kKiB,  12000},
     {"sm_80",       cuda, {},                 80,  108, 163 * kKiB, 12000},
@@ -55,7 +57,11 @@ constexpr auto kLlvmNames =
                                                          {vnni, "avx512vnni"},
                                                          {bf16_dot, "avx512bf16"},
                                                          {amx_tile, "amx-tile"},
-                                                         {amx_bf16, "amx-bf16"}});
+                                                         {amx_bf16, "amx-bf16"},
+                                                         {neon, "neon"},
+                                                         {neon_dot, "dotprod"},
+                                                         {neon_i8mm, "i8mm"},
+                                                         {neon_bf16, "bf16"}});
 
 const TargetInfo& find_target(std::string_view name) {
   const auto* found = std::ranges::find(kTargets, lower_case(name), &TargetInfo::name);

@@ -12,7 +12,19 @@
 
 namespace blockjit {
 
-enum class Architecture { x86_64, cuda };
+enum class Architecture { x86_64, aarch64, cuda };
+
+#ifdef __aarch64__
+inline constexpr Architecture kHostArchitecture = Architecture::aarch64;
+#else
+inline constexpr Architecture kHostArchitecture = Architecture::x86_64;
+#endif
+
+/// As it starts an LLVM triple, such as "aarch64".
+constexpr std::string_view name_of(Architecture architecture) {
+  constexpr std::array<std::string_view, 3> kNames{"x86_64", "aarch64", "cuda"};
+  return kNames.at(static_cast<std::size_t>(architecture));
+}
 
 /// What a target's code may use. Planners ask for these, and never for a target's name.
 enum class Feature {
@@ -29,6 +41,11 @@ enum class Feature {
   bf16_dot,  ///< Dot products of bf16.
   amx_tile,
   amx_bf16,
+  // AArch64
+  neon,       ///< It also converts between f16 and f32.
+  neon_dot,   ///< `sdot`: dot products of bytes.
+  neon_i8mm,  ///< `smmla`: products of small matrices of bytes.
+  neon_bf16,  ///< `bfdot`, `bfmmla` and `bfmlal`.
   // CUDA
   ptx,            ///< The driver finishes the compiling, for whatever card it has.
   fp8_mma,        ///< `mma.sync` multiplies FP8 itself. Elsewhere it converts to f16 first.
@@ -90,6 +107,15 @@ inline bool has_feature(Target target, Feature feature) {
 
 /// A CPU target's features as LLVM spells them, for compiling and for asking the host.
 std::vector<std::string_view> llvm_features(Target target);
+
+/// A CPU target's triple for LLVM.
+inline std::string triple_of(Target target) {
+  return std::string(name_of(target_info(target).architecture)) + "-unknown-linux-gnu";
+}
+
+inline bool converts_f16(Target target) {
+  return has_feature(target, Feature::f16c) || has_feature(target, Feature::neon);
+}
 
 inline bool is_cuda(Target target) {
   return target_info(target).architecture == Architecture::cuda;

@@ -8,7 +8,7 @@
 namespace blockjit {
 
 /// A file that the build embedded: a header under templates/, such as "cuda/tma.cuh", or the
-/// bitcode of a CPU template, such as "cpu/gemm.bc".
+/// bitcode of a CPU template, such as "x86_64/gemm.bc".
 std::optional<std::string_view> find_embedded_template(std::string_view path);
 
 /// The same for one that must be there.

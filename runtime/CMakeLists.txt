@@ -10,5 +10,7 @@ target_link_libraries(blockjit_runtime
 precompile_headers(blockjit_runtime <fstream> <mutex> <random> <fmt/ranges.h>)
 # Each call zeroes a few small structs. GCC would use `rep stos`, which on Zen takes longer to start
 # than all of a call's checks take to run.
-target_compile_options(blockjit_runtime PRIVATE
-  "$<$<CXX_COMPILER_ID:GNU>:-mmemset-strategy=vector_loop:512:noalign$<COMMA>libcall:-1:noalign>")
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  target_compile_options(blockjit_runtime PRIVATE
+    "$<$<CXX_COMPILER_ID:GNU>:-mmemset-strategy=vector_loop:512:noalign$<COMMA>libcall:-1:noalign>")
+endif()

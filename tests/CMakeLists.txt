@@ -22,10 +22,8 @@ add_executable(blockjit-tests ${sources})
 target_link_libraries(blockjit-tests PRIVATE blockjit_conformance GTest::gmock_main)
 configure_as_tests(blockjit-tests checkpoint/fixture.cpp)
 target_precompile_headers(blockjit-tests PRIVATE <fmt/format.h> <nlohmann/json.hpp>)
-add_bitcode(aarch64_bitcode ${CMAKE_CURRENT_BINARY_DIR}/aarch64 aarch64)
-target_sources(blockjit-tests PRIVATE ${aarch64_bitcode})
 set_property(SOURCE llvm_test.cpp PROPERTY COMPILE_DEFINITIONS
-  BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}" BLOCKJIT_AARCH64_BITCODE="${CMAKE_CURRENT_BINARY_DIR}/aarch64")
+  BLOCKJIT_LLVM_TOOLS="${LLVM_TOOLS_BINARY_DIR}")
 set_property(SOURCE cuda_setup_test.cpp deployment/prewarm_test.cpp PROPERTY COMPILE_DEFINITIONS
   BLOCKJIT_NVRTC_LIBRARY="${BLOCKJIT_NVRTC_LIBRARY}")
 set_property(SOURCE deployment/released_test.cpp folders_test.cpp gpu/template_test.cpp PROPERTY COMPILE_DEFINITIONS

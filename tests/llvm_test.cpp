@@ -148,35 +148,5 @@ TEST_F(Generic, AFolderPrewarmedForNewerCpusIsNeverRunOnAnOldOne) {
   EXPECT_THAT(err, HasSubstr("cannot run the target amx"));
 }
 
-TEST_F(Generic, TheTemplatesCompileForAarch64) {
-  if (run("'" BLOCKJIT_LLVM_TOOLS "/llc' --version | grep aarch64") != 0) {
-    GTEST_SKIP() << "this LLVM has no llc that can build for AArch64";
-  }
-  const Target generic("generic");
-  for (const char* text :
-       {"gemm n=9 k=96 a=f16 b=mxfp4:swizzled out=bf16", "quantize k=96 in=f16 out=nvfp4:swizzled",
-        "dequantize k=96 in=mxfp8 out=f16", "relayout k=96 in=nvfp4 out=nvfp4:swizzled",
-        "experts count=2 top_k=1 hidden=96 inner=32 a=bf16 b=mxfp4 out=f16 gate=gelu"}) {
-    const Spec spec = Spec::parse(text);
-    const std::string variant = make_plan(spec, generic, Chip{}).variants.back().name;
-    const std::string bitcode =
-        read_file(std::string(BLOCKJIT_AARCH64_BITCODE "/")
-                      .append(spec.op() == Op::experts ? "epilogue" : name_of(spec.op())) +
-                  ".bc");
-    ir::Program program = ir::program_of(spec, generic, variant);
-    program.bitcode = bitcode;
-    write_file(folder.path() / "kernel.ll", ir::specialized_ir(program));
-    ASSERT_EQ(run("cd '" BLOCKJIT_LLVM_TOOLS R"(' && ./opt -mtriple=aarch64-linux-gnu -O2 )"
-                  R"(<"$TEST_FOLDER/kernel.ll" | ./llc -filetype=obj -o "$TEST_FOLDER/kernel.o" )"
-                  R"(&& cd "$TEST_FOLDER" && readelf -hs kernel.o)"),
-              0)
-        << text;
-    EXPECT_THAT(out, HasSubstr("AArch64"));
-    EXPECT_THAT(out, testing::ContainsRegex(" [1-9][0-9]{2,} FUNC")) << "it has no real code";
-    EXPECT_THAT(out, testing::Not(testing::ContainsRegex("UND +__")))
-        << "it needs a compiler's helper";
-  }
-}
-
 }  // namespace
 }  // namespace blockjit::test

@@ -37,11 +37,13 @@ std::string source(const Spec& spec, Target target, std::string_view variant) {
 
 Program program_of(const Spec& spec, Target target, std::string_view variant) {
   const Recipe recipe = recipe_named(recipes_of(spec, target), spec.op(), variant);
-  const cpu::TargetConstants of_target{.has_f16_conversions = has_feature(target, Feature::f16c)};
-  Program program{.bitcode = embedded_template(fmt::format("cpu/{}.bc", recipe.templates.front())),
-                  .constants = {{"constants", recipe.constants.bytes},
-                                {"target", Constants::of(of_target).bytes}},
-                  .stages = {}};
+  const cpu::TargetConstants of_target{.has_f16_conversions = converts_f16(target)};
+  Program program{
+      .bitcode = embedded_template(fmt::format(
+          "{}/{}.bc", name_of(target_info(target).architecture), recipe.templates.front())),
+      .constants = {{"constants", recipe.constants.bytes},
+                    {"target", Constants::of(of_target).bytes}},
+      .stages = {}};
   for (const Route& route : recipe.variant.routes) {
     for (const Stage& stage : route.stages) program.stages.insert(stage.symbol);
   }

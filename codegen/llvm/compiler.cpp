@@ -10,6 +10,8 @@
 #include <llvm/Transforms/InstCombine/InstCombine.h>
 #include <llvm/Transforms/Scalar.h>
 
+#include <mutex>
+
 #include "codegen/fail.hpp"
 #include "codegen/llvm/checked.hpp"
 #include "codegen/llvm/object.hpp"
@@ -20,8 +22,7 @@ namespace blockjit::ir {
 namespace {
 
 std::unique_ptr<llvm::TargetMachine> machine_for(const std::string& triple, Target target) {
-  [[maybe_unused]] static const bool registered =
-      !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+  register_architectures();
   std::string error;
   const llvm::Target* generator = llvm::TargetRegistry::lookupTarget(triple, error);
   if (generator == nullptr) fail(ErrorCode::system, "LLVM cannot build for {}: {}", triple, error);
@@ -81,6 +82,21 @@ std::string emit(llvm::Module& module, llvm::TargetMachine& machine) {
 }
 
 }  // namespace
+
+// Both at once, since no thread may read LLVM's list of them while another adds to it.
+void register_architectures() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+}
 
 std::string compiler_name() { return "LLVM " LLVM_VERSION_STRING; }
 

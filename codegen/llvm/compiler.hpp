@@ -8,6 +8,9 @@
 
 namespace blockjit::ir {
 
+/// Lets LLVM make code for every CPU target, on any host.
+void register_architectures();
+
 /// "LLVM 19.1.7"
 std::string compiler_name();
 

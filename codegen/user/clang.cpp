@@ -1,5 +1,6 @@
 #include "codegen/user/clang.hpp"
 
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "codegen/process.hpp"
@@ -71,9 +72,16 @@ Clang find_clang(const Toolchain& toolchain) {
       kOldest, kPreferred);
 }
 
+/// Clang's `-march` has LLVM's names, but for this one.
+std::vector<std::string_view> march_features(Target target) {
+  std::vector<std::string_view> names = llvm_features(target);
+  std::ranges::replace(names, std::string_view("neon"), std::string_view("simd"));
+  return names;
+}
+
 std::vector<std::string> options_for(Target target) {
   std::vector<std::string> options{
-      "--no-default-config", "--target=x86_64-unknown-linux-gnu", "-std=c++20", "-O3", "-fPIC",
+      "--no-default-config", "--target=" + triple_of(target), "-std=c++20", "-O3", "-fPIC",
       // No library, but Clang still knows what sqrtf and memcpy do.
       "-nostdlibinc", "-nostdinc++", "-ffreestanding", "-fbuiltin", "-fno-math-errno",
       "-fno-exceptions", "-fno-rtti", "-fno-stack-protector", "-fno-asynchronous-unwind-tables",
@@ -83,6 +91,13 @@ std::vector<std::string> options_for(Target target) {
       "-ffp-contract=off", "-fno-strict-aliasing", "-Wno-psabi",
       // Nothing would run them.
       "-Werror=global-constructors", "-Werror=return-type"};
+  if (target_info(target).architecture == Architecture::aarch64) {
+    // `char` is signed, as on x86-64, so that a template gives the same results on both.
+    options.insert(options.end(),
+                   {fmt::format("-march=armv8-a+{}", fmt::join(march_features(target), "+")),
+                    "-fsigned-char", "-mno-outline-atomics"});
+    return options;
+  }
   for (const std::string_view feature : llvm_features(target))
     options.push_back(fmt::format("-m{}", feature));
   return options;

@@ -56,7 +56,7 @@ std::string prelude_of(const Instance& instance, Target target) {
   if (!is_cuda(target)) {
     text +=
         fmt::format("#define BLOCKJIT_HAS_F16_CONVERSIONS {}\n#include <{}cpu/architecture.hpp>\n",
-                    has_feature(target, Feature::f16c), kOurHeaders);
+                    converts_f16(target), kOurHeaders);
   }
   text += fmt::format("#include <{0}common/encoding.hpp>\n{1}#include <{0}tensors.hpp>\n",
                       kOurHeaders, cuda::types_text());

@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +11,20 @@
 
 namespace blockjit {
 namespace {
+
+#ifdef __aarch64__
+
+// The kernel's hardware capabilities. LLVM reads /proc/cpuinfo, which a sandbox may hide.
+bool cpu_has(std::string_view feature) {
+  if (feature == "dotprod") return (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  if (feature == "i8mm") return (::getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  if (feature == "bf16") return (::getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+  return feature == "neon";  // Linux's ABI for AArch64 needs it.
+}
+
+int request_tile_data() { return ENOTSUP; }
+
+#else
 
 // LLVM asks CPUID, and checks in XCR0 that the system saves the registers.
 bool cpu_has(std::string_view feature) {
@@ -25,6 +40,8 @@ int request_tile_data() {
       ::syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0 ? 0 : errno;
   return kError;
 }
+
+#endif
 
 }  // namespace
 

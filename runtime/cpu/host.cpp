@@ -20,21 +20,36 @@ std::string cpuinfo(const std::string& key) {
   return "unknown";
 }
 
+bool is_amd() {
+#ifdef __x86_64__
+  __builtin_cpu_init();
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 bool Host::has_features_of(Target target) const {
-  return !is_cuda(target) && std::ranges::all_of(llvm_features(target), has);
+  return target_info(target).architecture == architecture &&
+         std::ranges::all_of(llvm_features(target), has);
 }
 
 Chip Host::chip(Target target) const {
-  __builtin_cpu_init();
-  return {.is_amd = __builtin_cpu_is("amd") != 0,
+  if (target_info(target).architecture != architecture) return {};
+  if (architecture == Architecture::aarch64) return {.has_vnni = has("dotprod")};
+  return {.is_amd = is_amd(),
           .has_vnni = has(has_feature(target, Feature::avx512f) ? "avx512vnni" : "avxvnni")};
 }
 
 HostTarget Host::choose(const std::optional<Target>& wanted) const {
   if (wanted && is_cuda(*wanted)) {
     fail(ErrorCode::invalid_argument, "the CPU target is {}, which is a GPU's", wanted->name());
+  }
+  if (wanted && target_info(*wanted).architecture != architecture) {
+    fail(ErrorCode::unsupported, "this CPU cannot run the target {}, which is for {} and not {}",
+         wanted->name(), name_of(target_info(*wanted).architecture), name_of(architecture));
   }
   if (wanted && !has_features_of(*wanted)) {
     std::vector<std::string_view> missing = llvm_features(*wanted);
@@ -61,8 +76,13 @@ bool host_runs(Target target) {
 }
 
 std::string host_name() {
-  static const std::string kName = fmt::format("{} (family {}, model {})", cpuinfo("model name"),
-                                               cpuinfo("cpu family"), cpuinfo("model"));
+  // On Arm, Linux gives no name, but the numbers of the maker and of the core's design.
+  static const std::string kName =
+      kHostArchitecture == Architecture::aarch64
+          ? fmt::format("Arm (implementer {}, part {})", cpuinfo("CPU implementer"),
+                        cpuinfo("CPU part"))
+          : fmt::format("{} (family {}, model {})", cpuinfo("model name"), cpuinfo("cpu family"),
+                        cpuinfo("model"));
   return kName;
 }
 

@@ -9,6 +9,7 @@
 #include <blockjit/target.hpp>
 
 #include "codegen/plan.hpp"
+#include "codegen/target_table.hpp"
 
 namespace blockjit {
 
@@ -24,6 +25,7 @@ struct Host {
   /// Asks the system to let this process use AMX's tiles, and returns 0 or the errno. That makes
   /// signal frames larger, so it is asked only when `amx` is about to be used.
   std::function<int()> request_tiles;
+  Architecture architecture = kHostArchitecture;
 
   static const Host& here();
 

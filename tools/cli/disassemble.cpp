@@ -17,6 +17,7 @@
 #include <memory>
 #include <stdexcept>
 
+#include "codegen/llvm/compiler.hpp"
 #include "codegen/target_table.hpp"
 #include "codegen/temporary_folder.hpp"
 #include "tools/cli/program.hpp"
@@ -29,24 +30,36 @@ std::unique_ptr<T> owned(T* made) {
   return std::unique_ptr<T>(made);
 }
 
+std::string disassemble_cuda(const Binary& binary, Target target) {
+  if (is_ptx(target)) return binary.code.substr(0, binary.code.find('\0'));
+  const TemporaryFolder folder;
+  const std::filesystem::path cubin = folder.path() / "kernel.cubin";
+  write_new_file(cubin, binary.code);
+  return run_program(find_cuda_program("nvdisasm"), {"--print-code", cubin});
+}
+
 }  // namespace
 
-std::string disassemble(const Binary& binary) {
+std::string disassemble(const Binary& binary, Target target) {
+  if (is_cuda(target)) return disassemble_cuda(binary, target);
+  const bool is_x86 = target_info(target).architecture == Architecture::x86_64;
   constexpr unsigned kIntelSyntax = 1;
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetDisassembler();
-  const llvm::Triple triple("x86_64-unknown-linux-gnu");
+  ir::register_architectures();
+  LLVMInitializeX86Disassembler();
+  LLVMInitializeAArch64Disassembler();
+  const llvm::Triple triple(triple_of(target));
   std::string error;
-  const llvm::Target* x86 = llvm::TargetRegistry::lookupTarget(triple.str(), error);
-  if (x86 == nullptr) throw std::runtime_error(error);
-  const auto registers = owned(x86->createMCRegInfo(triple.str()));
-  const auto syntax = owned(x86->createMCAsmInfo(*registers, triple.str(), {}));
-  const auto features = owned(x86->createMCSubtargetInfo(triple.str(), "", ""));
-  const auto opcodes = owned(x86->createMCInstrInfo());
+  const llvm::Target* machine = llvm::TargetRegistry::lookupTarget(triple.str(), error);
+  if (machine == nullptr) throw std::runtime_error(error);
+  const auto registers = owned(machine->createMCRegInfo(triple.str()));
+  const auto syntax = owned(machine->createMCAsmInfo(*registers, triple.str(), {}));
+  const auto features =
+      owned(machine->createMCSubtargetInfo(triple.str(), "", is_x86 ? "" : "+all"));
+  const auto opcodes = owned(machine->createMCInstrInfo());
   llvm::MCContext context(triple, syntax.get(), registers.get(), features.get());
-  const auto decoder = owned(x86->createMCDisassembler(*features, context));
-  const auto printer =
-      owned(x86->createMCInstPrinter(triple, kIntelSyntax, *syntax, *opcodes, *registers));
+  const auto decoder = owned(machine->createMCDisassembler(*features, context));
+  const auto printer = owned(machine->createMCInstPrinter(triple, is_x86 ? kIntelSyntax : 0,
+                                                          *syntax, *opcodes, *registers));
   printer->setPrintBranchImmAsAddress(true);
   printer->setPrintImmHex(true);
 
@@ -66,20 +79,12 @@ std::string disassemble(const Binary& binary) {
       }
       stream << fmt::format("{:8x} ", at);
       // An x86 branch counts from the next instruction.
-      printer->printInst(&instruction, at + size, "", *features, stream);
+      printer->printInst(&instruction, is_x86 ? at + size : at, "", *features, stream);
       stream << '\n';
     }
   }
   std::ranges::replace(text, '\t', ' ');
   return text;
-}
-
-std::string disassemble_cuda(const Binary& binary, Target target) {
-  if (is_ptx(target)) return binary.code.substr(0, binary.code.find('\0'));
-  const TemporaryFolder folder;
-  const std::filesystem::path cubin = folder.path() / "kernel.cubin";
-  write_new_file(cubin, binary.code);
-  return run_program(find_cuda_program("nvdisasm"), {"--print-code", cubin});
 }
 
 }  // namespace blockjit::cli

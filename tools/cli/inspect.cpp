@@ -83,7 +83,7 @@ Json describe(const Spec& spec, Target target, const Variant& variant, const MRa
   if (arguments.source && source != nullptr) bucket["source"] = source(spec, target, variant.name);
   // Code that has no source is shown as it is.
   if (binary && (arguments.assembly || (arguments.source && source == nullptr))) {
-    bucket["asm"] = is_cuda(target) ? disassemble_cuda(*binary, target) : disassemble(*binary);
+    bucket["asm"] = disassemble(*binary, target);
   }
   return bucket;
 }

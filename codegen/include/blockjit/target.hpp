@@ -14,7 +14,8 @@ class BLOCKJIT_API Target {
   /// Throws `invalid_argument`, listing the names, if this build has no such target.
   explicit Target(std::string_view name);
 
-  /// Every target that this build generates code for. Of two CPU targets, the better comes later.
+  /// Every target that this build generates code for. Of two CPU targets with one architecture, the
+  /// better comes later.
   static std::vector<Target> all();
 
   /// Valid for as long as the library is loaded.
