@@ -24,9 +24,20 @@ add_custom_command(
   VERBATIM)
 
 choose_cuda_sources(sources "/nvrtc(_search)?\\.cpp$")
+if(EXISTS ${XBYAK_INCLUDE_DIR}/xbyak/xbyak.h)
+  list(FILTER sources EXCLUDE REGEX "/x86/without_xbyak\\.cpp$")
+  set(xbyak_header <xbyak/xbyak.h>)
+else()
+  list(FILTER sources EXCLUDE REGEX "/codegen/x86/[^/]+$")
+  list(APPEND sources x86/serves.cpp x86/without_xbyak.cpp)
+endif()
 add_library(blockjit_codegen OBJECT ${sources} generator_hash.cpp templates.cpp)
-target_link_libraries(blockjit_codegen PUBLIC blockjit_internal blockjit_llvm blockjit_cuda PRIVATE xbyak::xbyak)
-target_compile_definitions(blockjit_codegen PRIVATE XBYAK_NO_OP_NAMES)
-precompile_headers(blockjit_codegen <fmt/ranges.h> <xbyak/xbyak.h>)
+target_link_libraries(blockjit_codegen PUBLIC blockjit_internal blockjit_llvm blockjit_cuda)
+if(xbyak_header)
+  target_include_directories(blockjit_codegen SYSTEM PRIVATE ${XBYAK_INCLUDE_DIR})
+  # With the second, it writes code for x86-64 on any host.
+  target_compile_definitions(blockjit_codegen PRIVATE XBYAK_NO_OP_NAMES XBYAK64_GCC=)
+endif()
+precompile_headers(blockjit_codegen <fmt/ranges.h> ${xbyak_header})
 set_source_files_properties(cuda/nvrtc_search.cpp PROPERTIES COMPILE_DEFINITIONS
   "BLOCKJIT_NVRTC_LIBRARY=\"$<$<BOOL:${BLOCKJIT_NVRTC_LIBRARY}>:${BLOCKJIT_NVRTC_LIBRARY}>\"")

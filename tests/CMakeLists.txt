@@ -80,7 +80,9 @@ endif()
 
 # Sanitizers replace malloc themselves, and add libraries to what is installed.
 if(NOT BLOCKJIT_SANITIZE)
-  add_subdirectory(emulator)
+  if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    add_subdirectory(emulator)
+  endif()
 
   add_executable(blockjit-allocation-test allocation/counter.cpp allocation/cpu_test.cpp)
   target_link_libraries(blockjit-allocation-test PRIVATE blockjit::blockjit GTest::gtest_main)

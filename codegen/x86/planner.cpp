@@ -13,7 +13,6 @@
 namespace blockjit::x86 {
 namespace {
 
-constexpr std::int64_t kNarrowestByteBlock = 32;
 constexpr std::int64_t kRowsPerPass = 512;
 /// The multiply-adds, and the activations to prepare, that make a second thread worth waking.
 constexpr std::int64_t kParallelMultiplies = 1 << 17;
@@ -117,21 +116,6 @@ Variant variant_of(const GemmSpec& spec, const Tiling& tiling, Isa isa) {
     variant.scratch_row_multiple = std::lcm(variant.scratch_row_multiple, split.tiling.rows);
   });
   return variant;
-}
-
-bool serves(const Spec& any, Target target) {
-  if (any.op() != Op::gemm || !has_feature(target, Feature::avx2)) return false;
-  const GemmSpec spec = any.gemm();
-  // Any other type is left to the general GEMM.
-  const DType a = spec.a.element();
-  const DType b = spec.b.element();
-  if (b == bf16 || b == f16) return !spec.a.scaled();
-  const bool takes_a = !spec.a.scaled() || a == e4m3 || (b == e2m1 && (a == e2m1 || a == int8));
-  if (!takes_a || (b != e4m3 && b != e2m1)) return false;
-  return std::ranges::all_of(std::array{spec.a, spec.b}, [&](const Format& format) {
-    const std::int64_t width = format.block_cols();
-    return is_fp4(format.element()) || width >= spec.k || width % kNarrowestByteBlock == 0;
-  });
 }
 
 Plan plan(const Spec& any, Target target, Chip chip) {

@@ -6,8 +6,52 @@
 namespace blockjit::measure {
 namespace {
 
-constexpr int kChains = 12;
+/// Enough sums to hide the latency of every multiply unit. x86 may have only 16 registers.
+constexpr int kChains = kHostArchitecture == Architecture::aarch64 ? 24 : 12;
 constexpr int kPasses = 20'000;
+
+MultiplyLoop loop_of(void (*run)(), int products) {
+  return {run, 2.0 * products * kChains * kPasses};
+}
+
+/// The one that does more in a second.
+MultiplyLoop faster_of(const MultiplyLoop& first, const MultiplyLoop& second) {
+  const auto times = interleave({first.run, second.run}, {.least = 5, .most = 5});
+  return median_ratio(times[1], times[0]) < second.flops / first.flops ? second : first;
+}
+
+#ifdef __aarch64__
+
+using Lanes = float __attribute__((vector_size(16)));
+
+void multiply_add_neon() {
+  const Lanes factor = Lanes{} + 0.7F;
+  Lanes sums[kChains] = {};  // NOLINT(modernize-avoid-c-arrays)
+  for (int pass = 0; pass < kPasses; ++pass) {
+#pragma GCC unroll 24
+    for (Lanes& sum : sums) asm volatile("fmla %0.4s, %1.4s, %1.4s" : "+w"(sum) : "w"(factor));
+  }
+}
+
+void multiply_matrices_neon() {
+  const Lanes factor = Lanes{} + 0.7F;
+  Lanes sums[kChains] = {};  // NOLINT(modernize-avoid-c-arrays)
+  for (int pass = 0; pass < kPasses; ++pass) {
+#pragma GCC unroll 24
+    for (Lanes& sum : sums)
+      asm volatile(".arch armv8.2-a+bf16\nbfmmla %0.4s, %1.8h, %1.8h" : "+w"(sum) : "w"(factor));
+  }
+}
+
+}  // namespace
+
+MultiplyLoop multiply_peak(Target target) {
+  const MultiplyLoop floats = loop_of(multiply_add_neon, 4);
+  if (!has_feature(target, Feature::neon_bf16)) return floats;
+  return faster_of(floats, loop_of(multiply_matrices_neon, 16));
+}
+
+#else
 
 // Plain arrays hold these, as std::array drops their alignment.
 using Xmm = float __attribute__((vector_size(16)));
@@ -58,10 +102,6 @@ void multiply_add_xmm() {
   }
 }
 
-MultiplyLoop loop_of(void (*run)(), int products) {
-  return {run, 2.0 * products * kChains * kPasses};
-}
-
 }  // namespace
 
 MultiplyLoop multiply_peak(Target target) {
@@ -69,9 +109,9 @@ MultiplyLoop multiply_peak(Target target) {
   if (!has_feature(target, Feature::avx512f)) return loop_of(multiply_add_ymm, 8);
   const MultiplyLoop floats = loop_of(multiply_add_zmm, 16);
   if (!has_feature(target, Feature::bf16_dot)) return floats;
-  const MultiplyLoop dots = loop_of(dot_zmm, 32);
-  const auto times = interleave({floats.run, dots.run}, {.least = 5, .most = 5});
-  return median_ratio(times[1], times[0]) < dots.flops / floats.flops ? dots : floats;
+  return faster_of(floats, loop_of(dot_zmm, 32));
 }
+
+#endif
 
 }  // namespace blockjit::measure

@@ -29,7 +29,12 @@ constexpr int kFmaTasksPerThread = 64;
   asm volatile("" : : "r"(seen[0] | seen[1] | seen[2] | seen[3]));
 }
 
-[[gnu::target("avx2")]] void read_streams_wide(const std::byte* start) { read_streams(start); }
+#ifdef __x86_64__
+[[gnu::target("avx2")]]
+#endif
+void read_streams_wide(const std::byte* start) {
+  read_streams(start);
+}
 
 }  // namespace
 

@@ -4,12 +4,6 @@
 set -euo pipefail
 folder=$1
 [[ ! -e $folder/bochs ]] || exit 0
-echo "Unpacking Bochs from Debian 13 into $folder" >&2
-
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
-mkdir -p lists/partial cache/archives/partial
 # shellcheck disable=SC2016
 mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
   awk '$2 ~ /^(bookworm|trixie|stable|oldstable)$/ && $1 ~ /debian\/?$/ && !found++ { print $1 }')
@@ -18,19 +12,13 @@ if [[ -z $mirror ]]; then
   [[ -z ${CI:-} ]]
   exit
 fi
-echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >sources.list
-apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o Dir::Etc::SourceParts=- -o "Dir::Cache=$work/cache"
-  -o "Dir::State::Lists=$work/lists" -o Dir::State::status=/dev/null -o "APT::Sandbox::User=$(id -un)")
-"${apt[@]}" update >&2
-"${apt[@]}" download bochs bochs-term libc6 >&2
-mkdir -p "$folder"
-for package in ./*.deb; do dpkg -x "$package" "$folder"; done
+SOURCE="deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" \
+  "$(dirname "$0")/../../tools/unpack_packages.sh" "$folder" amd64 bochs bochs-term libc6
 
-cat >bochs <<'SCRIPT'
+install /dev/stdin "$folder/bochs" <<'SCRIPT'
 #!/bin/sh
 # Bochs, on the C library that it was built for.
 usr=$(dirname "$0")/usr
 lib=$usr/lib/x86_64-linux-gnu
 LTDL_LIBRARY_PATH=$lib/bochs/plugins exec "$lib/ld-linux-x86-64.so.2" --library-path "$lib" "$usr/bin/bochs-bin" "$@"
 SCRIPT
-install bochs "$folder/bochs"

@@ -18,7 +18,7 @@ endforeach()
 
 add_executable(blockjit-thread-tests EXCLUDE_FROM_ALL ${sources} ../cpu_invoke.cpp ../cpu_places.cpp ../support/gemm_case.cpp)
 target_link_libraries(blockjit-thread-tests PRIVATE blockjit_test_support blockjit_llvm GTest::gmock_main OpenMP::OpenMP_CXX)
-target_compile_definitions(blockjit-thread-tests PRIVATE BLOCKJIT_LLVM_TOOLS="" BLOCKJIT_AARCH64_BITCODE="")
+target_compile_definitions(blockjit-thread-tests PRIVATE BLOCKJIT_LLVM_TOOLS="")
 target_compile_options(blockjit-thread-tests PRIVATE -fsanitize=thread -g1)
 target_link_options(blockjit-thread-tests PRIVATE -fsanitize=thread)
 configure_as_tests(blockjit-thread-tests)
