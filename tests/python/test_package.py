@@ -65,7 +65,8 @@ def test_the_wheel_is_typed_and_needs_only_the_c_cpp_and_openmp_runtimes(tmp_pat
     for name in binaries:
         dynamic = output("readelf", "--dynamic", archive.extract(name, tmp_path))
         needed = set(re.findall(r"NEEDED.*\[([^.]+)", dynamic))
-        assert needed - {"ld-linux-x86-64", "libm"} == {"libc", "libgcc_s", "libgomp", "libstdc++"}
+        needed -= {"ld-linux-x86-64", "ld-linux-aarch64", "libm"}
+        assert needed == {"libc", "libgcc_s", "libgomp", "libstdc++"}
         assert "PATH" not in dynamic
     exported = output("nm", "--dynamic", "--defined-only", _core.__file__)
     assert [line.split()[-1] for line in exported.splitlines()] == ["PyInit__core"]

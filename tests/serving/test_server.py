@@ -1,6 +1,7 @@
 """`vllm serve` as it is deployed: compiled, from a read-only cache, and with requests at once."""
 
 import functools
+import platform
 import shutil
 import subprocess
 import sys
@@ -93,6 +94,7 @@ def check_small(folder, *arguments, name=None, **variables):
     return log.read_text()
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs AVX2 and Intel's OpenMP")
 def test_a_small_mixture_of_experts_on_avx2(tmp_path, small, monkeypatch):
     monkeypatch.setenv("BLOCKJIT_CPU_TARGET", "avx2")
     # vLLM's manual has users preload Intel's OpenMP, which then runs our threads too.
