@@ -8,6 +8,7 @@
 #include "tests/support/entries.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/host.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -30,7 +31,7 @@ class DiskCache : public testing::Test {
  protected:
   DiskCache() {
     options.cache_dir = folder;
-    options.cpu_target = Target("avx2");
+    options.cpu_target = Target(kFastTarget);
     options.log_level = LogLevel::info;
     options.log_sink = [this](LogLevel level, std::string_view text) {
       (level == LogLevel::warn ? warnings : notes).emplace_back(text);
@@ -84,7 +85,7 @@ TEST_F(DiskCache, EntriesDependOnNeitherFolderNorThreadsNorRangeOfM) {
   options.num_threads = 7;
   GemmSpec range = kOneVariant;
   range.m = {3, 4};
-  range.variant = runtime_for(Target("avx2")).compile(kOneVariant).variant(4);
+  range.variant = runtime_for(Target(kFastTarget)).compile(kOneVariant).variant(4);
   start(range);
   EXPECT_EQ(contents(root.path() / "other"), contents(folder));
 }
@@ -95,7 +96,8 @@ TEST_F(DiskCache, EveryCompiledFieldHasItsOwnKey) {
         "n=8 k=96 a=f32 b=mxfp8 out=f32", "n=8 k=64 a=f16 b=mxfp8 out=f32",
         "n=8 k=64 a=f32 b=e4m3:1x32 out=f32", "n=8 k=64 a=f32 b=mxfp8:swizzled out=f32",
         "n=8 k=64 a=f32 b=mxfp8 out=f16", "n=8 k=64 a=f32 b=mxfp8 out=f32 bias=f32",
-        "n=8 k=64 a=f32 b=mxfp8 out=f32 variant=half-1x32"}) {
+        kOnArm ? "n=8 k=64 a=f32 b=mxfp8 out=f32 variant=general-1x16"
+               : "n=8 k=64 a=f32 b=mxfp8 out=f32 variant=half-1x32"}) {
     EXPECT_EQ(start(parse_gemm(std::string("gemm m=4 ") + fields)).compiled, 1) << fields;
   }
 }
@@ -175,6 +177,8 @@ TEST_F(DiskCache, APrewarmedFolderMovesAndServesWithCompilingOff) {
   options.cache_path = {{root.path() / "absent", root.path() / "moved"}};
   options.jit = false;
   EXPECT_GT(start(kAnyM).cached, 0);
+  EXPECT_FALSE(fs::exists(folder));
+  if (kOnArm) return;  // Its vendors share their variants.
   for (const char* either_vendors : {"shift-4x24", "half-4x24"}) {
     GemmSpec pinned = kAnyM;
     pinned.variant = either_vendors;
@@ -188,7 +192,8 @@ TEST_F(DiskCache, AMissWithCompilingOffGivesTheCommandThatFixesIt) {
   options.cache_dir = "/it's $here";
   EXPECT_TRUE(fails_with(ErrorCode::not_cached,
                          "blockjit prewarm 'gemm m=4 n=40 k=256 a=bf16 b=e4m3:128x128 out=f32' "
-                         "--target avx2 --cache-dir '/it'\\''s $here'",
+                         "--target " +
+                             kFastTarget + " --cache-dir '/it'\\''s $here'",
                          [&] { return start(); }));
 }
 

@@ -7,6 +7,7 @@
 #include "tests/support/command.hpp"
 #include "tests/support/entries.hpp"
 #include "tests/support/gemm_case.hpp"
+#include "tests/support/host.hpp"
 #include "tests/support/safetensors_bytes.hpp"
 #include "tests/support/variable.hpp"
 
@@ -19,8 +20,8 @@ const std::string kLayer = "n=64 k=256 a=bf16 b=e4m3:128x128 out=f32";
 
 TEST_F(Command, InfoNamesTheTargetCompilerAndCache) {
   ASSERT_EQ(run("blockjit info"), 0) << err;
-  EXPECT_THAT(
-      out, testing::AllOf(HasSubstr("avx2"), HasSubstr("xbyak"), HasSubstr("/cache (writable)")));
+  EXPECT_THAT(out, testing::AllOf(HasSubstr(kFastTarget), HasSubstr(kOnArm ? "LLVM" : "xbyak"),
+                                  HasSubstr("/cache (writable)")));
   EXPECT_THAT(
       run_json(R"(blockjit info --cache-dir 'a"\b')")["caches"][0]["path"].get<std::string>(),
       testing::EndsWith(R"(/a"\b)"));
@@ -54,6 +55,7 @@ TEST_F(Command, BenchTimesEveryVariantAndMarksTheChosenOne) {
 }
 
 TEST_F(Command, InspectDisassembles) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   ASSERT_EQ(run("blockjit inspect 'gemm " + kLayer + "' --target avx2 --asm"), 0) << err;
   EXPECT_THAT(out, testing::AllOf(HasSubstr("M = 4: "), HasSubstr("multiply_packed_4x24:"),
                                   HasSubstr("vfmadd231ps")));
@@ -61,6 +63,7 @@ TEST_F(Command, InspectDisassembles) {
 }
 
 TEST_F(Command, AmxLoadsAtMostOneTileForEachMultiply) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   for (const std::string formats :
        {"a=bf16 b=e4m3:128x128", "a=nvfp4 b=nvfp4", "a=mxfp8 b=mxfp4"}) {
     ASSERT_EQ(run("blockjit inspect 'gemm m=512 n=4096 k=4096 out=bf16 " + formats +
@@ -74,15 +77,17 @@ TEST_F(Command, AmxLoadsAtMostOneTileForEachMultiply) {
 }
 
 TEST_F(Command, PrewarmedKernelsRunInAnotherProcessWithCompilingOff) {
-  const Variable target("BLOCKJIT_CPU_TARGET", "avx2");
+  const Variable target("BLOCKJIT_CPU_TARGET", kFastTarget.c_str());
   write_file(folder.path() / "specs",
              "\xEF\xBB\xBF# layers\r\n\r\nGEMM\tm=1 " + kLayer + " # first\r\ngemm m=1 " + kLayer);
-  const json cold = run_json("blockjit prewarm --manifest specs --target avx2,avx2 --jobs 2");
+  const json cold = run_json("blockjit prewarm --manifest specs --jobs 2 --target " + kFastTarget +
+                             "," + kFastTarget);
   const json warm = run_json("blockjit prewarm --manifest specs");
-  EXPECT_EQ(cold.at("compiled"), 2);  // One for each vendor.
+  const int variants = kOnArm ? 1 : 2;  // Each vendor of x86 CPUs has its own.
+  EXPECT_EQ(cold.at("compiled"), variants);
   EXPECT_EQ(cold.at("cached"), 0);
   EXPECT_EQ(warm.at("compiled"), 0);
-  EXPECT_EQ(warm.at("cached"), 2);
+  EXPECT_EQ(warm.at("cached"), variants);
   EXPECT_EQ(run("BLOCKJIT_JIT=off blockjit bench --manifest specs"), 0) << err;
   EXPECT_EQ(run("BLOCKJIT_JIT=off blockjit bench 'gemm m=9 " + kLayer + "'"), 1);
   EXPECT_THAT(err, HasSubstr("Run: blockjit prewarm"));
@@ -136,11 +141,14 @@ TEST_F(Command, InspectShowsTheIrAndTheCodeOfAnLlvmKernel) {
 
 TEST_F(Command, PrewarmedKernelsOfEachOpPassCheckWithNoCompiling) {
   const std::string specs = kCasts + " 'gemm n=5 k=6 a=f32 b=e4m3:2x2 out=f32'";
-  EXPECT_EQ(run_json("blockjit prewarm --target generic,avx2 " + specs).at("compiled"), 12);
-  const std::string check = "BLOCKJIT_JIT=off BLOCKJIT_CPU_TARGET=generic blockjit check ";
+  EXPECT_EQ(run_json("blockjit prewarm --target " + kBaseTarget + ",avx2 " + specs).at("compiled"),
+            12);
+  const std::string check =
+      "BLOCKJIT_JIT=off BLOCKJIT_CPU_TARGET=" + kBaseTarget + " blockjit check ";
   EXPECT_EQ(run_json(check + specs).size(), 4);
   EXPECT_EQ(run(check + "'quantize k=8 in=f32 out=mxfp8'"), 1);
-  EXPECT_THAT(err, HasSubstr("blockjit prewarm 'quantize k=8 in=f32 out=mxfp8' --target generic"));
+  EXPECT_THAT(
+      err, HasSubstr("blockjit prewarm 'quantize k=8 in=f32 out=mxfp8' --target " + kBaseTarget));
 }
 
 TEST_F(Command, CheckRunsEveryOpAndWritesNoCache) {

@@ -1,6 +1,9 @@
 // What only the CPU's kernels must do.
 
+#ifdef __x86_64__
 #include <xmmintrin.h>
+#endif
+
 #include <csignal>
 
 #include "tests/support/cast_case.hpp"
@@ -11,41 +14,65 @@ namespace {
 
 using testing::Each;
 
-TEST(Mxcsr, ChangesNoGemmAndIsRestored) {
-  constexpr unsigned kHostile =
-      0x8000 | 0x6000 | 0x0040;  // Flush, truncate, and trap on everything.
+// The floating-point control register is FPCR on Arm, and MXCSR on x86.
+#ifdef __aarch64__
+constexpr std::uint64_t kHostile = 1 << 26     // AHP: f16 has no infinity and no NaN.
+                                   | 1 << 25   // DN: every NaN becomes the default one.
+                                   | 1 << 24   // FZ: subnormals are flushed.
+                                   | 3 << 22   // Rounding is towards zero.
+                                   | 1 << 19;  // FZ16: so are those of f16.
+
+std::uint64_t control_register() {
+  std::uint64_t bits = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(bits) : : "memory");
+  return bits;
+}
+void set_control_register(std::uint64_t bits) {
+  asm volatile("msr fpcr, %0" : : "r"(bits) : "memory");
+}
+#else
+constexpr std::uint64_t kHostile = 0x8000 | 0x6000 | 0x0040;  // Flush, truncate, and trap on all.
+
+std::uint64_t control_register() { return _mm_getcsr(); }
+void set_control_register(std::uint64_t bits) { _mm_setcsr(bits); }
+#endif
+
+/// Runs `action` with the hostile settings, and says whether it left them as they were.
+template <typename Action>
+bool restores_hostile_settings(const Action& action) {
+  const std::uint64_t before = control_register();
+  set_control_register(kHostile);
+  // An Arm CPU with no f16 arithmetic drops FZ16.
+  const std::uint64_t accepted = control_register();
+  action();
+  const std::uint64_t after = control_register();
+  set_control_register(before);
+  return accepted != before && after == accepted;
+}
+
+/// Runs its tasks with the hostile settings.
+class HostileExecutor final : public Executor {
+ public:
+  void parallel_for(std::int64_t count, Task task) override {
+    restored.push_back(restores_hostile_settings([&] { this_thread().parallel_for(count, task); }));
+  }
+  std::vector<bool> restored;
+};
+
+TEST(FloatControl, ChangesNoGemmAndIsRestored) {
   GemmCase call(parse_gemm("gemm n=40 k=256 a=f32 b=e4m3:128x128 out=f16"), 5);
   for (const GemmKernel& kernel : every_variant(call.spec)) {
     const GemmArgs args = call.args();
     kernel(args);
     const auto usual = call.output_bits();
     call.out.erase();
-    const unsigned before = _mm_getcsr();
-    _mm_setcsr(kHostile);
-    kernel(args);
-    const unsigned after = _mm_getcsr();
-    _mm_setcsr(before);
-    EXPECT_EQ(after, kHostile);
+    EXPECT_TRUE(restores_hostile_settings([&] { kernel(args); }));
     EXPECT_EQ(call.output_bits(), usual);
   }
 }
 
-TEST(Mxcsr, ChangesNoOtherOpAndIsRestored) {
-  /// Runs tasks with subnormals flushed, rounding towards zero, and every trap on.
-  class Hostile final : public Executor {
-   public:
-    void parallel_for(std::int64_t count, Task task) override {
-      constexpr unsigned kHostile = 0x8000 | 0x6000 | 0x0040;
-      const unsigned before = _mm_getcsr();
-      _mm_setcsr(kHostile);
-      this_thread().parallel_for(count, task);
-      const unsigned after = _mm_getcsr();
-      _mm_setcsr(before);
-      restored.push_back(after == kHostile);
-    }
-    std::vector<bool> restored;
-  } hostile;
-
+TEST(FloatControl, ChangesNoOtherOpAndIsRestored) {
+  HostileExecutor hostile;
   const GuardedMatrix in = bell_rows(f32, 300, 256, 145);
   for (const char* out : {"e4m3:1x32", "mxfp4", "nvfp4"}) {
     EXPECT_TRUE(quantizes_right({.k = 256, .out = Format::parse(out)}, in, {.executor = &hostile}));

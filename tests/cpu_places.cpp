@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "runtime/cpu/host.hpp"
 #include "tests/support/gemm_case.hpp"
 
@@ -14,6 +16,7 @@ const std::vector<Place>& places() {
   return all;
 }
 
-bool is_simulated() { return false; }
+// tests/aarch64/run.sh sets this for qemu.
+bool is_simulated() { return std::getenv("BLOCKJIT_TEST_EMULATED") != nullptr; }
 
 }  // namespace blockjit::test

@@ -6,6 +6,7 @@
 #include "runtime/cpu/host.hpp"
 #include "tests/support/altered_code.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/host.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -24,10 +25,12 @@ class CpuChoice : public testing::Test {
                         [&] {
                           ++requests;
                           return refusal;
-                        }};
+                        },
+                    .architecture = architecture};
     return host.choose(wanted);
   }
 
+  Architecture architecture = Architecture::x86_64;
   int requests = 0;
   int refusal = 0;
 };
@@ -70,11 +73,44 @@ TEST_F(CpuChoice, ForcingATargetThatIsLackingNamesWhatIsMissing) {
                          [&] { return choose("amx-tile avx512vbmi", Target("amx")); }));
 }
 
+TEST_F(CpuChoice, OnArmIsNeonBf16OnlyWithAllOfItsFeatures) {
+  architecture = Architecture::aarch64;
+  EXPECT_EQ(choose("").target.name(), "neon_bf16");
+  EXPECT_EQ(choose("", Target("neon")).target.name(), "neon");
+  for (const char* lacking : {"dotprod", "i8mm", "bf16", "dotprod i8mm bf16"})
+    EXPECT_EQ(choose(lacking).target.name(), "neon") << lacking;
+  EXPECT_TRUE(fails_with(ErrorCode::unsupported, "lacks: i8mm bf16",
+                         [&] { return choose("bf16 i8mm", Target("neon_bf16")); }));
+  EXPECT_EQ(requests, 0);
+}
+
+TEST_F(CpuChoice, ATargetOfTheOtherArchitectureIsRefused) {
+  EXPECT_TRUE(fails_with(ErrorCode::unsupported, "neon, which is for aarch64 and not x86_64",
+                         [&] { return choose("", Target("neon")); }));
+  architecture = Architecture::aarch64;
+  // It needs no feature, so only its architecture rules it out.
+  EXPECT_TRUE(fails_with(ErrorCode::unsupported, "generic, which is for x86_64 and not aarch64",
+                         [&] { return choose("", Target("generic")); }));
+}
+
+TEST(CpuChips, OnArmHaveDotProductsOfBytesIfTheyHaveSdot) {
+  for (const bool has_sdot : {false, true}) {
+    const Host host{
+        .has = [&](std::string_view feature) { return feature != "dotprod" || has_sdot; },
+        .request_tiles = {},
+        .architecture = Architecture::aarch64};
+    EXPECT_EQ(host.chip(Target("neon")).has_vnni, has_sdot);
+    EXPECT_FALSE(host.chip(Target("avx2")).has_vnni);
+  }
+}
+
 TEST(CpuChips, HaveVnniVariantsWhereOnlyTheChipHasIt) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   const Spec spec = Spec::parse("gemm n=64 k=64 a=int8:1x32 b=mxfp4 out=f32");
   const auto chosen = [&](const char* target, std::string_view has) {
     const Host host{.has = [&](std::string_view feature) { return feature == has; },
-                    .request_tiles = {}};
+                    .request_tiles = {},
+                    .architecture = Architecture::x86_64};
     const Plan plan = make_plan(spec, Target(target), host.chip(Target(target)));
     return plan.variants[plan.buckets.front().variant].name;
   };
@@ -87,13 +123,19 @@ TEST(CpuChips, HaveVnniVariantsWhereOnlyTheChipHasIt) {
 
 TEST(CpuFeatures, AreThoseThatLinuxReports) {
   const std::string cpuinfo = read_file("/proc/cpuinfo");
-  for (const auto& [ours, theirs] : {std::pair{"avx2", " avx2"},
-                                     {"avx512bw", " avx512bw"},
-                                     {"avx512vbmi", " avx512vbmi"},
-                                     {"avx512vnni", " avx512_vnni"},
-                                     {"avxvnni", " avx_vnni"},
-                                     {"avx512bf16", " avx512_bf16"},
-                                     {"amx-bf16", " amx_bf16"}}) {
+  if (kOnArm && cpuinfo.find(" asimd") == std::string::npos)
+    GTEST_SKIP() << "/proc/cpuinfo describes the CPU under the emulator";
+  using Names = std::vector<std::pair<const char*, const char*>>;
+  const Names of_arm{
+      {"neon", " asimd"}, {"dotprod", " asimddp"}, {"i8mm", " i8mm"}, {"bf16", " bf16"}};
+  const Names of_x86{{"avx2", " avx2"},
+                     {"avx512bw", " avx512bw"},
+                     {"avx512vbmi", " avx512vbmi"},
+                     {"avx512vnni", " avx512_vnni"},
+                     {"avxvnni", " avx_vnni"},
+                     {"avx512bf16", " avx512_bf16"},
+                     {"amx-bf16", " amx_bf16"}};
+  for (const auto& [ours, theirs] : kOnArm ? of_arm : of_x86) {
     EXPECT_EQ(Host::here().has(ours), cpuinfo.find(theirs) != std::string::npos) << ours;
   }
 }

@@ -6,6 +6,7 @@
 #include "tests/support/cast_case.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/entries.hpp"
+#include "tests/support/host.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -121,11 +122,17 @@ TEST(Threading, ObjectsAreCompiledLinkedAndFreedOnManyThreadsAtOnce) {
   EXPECT_EQ(runtime.counts().compiled, 2);
 }
 
-using Generic = Command;
+class Generic : public Command {
+ protected:
+  void SetUp() override {
+    if (kOnArm)
+      GTEST_SKIP() << "these programs are not for x86; './run aarch64' tries old Arm CPUs";
+    if (kSanitized) GTEST_SKIP() << "a sanitizer's address space is too large for the emulator";
+    if (run("command -v qemu-x86_64") != 0) GTEST_SKIP() << "qemu-user is not installed";
+  }
+};
 
 TEST_F(Generic, EveryFamilyRunsOnACpuThatHasOnlySse2) {
-  if (kSanitized) GTEST_SKIP() << "a sanitizer's address space is too large for the emulator";
-  if (run("command -v qemu-x86_64") != 0) GTEST_SKIP() << "qemu-user is not installed";
   const std::string emulated = R"(qemu-x86_64 -cpu qemu64,-sse3 "$TEST_PROGRAMS/blockjit" )";
   // LLVM is slow under the emulator, so there it compiles only for `bench`.
   ASSERT_EQ(run("BLOCKJIT_CPU_TARGET=generic blockjit check --cache-dir checked"), 0) << err;
@@ -137,8 +144,6 @@ TEST_F(Generic, EveryFamilyRunsOnACpuThatHasOnlySse2) {
 }
 
 TEST_F(Generic, AFolderPrewarmedForNewerCpusIsNeverRunOnAnOldOne) {
-  if (kSanitized) GTEST_SKIP() << "a sanitizer's address space is too large for the emulator";
-  if (run("command -v qemu-x86_64") != 0) GTEST_SKIP() << "qemu-user is not installed";
   const std::string old = R"(qemu-x86_64 -cpu Haswell "$TEST_PROGRAMS/blockjit" )";
   const std::string spec = " 'gemm m=1 n=512 k=4096 a=bf16 b=mxfp4 out=f32'";
   ASSERT_EQ(run_json(old + "prewarm --target avx512,avx512_bf16,amx" + spec).at("compiled"), 3);

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
+#ifdef __x86_64__
 #include <immintrin.h>
+#endif
 
 #include <array>
 #include <bit>
@@ -13,9 +15,17 @@
 namespace blockjit::reference {
 namespace {
 
+#ifdef __aarch64__
+std::uint32_t hardware_f16(float value) {
+  float half = 0;  // The instruction clears the rest of the register.
+  asm("fcvt %h0, %s1" : "=w"(half) : "w"(value));
+  return std::bit_cast<std::uint32_t>(half);
+}
+#else
 [[gnu::target("f16c")]] std::uint32_t hardware_f16(float value) {
   return _mm_extract_epi16(_mm_cvtps_ph(_mm_set_ss(value), _MM_FROUND_TO_NEAREST_INT), 0);
 }
+#endif
 
 TEST(Reference, E4m3FollowsItsDefinition) {
   EXPECT_EQ(decode(e4m3, 0x7E), 448);

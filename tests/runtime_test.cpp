@@ -4,6 +4,7 @@
 #include "runtime/base/settings.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/host.hpp"
 #include "tests/support/variable.hpp"
 
 namespace blockjit::test {
@@ -81,15 +82,16 @@ TEST(Runtime, CodeIsNamedForPerfWhenPerfIsRunning) {
   const Variable under_perf("PERF_BUILDID_DIR", "anywhere");
   options.perf_map.reset();
   static_cast<void>(Runtime(options).compile(kSpec));
-  EXPECT_THAT(read_file(map),
-              testing::ContainsRegex(
-                  "[0-9a-f]+ [0-9a-f]+ blockjit multiply_packed_[0-9x]+ .gemm n=4096 k=256"));
+  const std::string stage = kOnArm ? "multiply" : "multiply_packed_[0-9x]+";
+  EXPECT_THAT(read_file(map), testing::ContainsRegex("[0-9a-f]+ [0-9a-f]+ blockjit " + stage +
+                                                     " .gemm n=4096 k=256"));
   static_cast<void>(Runtime(options).compile(DequantizeSpec{.k = 64, .in = mxfp4}));
   EXPECT_THAT(read_file(map), HasSubstr("blockjit dequantize_task [dequantize k=64"));
   std::filesystem::remove(map);
 }
 
 TEST(Planner, TheGeneralGemmTakesWhatXbyakCannot) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   const auto back_end = [](const char* keys, const char* target) {
     const Spec spec = Spec::parse(std::string("gemm n=64 k=64 out=f32 ") + keys);
     const Plan plan = make_plan(spec, Target(target), Chip{.is_amd = true});
@@ -105,6 +107,7 @@ TEST(Planner, TheGeneralGemmTakesWhatXbyakCannot) {
 }
 
 TEST(Planner, OnlyAmdMultipliesSubnormals) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   const Plan plan = make_plan(kSpec, Target("avx2"), Chip{});
   for (const Bucket& bucket : plan.buckets)
     EXPECT_THAT(plan.variants[bucket.variant].name, testing::StartsWith("half"));

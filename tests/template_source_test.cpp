@@ -278,7 +278,11 @@ TEST_F(TemplateSource, ItMayCallLibmAndMemcpy) {
       #include <cmath>
       #include <cstdint>
       #include <cstring>
+      #ifdef __aarch64__
+      #include <arm_neon.h>
+      #else
       #include <immintrin.h>
+      #endif
       float copied(float x) {
         float from[8] = {x, 2 * x}, to[8] = {};
         std::memcpy(to, from, static_cast<std::size_t>(x) * sizeof(std::uint32_t));

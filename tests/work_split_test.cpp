@@ -10,6 +10,7 @@
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cpu/team_credit.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/host.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -65,6 +66,7 @@ double busy_share(const Plan& plan, const GemmSpec& spec, std::int64_t m, int th
 // thirds. Where there is too little for every thread, tasks must be as small as they come: a vector
 // of columns by 16 rows, or AMX's 32 by 32.
 TEST(WorkSplit, KeepsFrom2To128ThreadsBusy) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   for (const char* target : kFastTargets) {
     for (const std::int64_t n : {128, 576, 2112, 5120, 17408}) {
       for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=f32 b=mxfp4", "a=nvfp4 b=nvfp4"}) {
@@ -92,6 +94,7 @@ TEST(WorkSplit, KeepsFrom2To128ThreadsBusy) {
 // A finer split does up to half as much work again, so a plan takes it only if that pays. The worst
 // cases are 576 columns by 64 rows on over 100 threads, which AMX cuts into only 36 tasks.
 TEST(WorkSplit, KeepsFrom8To192ThreadsBusy) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   std::vector<double> all;
   for (const std::string_view target : kFastTargets) {
     for (const char* shape : {"n=576 k=7168", "n=1024 k=2048", "n=2112 k=7168", "n=5120 k=5120",
@@ -112,6 +115,7 @@ TEST(WorkSplit, KeepsFrom8To192ThreadsBusy) {
 }
 
 TEST(WorkSplit, IsCoarsestOnFewThreads) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   for (const char* target : kFastTargets) {
     const Plan plan = make_plan(Spec::parse("gemm n=5120 k=5120 a=bf16 b=mxfp8 out=f32"),
                                 Target(target), Chip{.is_amd = true});
@@ -124,6 +128,7 @@ TEST(WorkSplit, IsCoarsestOnFewThreads) {
 }
 
 TEST(WorkSplit, SplitsKWhereNGivesTooFewTasks) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   const Plan plan =
       make_plan(Spec::parse("gemm n=128 k=7168 a=bf16 b=mxfp8 out=f32"), Target("avx2"), Chip{});
   const Variant& variant = variant_at(plan, 1);

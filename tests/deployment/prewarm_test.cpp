@@ -1,5 +1,6 @@
 #include "runtime/cache/entry.hpp"
 #include "tests/deployment/fixture.hpp"
+#include "tests/support/host.hpp"
 
 namespace blockjit::test {
 namespace {
@@ -65,6 +66,7 @@ TEST_F(Prewarm, AChosenOlderNvrtcReplacesWhatANewerOneMade) {
 }
 
 TEST_F(Prewarm, AfterAnUpgradeTheFoldersManifestRebuildsEachSpecForItsTargets) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   run_json("blockjit prewarm --target avx2 '" + kGemm + " variant=half-1x32'");
   run_json("blockjit prewarm --target generic,avx2 '" + kCast + "'");
   const auto before = contents_of(cache);
@@ -86,6 +88,7 @@ TEST_F(Prewarm, AfterAnUpgradeTheFoldersManifestRebuildsEachSpecForItsTargets) {
 }
 
 TEST_F(Prewarm, AFolderServesChipsWithAndWithoutVnni) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   const Spec spec = Spec::parse("gemm m=1 n=64 k=64 a=int8:1x32 b=mxfp4 out=f32");
   Runtime(options()).prewarm({spec}, {.targets = {Target("avx2"), Target("avx512")}});
   std::string stored;
@@ -129,6 +132,7 @@ TEST_F(Prewarm, ADeploymentThatJustFitsTheCapEvictsOnlyOlderEntries) {
 }
 
 TEST_F(Prewarm, AVariantThatOneTargetOrReleaseLacksStopsNothingElse) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   EXPECT_EQ(run("blockjit prewarm --target avx2,generic '" + kGemm + " variant=half-1x32'"), 1);
   EXPECT_THAT(out, testing::StartsWith("1 compiled, 0 cached, 1 failed"));
   write_file(cache / "manifest.txt", kGemm + " variant=gone # prewarmed for avx2\n" + kCast);
@@ -149,12 +153,13 @@ TEST_F(Prewarm, AFewWordsThatStartLikeATargetNoteAreAComment) {
 }
 
 TEST_F(Prewarm, CheckingAFoldersManifestSkipsTheVariantsOfOtherTargets) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   run_json("blockjit prewarm --target amx '" + kGemm + " variant=dot-4x48'");
   const std::string check =
-      "BLOCKJIT_CPU_TARGET=generic blockjit check --manifest cache/manifest.txt";
+      "BLOCKJIT_CPU_TARGET=" + kBaseTarget + " blockjit check --manifest cache/manifest.txt";
   EXPECT_EQ(run(check), 2);
   EXPECT_THAT(err, HasSubstr("every spec is for another target"));
-  run_json("blockjit prewarm --target generic '" + kCast + "'");
+  run_json("blockjit prewarm --target " + kBaseTarget + " '" + kCast + "'");
   EXPECT_EQ(run(check), 0) << err;
   EXPECT_THAT(out, HasSubstr("1 passed, 0 failed"));
   EXPECT_THAT(err, HasSubstr("manifest.txt:1: skipped, since it is for amx"));

@@ -3,11 +3,13 @@
 #include "codegen/temporary_folder.hpp"
 #include "tests/support/gemm_case.hpp"
 #include "tests/support/helpers.hpp"
+#include "tests/support/host.hpp"
 
 namespace blockjit::test {
 namespace {
 
 TEST(Released, AFolderOfTheFirstFormatRebuildsWithItsTunedVariant) {
+  if (!has_xbyak()) GTEST_SKIP() << kNoXbyak;
   const TemporaryFolder folder;
   copy(std::filesystem::path(BLOCKJIT_SOURCE) / "tests/released/folder_1", folder.path(),
        std::filesystem::copy_options::recursive);

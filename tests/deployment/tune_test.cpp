@@ -7,6 +7,7 @@
 #include "runtime/cache/tuning_store.hpp"
 #include "runtime/measure/tune.hpp"
 #include "tests/deployment/fixture.hpp"
+#include "tests/support/host.hpp"
 #include "tests/support/variable.hpp"
 
 namespace blockjit::test {
@@ -15,8 +16,13 @@ namespace {
 using testing::HasSubstr;
 
 const GemmSpec kSpec{.n = 40, .k = 256, .a = bf16, .b = fp8_block(128, 128)};
-/// No planner picks it for these M.
-constexpr const char* kWinner = "half-1x32";
+
+/// One of two variants that the planner picks for no M from 8 on. On Arm, these are the ones that
+/// it picks for one row and for two.
+std::string spare_variant(int rows) {
+  if (!kOnArm) return fmt::format("half-{}x32", rows);
+  return runtime_for(Target(kFastTarget)).compile(kSpec).variant(rows);
+}
 
 /// A script that runs `command` on one CPU, which another process keeps busy.
 std::string beside_a_spinner(std::string_view command) {
@@ -31,12 +37,12 @@ class Tuning : public Deployment {
  protected:
   [[nodiscard]] Machine here() const { return Machine::of(Device::cpu(), Settings(options())); }
 
-  void store(const Winner& winner) const {
-    store_winner(CacheFolder(cache), kSpec, Target("avx2"), winner);
+  void store(const Winner& result) const {
+    store_winner(CacheFolder(cache), kSpec, Target(kFastTarget), result);
   }
 
   static std::string usual(std::int64_t m) {
-    return runtime_for(Target("avx2")).compile(kSpec).variant(m);
+    return runtime_for(Target(kFastTarget)).compile(kSpec).variant(m);
   }
 
   [[nodiscard]] std::vector<fs::path> results() const {
@@ -47,7 +53,10 @@ class Tuning : public Deployment {
     return paths;
   }
 
-  Variable target{"BLOCKJIT_CPU_TARGET", "avx2"};  ///< Variants have other names on other targets.
+  /// Variants have other names on other targets.
+  Variable target{"BLOCKJIT_CPU_TARGET", kFastTarget.c_str()};
+  const std::string winner = spare_variant(1);
+  const std::string rival = spare_variant(2);
 };
 
 TEST(Speedup, IsAGainOnlyBeyondTheNoise) {
@@ -63,23 +72,24 @@ TEST(Speedup, IsAGainOnlyBeyondTheNoise) {
 }
 
 TEST_F(Tuning, AWinnerServesItsRangeOnItsMachineAlone) {
-  store({here(), {9, 16}, kWinner});
-  store({{"another CPU", here().threads}, {17, 32}, kWinner});
-  store({{here().device, here().threads + 1}, {33, 64}, kWinner});
+  store({here(), {9, 16}, winner});
+  store({{"another CPU", here().threads}, {17, 32}, winner});
+  store({{here().device, here().threads + 1}, {33, 64}, winner});
   const GemmKernel kernel = Runtime(options()).compile(kSpec);
   for (const std::int64_t m : {8, 9, 16, 17, 33}) {
-    EXPECT_EQ(kernel.variant(m), m == 9 || m == 16 ? kWinner : usual(m)) << m;
+    EXPECT_EQ(kernel.variant(m), m == 9 || m == 16 ? winner : usual(m)) << m;
     GemmCase call(kSpec, m);
     call.run(kernel, Weights::packed);
     EXPECT_TRUE(call.is_right());
   }
   GemmSpec pinned = kSpec;
-  pinned.variant = "shift-2x32";
+  pinned.variant = kOnArm ? rival : "shift-2x32";
   EXPECT_EQ(Runtime(options()).compile(pinned).variant(9), pinned.variant);
 }
 
 // This text is how releases store a result, so it must never need a change.
 TEST_F(Tuning, AResultOfVersionOneIsRead) {
+  if (kOnArm) GTEST_SKIP() << "no release that wrote this version ran on Arm";
   const fs::path stored = cache / "tuning" / "4e1024c3567e26f2";
   fs::create_directories(stored);
   write_file(
@@ -89,47 +99,49 @@ TEST_F(Tuning, AResultOfVersionOneIsRead) {
           json(here().device).dump() + R"(, "threads": )" + std::to_string(here().threads) +
           R"(, "m": [9, 16], "variant": "half-1x32", "speedup": 1.1})");
   const GemmKernel kernel = Runtime(options()).compile(kSpec);
-  EXPECT_EQ(kernel.variant(9), kWinner);
-  EXPECT_EQ(kernel.variant(9, /*in_place=*/true), kWinner);
+  EXPECT_EQ(kernel.variant(9), winner);
+  EXPECT_EQ(kernel.variant(9, /*in_place=*/true), winner);
 }
 
 TEST_F(Tuning, PackedAndInPlaceWeightsEachRunTheirOwnWinner) {
-  store({here(), {9, 16}, kWinner, 1.25, Placement::packed});
-  store({here(), {9, 32}, "half-2x32", 1.5, Placement::in_place});
+  store({here(), {9, 16}, winner, 1.25, Placement::packed});
+  store({here(), {9, 32}, rival, 1.5, Placement::in_place});
   const GemmKernel kernel = Runtime(options()).compile(kSpec);
   EXPECT_EQ(kernel.variant(17, /*in_place=*/false), usual(17));
-  EXPECT_EQ(kernel.variant(17), "half-2x32");
-  EXPECT_EQ(kernel.variant(9), kWinner);
+  EXPECT_EQ(kernel.variant(17), rival);
+  EXPECT_EQ(kernel.variant(9), winner);
   // With lanes along K, the sums have another order, so the bits show which variant ran.
   for (const auto& [weights, variant] :
-       {std::pair{Weights::packed, kWinner}, {Weights::in_place, "half-2x32"}}) {
+       {std::pair{Weights::packed, winner}, {Weights::in_place, rival}}) {
     EXPECT_EQ(kernel.variant(9, weights == Weights::in_place), variant);
     GemmSpec pinned = kSpec;
     pinned.variant = variant;
     GemmCase call(kSpec, 9);
-    call.run(runtime_for(Target("avx2")).compile(pinned), weights);
+    call.run(runtime_for(Target(kFastTarget)).compile(pinned), weights);
     const auto bits = call.output_bits();
     call.run(kernel, weights);
     EXPECT_EQ(call.output_bits(), bits);
   }
   ASSERT_EQ(run("blockjit inspect '" + to_string(Spec(kSpec)) + "'"), 0);
-  EXPECT_THAT(out, HasSubstr("M = 9..16 with packed weights runs half-1x32, 1.25 times as fast"));
-  EXPECT_THAT(out, HasSubstr("M = 9..32 with weights in place runs half-2x32, 1.50 times as fast"));
+  EXPECT_THAT(out,
+              HasSubstr("M = 9..16 with packed weights runs " + winner + ", 1.25 times as fast"));
+  EXPECT_THAT(out,
+              HasSubstr("M = 9..32 with weights in place runs " + rival + ", 1.50 times as fast"));
 }
 
 TEST_F(Tuning, TuningOnePlacementLeavesAResultOfVersionOneToTheOther) {
-  store({here(), {9, 16}, kWinner});
+  store({here(), {9, 16}, winner});
   store({here(), {9, 16}, "", 0, Placement::packed});
   const GemmKernel kernel = Runtime(options()).compile(kSpec);
   EXPECT_EQ(kernel.variant(9, /*in_place=*/false), usual(9));
-  EXPECT_EQ(kernel.variant(9, /*in_place=*/true), kWinner);
+  EXPECT_EQ(kernel.variant(9, /*in_place=*/true), winner);
 }
 
 TEST_F(Tuning, AWinnerTravelsWithTheFolderOnceItIsPrewarmed) {
   GemmSpec spec = kSpec;
   spec.m = 9;
   Runtime(options()).prewarm({spec});
-  store({here(), {9, 16}, kWinner});
+  store({here(), {9, 16}, winner});
   RuntimeOptions deployed = isolated_options();
   deployed.jit = false;
   deployed.cache_path = {{cache}};
@@ -137,11 +149,11 @@ TEST_F(Tuning, AWinnerTravelsWithTheFolderOnceItIsPrewarmed) {
   EXPECT_EQ(Runtime(options()).rebuild().compiled, 1);
   deployed.cache_path = {{folder.path() / "moved"}};
   fs::rename(cache, folder.path() / "moved");
-  EXPECT_EQ(Runtime(deployed).compile(spec).variant(9), kWinner);
+  EXPECT_EQ(Runtime(deployed).compile(spec).variant(9), winner);
 }
 
 TEST_F(Tuning, AResultThatCannotBeUsedYieldsTheDefaultAndIsKept) {
-  store({here(), {9, 16}, kWinner});
+  store({here(), {9, 16}, winner});
   const fs::path path = results().at(0);
   const json good = json::parse(read_file(path));
   RuntimeOptions quiet = options();
@@ -170,9 +182,7 @@ TEST_F(Tuning, NothingTunesUnasked) {
 /// Tunes M from 12 to 13 with chosen times, in a cache that holds an earlier result.
 class Verdict : public Tuning {
  protected:
-  static constexpr const char* kEarlier = "half-2x32";
-
-  /// How `kWinner` does in one race. Every other variant takes a second.
+  /// How `winner` does in one race. Every other variant takes a second.
   struct Form {
     double seconds = 0.8;
     double jitter = 0;  ///< Added in even rounds, and taken off in odd ones.
@@ -185,7 +195,7 @@ class Verdict : public Tuning {
 
   Verdict() {
     spec.m = {12, 13};
-    store({here(), {13, 13}, kEarlier, 1.1, Placement::packed});
+    store({here(), {13, 13}, rival, 1.1, Placement::packed});
   }
 
   TuneResult tune(const Script& script) {
@@ -198,7 +208,7 @@ class Verdict : public Tuning {
       measure::Race race{.seconds = {}, .waiting_share = form.waiting_share};
       for (const measure::Entrant& entrant : entrants) {
         measure::Series& seconds = race.seconds.emplace_back(rounds.most, 1.0);
-        for (int round = 0; entrant.variant == kWinner && round < rounds.most; ++round)
+        for (int round = 0; entrant.variant == winner && round < rounds.most; ++round)
           seconds[round] = form.seconds + (round % 2 == 0 ? form.jitter : -form.jitter);
       }
       return race;
@@ -220,14 +230,14 @@ TEST_F(Verdict, AVariantThatWinsTwiceReplacesTheOldResultAndServesTheNextHandle)
   EXPECT_TRUE(result.stored);
   EXPECT_DOUBLE_EQ(result.speedup, 1.25);
   EXPECT_EQ(results().size(), 1);
-  EXPECT_EQ(serving(), kWinner);
-  EXPECT_EQ(before.variant(13), kEarlier);
+  EXPECT_EQ(serving(), winner);
+  EXPECT_EQ(before.variant(13), rival);
 }
 
 TEST_F(Verdict, OneWinOrALossAtTheFootGivesTheRangeBackToThePlanner) {
   for (const Script& script : {Script{.rematch = {.seconds = 0.99}}, {.foot = {.seconds = 1.13}}}) {
     const TuneResult result = tune(script);
-    EXPECT_EQ(result.challenger, kWinner);
+    EXPECT_EQ(result.challenger, winner);
     EXPECT_FALSE(result.stored || result.noisy);
     EXPECT_THAT(results(), testing::IsEmpty());
     EXPECT_EQ(serving(), usual(13));
@@ -246,7 +256,7 @@ TEST_F(Verdict, NoiseInAnyRaceStoresNothingAndKeepsTheOldResult) {
     const TuneResult result = tune(script);
     EXPECT_TRUE(result.noisy);
     EXPECT_FALSE(result.stored);
-    EXPECT_EQ(Runtime(options()).compile(spec).variant(13), kEarlier);
+    EXPECT_EQ(Runtime(options()).compile(spec).variant(13), rival);
   }
 }
 
@@ -268,13 +278,14 @@ TEST_F(Tuning, ABenchmarkThatSharesItsCpuSaysSo) {
 }
 
 TEST_F(Tuning, ANarrowResultOverridesAWideOneAndLeavesItTheRest) {
-  store({here(), {9, 16}, kWinner});
-  store({here(), {9, 9}, "half-2x32"});
-  store({here(), {16, 16}, "half-3x24"});
+  store({here(), {9, 16}, winner});
+  store({here(), {9, 9}, rival});
+  const std::string third = kOnArm ? rival : "half-3x24";
+  store({here(), {16, 16}, third});
   const GemmKernel kernel = Runtime(options()).compile(kSpec);
-  EXPECT_EQ(kernel.variant(9), "half-2x32");
-  EXPECT_EQ(kernel.variant(10), kWinner);
-  EXPECT_EQ(kernel.variant(16), "half-3x24");
+  EXPECT_EQ(kernel.variant(9), rival);
+  EXPECT_EQ(kernel.variant(10), winner);
+  EXPECT_EQ(kernel.variant(16), third);
   store({here(), {9, 16}, ""});
   EXPECT_THAT(results(), testing::IsEmpty());
 }
@@ -283,7 +294,7 @@ TEST_F(Tuning, WithCompilingOffItFailsAndKeepsWhatWasStored) {
   GemmSpec spec = kSpec;
   spec.m = 9;
   Runtime(options()).prewarm({spec});
-  store({here(), {9, 9}, kWinner});
+  store({here(), {9, 9}, winner});
   RuntimeOptions deployed = options();
   deployed.jit = false;
   EXPECT_TRUE(fails_with(ErrorCode::not_cached, "compiling is off",
@@ -298,17 +309,16 @@ TEST_F(Tuning, TheVariantsThatItTriesAreNotRecorded) {
 
 TEST_F(Tuning, AVariantThatIsWrongIsDropped) {
   const std::string start = "'gemm m=4 n=40 k=256 b=e4m3:128x128 out=f32 ";
-  run_json("blockjit prewarm " + start + "a=bf16 variant=half-2x32'");
-  run_json("blockjit prewarm --cache-dir other " + start + "a=f16 variant=half-2x32'");
+  run_json("blockjit prewarm " + start + "a=bf16 variant=" + rival + "'");
+  run_json("blockjit prewarm --cache-dir other " + start + "a=f16 variant=" + rival + "'");
   const fs::path path = entries_in(cache).at(0);
   Entry planted = Entry::parse(read_file(path));
   planted.binary = Entry::parse(read_file(entries_in(folder.path() / "other").at(0))).binary;
   write_file(path, planted.serialize());
   const json row = run_json("blockjit tune " + start + "a=bf16'").at(0);
   ASSERT_EQ(row.at("dropped").size(), 1);
-  EXPECT_THAT(row["dropped"][0].get<std::string>(),
-              testing::ContainsRegex("half-2x32 .* is wrong"));
-  EXPECT_NE(row.at("challenger"), "half-2x32");
+  EXPECT_THAT(row["dropped"][0].get<std::string>(), testing::ContainsRegex(rival + " .* is wrong"));
+  EXPECT_NE(row.at("challenger"), rival);
 }
 
 TEST_F(Tuning, ProcessesThatStoreAtOnceLoseNothing) {
@@ -316,24 +326,24 @@ TEST_F(Tuning, ProcessesThatStoreAtOnceLoseNothing) {
   for (const MRange& range : tuning_ranges()) {
     if (::fork() != 0) continue;
     for (int i = 0; i < 5; ++i) {
-      store({machine, range, kWinner});
-      store({machine, {1, 1}, kWinner});
+      store({machine, range, winner});
+      store({machine, {1, 1}, winner});
     }
     ::_exit(0);
   }
   for (int status = 0; ::wait(&status) > 0;) EXPECT_EQ(status, 0);
   const GemmKernel kernel = Runtime(options()).compile(kSpec);
-  for (const MRange& range : tuning_ranges()) EXPECT_EQ(kernel.variant(range.max), kWinner);
+  for (const MRange& range : tuning_ranges()) EXPECT_EQ(kernel.variant(range.max), winner);
 }
 
 TEST_F(Tuning, BenchmarkTellsTheTunedVariantFromThePlanners) {
   GemmSpec spec = kSpec;
   spec.m = 9;
-  store({here(), {9, 16}, kWinner});
+  store({here(), {9, 16}, winner});
   const std::vector<Measurement> rows = Runtime(options()).benchmark(spec, {.variants = true});
   EXPECT_EQ(rows.size(), Runtime(options()).variants(spec).size());
   for (const Measurement& row : rows) {
-    EXPECT_EQ(row.chosen, row.variant == kWinner);
+    EXPECT_EQ(row.chosen, row.variant == winner);
     EXPECT_EQ(row.planned, row.variant == usual(9));
     EXPECT_GT(row.spread, 0);
     EXPECT_LT(row.error, 1e-5);

@@ -318,7 +318,11 @@ void deployment(const fs::path& work) {
       .cache_dir = folder,
       .cache_path = std::vector<fs::path>{},
       .jit = true,
+#ifdef __aarch64__  // The first release did not run there.
+      .cpu_target = bj::Target("neon"),
+#else
       .cpu_target = bj::Target("generic"),
+#endif
       .num_threads = 1,
       .perf_map = false,
       .log_level = bj::LogLevel::trace,

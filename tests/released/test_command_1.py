@@ -3,6 +3,7 @@ README.md before you edit them."""
 
 import json
 import os
+import platform
 import shlex
 import struct
 import subprocess
@@ -12,6 +13,8 @@ from pathlib import Path
 import pytest
 
 GEMM = "'gemm m=1 n=8 k=128 a=f32 b=e4m3:128x128 out=f32'"
+# The first release did not run on Arm, where "generic" cannot be used.
+BASE = "neon" if platform.machine() == "aarch64" else "generic"
 
 
 @pytest.fixture(autouse=True)
@@ -31,14 +34,14 @@ def has(found, keys):
 
 def test_deploying():
     Path("layers.txt").write_text(GEMM.strip("'"))
-    report = run("prewarm --manifest layers.txt --target generic,avx2 --jobs 1 --cache-dir kernels")
+    report = run(f"prewarm --manifest layers.txt --target {BASE},avx2 --jobs 1 --cache-dir kernels")
     assert has(report, "compiled cached failed oldest_driver cache_dir")
     assert run("prewarm --cache-dir kernels")["cached"] == report["compiled"] > 0
 
     variables = {
         "BLOCKJIT_CACHE_PATH": "kernels",
         "BLOCKJIT_CACHE_MAX_SIZE": "2G",
-        "BLOCKJIT_CPU_TARGET": "generic",
+        "BLOCKJIT_CPU_TARGET": BASE,
         "BLOCKJIT_JIT": "off",
         "BLOCKJIT_LOG": "error",
         "BLOCKJIT_NUM_THREADS": "1",
@@ -46,7 +49,7 @@ def test_deploying():
         "BLOCKJIT_RECORD": "recorded.txt",
     }
     [row] = run(f"check --device cpu {GEMM}", **variables)
-    assert row["passed"] and row["target"] == "generic"
+    assert row["passed"] and row["target"] == BASE
     assert row["spec"] in Path("recorded.txt").read_text()
     assert has(run("info"), "version generator jit devices targets compilers caches")
     assert run(f"inspect --target avx2 --source --asm {GEMM}")

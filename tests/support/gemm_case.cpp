@@ -80,7 +80,7 @@ Runtime& shared_runtime() { return runtime_for(host_target({})); }
 
 std::vector<Place> fast_places() {
   std::vector<Place> fast = places();
-  if (fast.size() > 1 && !fast.front().device.is_cuda()) fast.erase(fast.begin());
+  if (fast.size() > 1 && fast.front().target() == Target("generic")) fast.erase(fast.begin());
   return fast;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,8 +15,10 @@
 namespace blockjit::test {
 namespace {
 
-constexpr std::int64_t kPage = 4096;
 constexpr std::byte kPoison{0xFF};
+
+/// Some Arm hosts have pages of 16 or 64 KiB.
+std::int64_t page_bytes() { return ::sysconf(_SC_PAGESIZE); }
 
 Dims strides_of(DType type, std::int64_t rows, std::int64_t cols, Spacing spacing) {
   if (spacing == Spacing::aligned_rows) return {round_up(cols, 32) + 32, 1};
@@ -31,11 +34,11 @@ Dims strides_of(DType type, std::int64_t rows, std::int64_t cols, Spacing spacin
 }  // namespace
 
 GuardedBytes::GuardedBytes(std::size_t size, Flush flush)
-    : mapping_(round_up(static_cast<std::int64_t>(size), kPage) + 2 * kPage),
-      pages_(mapping_.bytes().subspan(kPage, mapping_.bytes().size() - 2 * kPage)),
+    : mapping_(round_up(static_cast<std::int64_t>(size), page_bytes()) + 2 * page_bytes()),
+      pages_(mapping_.bytes().subspan(page_bytes(), mapping_.bytes().size() - 2 * page_bytes())),
       bytes_(flush == Flush::start ? pages_.first(size) : pages_.last(size)) {
   for (std::byte* guard : {mapping_.bytes().data(), pages_.data() + pages_.size()}) {
-    if (::mprotect(guard, kPage, PROT_NONE) != 0) throw std::runtime_error("no guard page");
+    if (::mprotect(guard, page_bytes(), PROT_NONE) != 0) throw std::runtime_error("no guard page");
   }
   std::ranges::fill(pages_, kPoison);
 }

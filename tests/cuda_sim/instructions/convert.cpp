@@ -18,7 +18,9 @@ double round_to_integer(double value, Rounding rounding) {
   return rounding == Rounding::kDown ? std::floor(value) : std::ceil(value);
 }
 
-// x86's long double holds every 64-bit integer exactly.
+// On x86 and on Arm, a long double holds every 64-bit integer exactly.
+static_assert(std::numeric_limits<long double>::digits >= 64);
+
 uint64_t saturate(long double value, const Type& to) {
   const uint64_t highest = low_bits(to.bits - to.is_signed);
   const long double lowest = to.is_signed ? -1.0L - highest : 0.0L;

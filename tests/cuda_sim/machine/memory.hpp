@@ -12,9 +12,12 @@ enum class Space { kGeneric, kGlobal, kShared, kLocal, kConst, kParam };
 // A NaN in every float format that has one.
 inline constexpr uint8_t kPoison = 0xFF;
 
-// A generic address has its space in the top byte, so x86 refuses to dereference it.
+// The host must fault if it dereferences a generic address. The top byte holds the space, which is
+// enough for x86. Arm ignores that byte, but with bit 55 set the address is the kernel's.
 // A global address is its own generic address.
-constexpr uint64_t window_of(Space space) { return static_cast<uint64_t>(space) << 56; }
+constexpr uint64_t window_of(Space space) {
+  return static_cast<uint64_t>(space) << 56 | uint64_t{1} << 55;
+}
 
 struct Region {
   std::string name;
