@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "codegen/any_spec.hpp"
+#include "codegen/arm/backend.hpp"
 #include "codegen/cuda/backend.hpp"
 #include "codegen/fail.hpp"
 #include "codegen/llvm/backend.hpp"
@@ -47,8 +48,8 @@ Plan composite_plan(const Spec& spec, Target target, Chip chip, std::vector<Spec
 }  // namespace
 
 std::vector<const Backend*> backends() {
-  return {&x86::backend(), &ir::backend(), &cuda::backend(), &user::cpu_backend(),
-          &user::cuda_backend()};
+  return {&x86::backend(),  &arm::backend(),      &ir::backend(),
+          &cuda::backend(), &user::cpu_backend(), &user::cuda_backend()};
 }
 
 Plan make_plan(const Spec& spec, Target target, Chip chip) {

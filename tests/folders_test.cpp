@@ -11,11 +11,13 @@ namespace fs = std::filesystem;
 
 /// Each may include only those before it. A folder that is not listed is part of its parent.
 constexpr auto kFolders = std::to_array<std::string_view>(
-    {"templates/common",  "templates/cpu",     "templates/cuda",  "templates",     "codegen/ops",
-     "codegen",           "codegen/x86",       "codegen/llvm",    "codegen/cuda",  "codegen/user",
-     "runtime/base",      "runtime/cpu",       "runtime/cuda",    "runtime/cache", "runtime/call",
-     "runtime",           "runtime/reference", "runtime/measure", "runtime/ops",   "models/linear",
-     "models/checkpoint", "models/specs",      "models/convert"});
+    {"templates/common", "templates/cpu", "templates/arm",     "templates/cuda",
+     "templates",        "codegen/ops",   "codegen",           "codegen/x86",
+     "codegen/llvm",     "codegen/arm",   "codegen/cuda",      "codegen/user",
+     "runtime/base",     "runtime/cpu",   "runtime/cuda",      "runtime/cache",
+     "runtime/call",     "runtime",       "runtime/reference", "runtime/measure",
+     "runtime/ops",      "models/linear", "models/checkpoint", "models/specs",
+     "models/convert"});
 
 /// All that models/ may include from below, besides the public headers: helpers for errors, text,
 /// sizes, files, threads and checking arguments. None of them plans, compiles, caches or launches a

@@ -45,7 +45,8 @@ mapfile -t sources < <(chosen_sources "${2:-}" | grep -E -v '^(examples/)?templa
 echo "${#sources[@]} sources, and the CPU templates" >&2
 status=0
 # The templates have flags of their own, in compile_flags.txt.
-files 'templates/*.cpp' | tidy || status=$?
+files 'templates/*.cpp' ':!templates/arm' | tidy || status=$?
+realpath templates/arm/*.cpp | tidy -p templates/cpu --extra-arg=--target=aarch64-unknown-linux-gnu || status=$?
 # Only one version of libomp-dev can be installed, and fuzzing needs that of 19.
 ((${#sources[@]} == 0)) || printf '%s\n' "${sources[@]}" |
   tidy -p "$commands" --extra-arg=-idirafter/usr/lib/llvm-19/lib/clang/19/include || status=$?

@@ -21,14 +21,15 @@
 namespace blockjit::ir {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> machine_for(const std::string& triple, Target target) {
+std::unique_ptr<llvm::TargetMachine> machine_for(const std::string& triple,
+                                                 const std::vector<std::string_view>& names) {
   register_architectures();
   std::string error;
   const llvm::Target* generator = llvm::TargetRegistry::lookupTarget(triple, error);
   if (generator == nullptr) fail(ErrorCode::system, "LLVM cannot build for {}: {}", triple, error);
 
   std::string features;
-  for (const std::string_view name : llvm_features(target)) {
+  for (const std::string_view name : names) {
     features += fmt::format("+{},", name);
   }
   return std::unique_ptr<llvm::TargetMachine>(generator->createTargetMachine(
@@ -54,7 +55,7 @@ std::unique_ptr<llvm::Module> specialized_module(const Program& program,
 }
 
 // The templates are vector code already. These few passes give the speed of -O3 in far less time.
-void optimize(llvm::Module& module, const llvm::TargetIRAnalysis& costs) {
+void optimize(const Program& program, llvm::Module& module, const llvm::TargetIRAnalysis& costs) {
   llvm::legacy::PassManager passes;
   passes.add(llvm::createTargetTransformInfoWrapperPass(costs));
   passes.add(llvm::createSROAPass());
@@ -64,6 +65,11 @@ void optimize(llvm::Module& module, const llvm::TargetIRAnalysis& costs) {
   passes.add(llvm::createCFGSimplificationPass());
   passes.add(llvm::createLICMPass());
   passes.add(llvm::createLoopUnrollPass(2, /*OnlyWhenForced=*/true));
+  if (program.has_register_arrays) {
+    passes.add(llvm::createCFGSimplificationPass());
+    passes.add(llvm::createSROAPass());
+    passes.add(llvm::createEarlyCSEPass());
+  }
   passes.add(llvm::createInstructionCombiningPass());
   passes.add(llvm::createCFGSimplificationPass());
   passes.run(module);
@@ -103,7 +109,7 @@ std::string compiler_name() { return "LLVM " LLVM_VERSION_STRING; }
 std::string specialized_ir(const Program& program) {
   llvm::LLVMContext context;
   const auto module = specialized_module(program, context);
-  optimize(*module, llvm::TargetIRAnalysis());
+  optimize(program, *module, llvm::TargetIRAnalysis());
   std::string text;
   llvm::raw_string_ostream(text) << *module;
   return text;
@@ -113,8 +119,10 @@ Binary compile(const Program& program, Target target) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   const auto module = specialized_module(program, context);
-  const auto machine = machine_for(module->getTargetTriple(), target);
-  optimize(*module, machine->getTargetIRAnalysis());
+  std::vector<std::string_view> features = llvm_features(target);
+  features.insert(features.end(), program.chip_features.begin(), program.chip_features.end());
+  const auto machine = machine_for(module->getTargetTriple(), features);
+  optimize(program, *module, machine->getTargetIRAnalysis());
 
   Binary binary{.compiler = compiler_name(), .symbols = {}, .code = emit(*module, *machine)};
   ObjectContents object = contents_of(binary.code, *program.stages.begin());

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "codegen/plan.hpp"
 
@@ -21,6 +22,10 @@ struct Program {
   std::map<std::string, std::string> constants;
   /// The functions to keep.
   std::set<std::string> stages;
+  /// Whether it has arrays that become registers only once their loops are unrolled.
+  bool has_register_arrays = false;
+  /// What it needs beyond the target's features, as LLVM spells them. See `Chip`.
+  std::vector<std::string_view> chip_features{};
 };
 
 /// The program as LLVM IR, once its constants are folded in.
