@@ -17,7 +17,7 @@ std::string spec_of(const std::string& rest) { return "gemm n=77 k=512 out=f32 "
 
 /// In order of M.
 std::vector<std::string> chosen(const char* target, const char* formats, Chip chip = {}) {
-  const Plan plan = make_plan(parse_gemm(spec_of(formats)), Target(target), chip);
+  const Plan plan = make_plan(Spec::parse(spec_of(formats)), Target(target), chip);
   std::vector<std::string> names;
   names.reserve(plan.buckets.size());
   for (const Bucket& bucket : plan.buckets) names.push_back(plan.variants[bucket.variant].name);
@@ -30,7 +30,7 @@ auto all_of(const std::string& multiplier) {
 }
 
 TEST(ArmPlan, EachVariantServesTheRowsThatItsTaskHolds) {
-  const Plan plan = make_plan(parse_gemm(spec_of("a=bf16 b=mxfp4")), Target("neon"), {});
+  const Plan plan = make_plan(Spec::parse(spec_of("a=bf16 b=mxfp4")), Target("neon"), {});
   std::vector<std::int64_t> last_rows;
   last_rows.reserve(plan.buckets.size());
   for (const Bucket& bucket : plan.buckets) last_rows.push_back(bucket.m.max);
@@ -63,7 +63,7 @@ TEST(ArmPlan, Fp4WeightsMeetInt8AndFp4ActivationsAsIntegers) {
 
 TEST(ArmPlan, NeonListsSdotOnlyForAChipThatHasIt) {
   const char* const formats = "a=int8:1x32 b=mxfp4";
-  const Spec spec = parse_gemm(spec_of(formats));
+  const Spec spec = Spec::parse(spec_of(formats));
   EXPECT_THAT(chosen("neon", formats), all_of("fmla"));
   EXPECT_THAT(variant_names(spec, Target("neon"), {}), Not(Contains("sdot-1x32")));
   EXPECT_THAT(chosen("neon", formats, {.has_vnni = true}), all_of("sdot"));
