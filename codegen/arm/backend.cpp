@@ -19,6 +19,9 @@ ir::Program program_of(const Spec& spec, Target target, std::string_view variant
                                     {"target", ir::Constants::of(of_target).bytes}},
                       .stages = {"prepare", "multiply"},
                       .has_register_arrays = true};
+  // By default LLVM schedules for an in-order core: it loads early, and then spills. That order is
+  // still the faster for `fmla`, as `./run bench-loops` shows.
+  if (constants.multiplier != Multiplier::fmla) program.tuned_for = "neoverse-v2";
   // A plan lists such a variant only for a chip that has the instruction.
   if (constants.multiplier == Multiplier::sdot) program.chip_features = {"dotprod"};
   return program;

@@ -48,6 +48,7 @@ std::unique_ptr<llvm::Module> specialized_module(const Program& program,
     // it.
     for (const char* mark : {"target-cpu", "target-features", "tune-cpu", "min-legal-vector-width"})
       function.removeFnAttr(mark);
+    if (!program.tuned_for.empty()) function.addFnAttr("tune-cpu", program.tuned_for);
     // Frames are many pages deep, and must not step over a thread's guard page.
     function.addFnAttr("probe-stack", "inline-asm");
   }

@@ -24,6 +24,8 @@ struct Program {
   std::set<std::string> stages;
   /// Whether it has arrays that become registers only once their loops are unrolled.
   bool has_register_arrays = false;
+  /// The CPU to schedule its instructions for, if any. That adds no feature.
+  std::string_view tuned_for{};
   /// What it needs beyond the target's features, as LLVM spells them. See `Chip`.
   std::vector<std::string_view> chip_features{};
 };

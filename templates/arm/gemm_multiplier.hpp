@@ -8,7 +8,7 @@
 //   errs by under one unit in the last place, and has no bias. A partial sum has at most 128 terms,
 //   and `fmla` adds it to the accumulator.
 // - They flush subnormals. No code decodes to one, and no scale passes through them but NVFP4's.
-//   So the least weight is 2^-10, whose product with an activation of 1e-30 is still normal.
+//   So a decoded code is at least 2^-10, whose product with an activation of 1e-30 is still normal.
 #pragma once
 
 #include "templates/arm/gemm_activations.hpp"
