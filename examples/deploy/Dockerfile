@@ -5,6 +5,7 @@
 #   docker run --rm --read-only kernels
 #
 # MODEL is a config.json in the build's context. The one here has DeepSeek-V3's sizes.
+# For an image that runs on Arm, add: --build-arg TARGETS=neon,neon_bf16,sm_90a
 
 FROM debian:12-slim AS build
 COPY . /src

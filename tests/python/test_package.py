@@ -1,4 +1,5 @@
 import ast
+import platform
 import re
 import subprocess
 import sys
@@ -52,7 +53,9 @@ def test_pip_installs_the_package_and_the_command(tmp_path, run_python, wheel, s
     output(programs / "pip", "install", given[source])
     assert run_python(GEMM, python=programs / "python") == "[[992.0, -2976.0]]\n"
     spec = "gemm m=1 n=8 k=64 a=f32 b=mxfp4 out=f32"
-    assert "vfmadd" in output(programs / "blockjit", "inspect", "--asm", "--target", "avx2", spec)
+    # pip's build for Arm has no xbyak, and so no x86 GEMMs.
+    target, multiply = ("neon", "fmla") if platform.machine() == "aarch64" else ("avx2", "vfmadd")
+    assert multiply in output(programs / "blockjit", "inspect", "--asm", "--target", target, spec)
     source = output(programs / "blockjit", "inspect", "--source", "--target", "sm_90a", spec)
     assert "__global__" in source
 
