@@ -97,7 +97,9 @@ each_cpu_gets_its_target() {
 }
 
 cache_and_threads() {
-  gtest blockjit-tests 'DiskCache.*' 'Threading.*' 'CachedObject.*' 'Handles.*' 'FloatControl.*' 'Reference.*'
+  # The other tests of handles read /proc/self/maps, where qemu merges code with the data beside it.
+  gtest blockjit-tests 'DiskCache.*' 'Threading.*' 'CachedObject.*' 'Handles.OneOutlivesItsRuntime' \
+    'FloatControl.*' 'Reference.*'
 }
 
 templates() { gtest blockjit-tests 'TemplateCall.*' 'TemplateHeaders.*' 'TemplateSource.*'; }
