@@ -39,7 +39,8 @@ void multiply_codes(const Chunk& chunk, F32x4* accumulators) {
     }
     multiply_tile({.activations = prepared_tile(chunk.block, chunk.tile.row, chunk.col),
                    .strips = strips,
-                   .weight_scales = chunk.scales.data + first / kLanes,
+                   .weight_scales = chunk.scales.values.data + first / kLanes,
+                   .scale_codes = chunk.scales.codes.data + scale_code_offset(first, 0),
                    .accumulators = accumulators + first / kLanes},
                   chunk_length(chunk.col));
   }
@@ -55,7 +56,8 @@ void decode_panel(const Chunk& chunk, Size first, char* panel) {
       Operands slice;
       decode_slice(quads + quad_offset(at) + vector * kRegisterBytes, slice);
       if (constants.scales_panels)
-        scale_slice(chunk.scales.data[weight_scales_index(at) + first / kLanes + vector], slice);
+        scale_slice(chunk.scales.values.data[weight_scales_index(at) + first / kLanes + vector],
+                    slice);
       BLOCKJIT_UNROLL
       for (Size i = 0; i < slice_operands(); ++i)
         store<kAligned>(panel + panel_offset(at, vector) + i * kRegisterBytes, slice.data[i]);
@@ -77,7 +79,7 @@ void multiply_panels(const Chunk& chunk, F32x4* accumulators) {
     for (Size first = 0; first < chunk.tile.cols; first += kStripRows) {
       multiply_tile({.activations = activations,
                      .strips = {{panel(first)}},
-                     .weight_scales = chunk.scales.data + first / kLanes,
+                     .weight_scales = chunk.scales.values.data + first / kLanes,
                      .accumulators = accumulators + row * kTaskVectors + first / kLanes},
                     chunk_length(chunk.col));
     }

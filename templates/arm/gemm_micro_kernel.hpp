@@ -24,7 +24,8 @@ struct TileOperands {
   /// Each strip's panel if the variant keeps those, and otherwise its quads.
   Buffer<const char*, kMostTileCols / kStripRows> strips;
   const F32x4* weight_scales;
-  F32x4* accumulators;  ///< In rows of `kTaskVectors`.
+  const char* scale_codes = nullptr;  ///< Read in their place if `decodes_scales_late()`.
+  F32x4* accumulators;                ///< In rows of `kTaskVectors`.
 };
 
 template <typename Register>
@@ -85,8 +86,7 @@ inline void multiply_tile(const TileOperands& tile, Size count) {
     each_register([&](Size i, Size row, Size vector) { held.data[i] = in_memory(row, vector); });
 
   const InitialSums initial;
-  Size start = 0;
-  do {
+  const auto add_k_block = [&](Size start, const auto& scales_of_vector) {
     TileRegisters<U32x4> sums;
     each_register([&](Size i, Size /*row*/, Size /*vector*/) { sums.data[i] = initial.next(); });
     const bool is_whole = constants.k % constants.k_block == 0;
@@ -98,12 +98,33 @@ inline void multiply_tile(const TileOperands& tile, Size count) {
     } while (constants.step != constants.k_block && at < end);
 
     const char* const a_scales = tile.activations + prepared_scales_offset(start);
-    const F32x4* const b_scales = tile.weight_scales + weight_scales_index(start);
     each_register([&](Size i, Size row, Size vector) {
       F32x4& accumulator = constants.holds_accumulators ? held.data[i] : in_memory(row, vector);
-      accumulator = add_scaled(accumulator, sums.data[i], row, a_scales, b_scales + vector);
+      const F32x4 b_scales = constants.b.scale.bits == 0 ? F32x4(1) : scales_of_vector(vector);
+      accumulator = add_scaled(accumulator, sums.data[i], row, a_scales, b_scales);
     });
-    start += constants.k_block;
+  };
+
+  Size start = 0;
+  do {
+    if (decodes_scales_late()) {
+      // The scales of two K blocks are widened together, so one turn takes both.
+      const char* const codes = tile.scale_codes + scale_code_offset(0, start / constants.k_block);
+      const bool is_whole = constants.k % (2 * constants.k_block) == 0;
+      BLOCKJIT_UNROLL
+      for (Size i = 0; i < 2; ++i) {
+        if (i != 0 && !is_whole && start >= count) break;
+        add_k_block(start, [&](Size vector) {
+          return decode_nvfp4_scales(codes + vector * kRegisterBytes, i != 0);
+        });
+        start += constants.k_block;
+      }
+    } else {
+      add_k_block(start, [&](Size vector) {
+        return tile.weight_scales[weight_scales_index(start) + vector];
+      });
+      start += constants.k_block;
+    }
   } while (constants.k_block != constants.chunk && start < count);
 
   if (constants.holds_accumulators)

@@ -76,13 +76,13 @@ inline F32x4 column_scales(F32x4 scales, Size row) {
 
 /// Adds a K block's sums to their accumulator, times whichever of the two scales are to be applied.
 inline F32x4 add_scaled(F32x4 accumulator, U32x4 sums, Size row, const char* a_scales,
-                        const F32x4* b_scales) {
+                        F32x4 b_scales) {
   const F32x4 values = multiplies_integers() ? as_floats(sums) - kIntegerOffset : as_floats(sums);
   const bool scales_a = constants.a.scale.bits != 0;
   const bool scales_b = constants.b.scale.bits != 0 && !constants.scales_panels;
   if (!scales_a && !scales_b) return accumulator + values;
   const F32x4 of_a = scales_a ? row_scales(a_scales, row) : F32x4(1);
-  const F32x4 of_b = scales_b ? column_scales(*b_scales, row) : F32x4(1);
+  const F32x4 of_b = scales_b ? column_scales(b_scales, row) : F32x4(1);
   return multiply_add(values, of_a * of_b, accumulator);
 }
 

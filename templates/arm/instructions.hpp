@@ -28,6 +28,11 @@ U8x16 tbx(U8x16 others, U8x16 table, U8x16 indices) __asm__("llvm.aarch64.neon.t
 F32x4 bfdot(F32x4 sums, Bf16x8 a, Bf16x8 b) __asm__("llvm.aarch64.neon.bfdot.v4f32.v8bf16");
 I32x4 sdot(I32x4 sums, U8x16 a, U8x16 b) __asm__("llvm.aarch64.neon.sdot.v4i32.v16i8");
 
+/// Each lane adds the product of its first (b) or its second (t) elements. Unlike `bfdot`, these
+/// are IEEE operations, which keep subnormals.
+F32x4 bfmlalb(F32x4 sums, Bf16x8 a, Bf16x8 b) __asm__("llvm.aarch64.neon.bfmlalb");
+F32x4 bfmlalt(F32x4 sums, Bf16x8 a, Bf16x8 b) __asm__("llvm.aarch64.neon.bfmlalt");
+
 /// Lane 2i + j adds the dot product of half i of `a` and half j of `b`.
 F32x4 bfmmla(F32x4 sums, Bf16x8 a, Bf16x8 b) __asm__("llvm.aarch64.neon.bfmmla");
 I32x4 smmla(I32x4 sums, U8x16 a, U8x16 b) __asm__("llvm.aarch64.neon.smmla.v4i32.v16i8");

@@ -42,6 +42,22 @@ inline SplitBf16 e4m3_to_bf16(U8x16 codes) {
   return {.low = tbx(codes << 4, low_bytes(lowest), index), .high = (high & 0x7F) | (codes & 0x80)};
 }
 
+constexpr u8 kE4m3Nan = 0x7F;
+
+/// NVFP4's scales have no sign, so that bit is free to mark a NaN, which becomes 0xFF.
+inline U8x16 with_marked_nans(U8x16 scales) {
+  return scales | reinterpret<U8x16>(scales == kE4m3Nan);
+}
+
+/// The ratio of E4M3's least normal value to bf16's.
+constexpr float kSmallBf16Gain = 0x1p120F;
+
+/// Eight NVFP4 scales, divided by `kSmallBf16Gain`. A subnormal scale gives a subnormal bf16, and
+/// the mark of a NaN extends into an exponent of all ones.
+inline U32x4 small_bf16_of_scales(Vector<signed char, 8> marked) {
+  return reinterpret<U32x4>(convert<u16>(marked) << 4);
+}
+
 /// The byte is bf16's exponent. One mantissa bit makes 0 into 2^-127, and 255 into a NaN.
 inline SplitBf16 e8m0_to_bf16(U8x16 codes) {
   // For 255, and then for 0 to 14.
