@@ -64,7 +64,7 @@ mapfile -t conformance < <(
 # Those whose kernels differ most between the targets.
 dense_gemms=(
   'GemmNumerics.*' 'CpuNumerics.*' 'GemmProperties.*' 'AwkwardShapes.*' 'Int8.*' '*/EveryVariant.*' '*/SplitK.*'
-  '*/W8A16.*'
+  '*/W8A16.*' 'SmallShapes.*'
 )
 
 # cases PATTERNS. Conformance cases, at sizes that suit an emulator, on the CPU's own target. LLVM is

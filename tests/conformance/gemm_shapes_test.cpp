@@ -95,6 +95,37 @@ TEST(AwkwardShapes, Fp4WeightsStayAccurateOverAVeryLongK) {
   }
 }
 
+/// Small enough for qemu, which is the only place where most hosts can run the Arm kernels.
+class SmallShapes : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (is_simulated() && places_of("neon").empty())
+      GTEST_SKIP()
+          << "these sizes suit the Arm kernels, and are slow under Bochs and the simulator";
+  }
+
+  static void expect_right_at(std::int64_t m, const std::string& fields) {
+    SCOPED_TRACE(fields + " m=" + std::to_string(m));
+    GemmCase call(parse_gemm("gemm out=f32 " + fields), m);
+    expect_right(call);
+  }
+};
+
+// On Arm a task has 192 rows, and a pass 576.
+TEST_F(SmallShapes, RowsPastOneTaskAndOnePassAreRightWithFloatsAndInt8) {
+  for (const char* formats : {"a=bf16 b=e4m3:128x128", "a=bf16 b=mxfp4", "a=int8:1x32 b=mxfp4"}) {
+    if (has_gpus() && std::string_view(formats).starts_with("a=int8")) continue;  // CPUs only.
+    for (const std::int64_t m : {193, 601})
+      expect_right_at(m, std::string("n=40 k=288 ") + formats);
+  }
+}
+
+TEST_F(SmallShapes, FewColumnsStayAccurateOverALongK) {
+  for (const char* formats : {"a=bf16 b=nvfp4", "a=bf16 b=e4m3:128x128"}) {
+    for (const std::int64_t m : {1, 5}) expect_right_at(m, std::string("n=8 k=65536 ") + formats);
+  }
+}
+
 TEST(AwkwardShapes, MatchTheReference) {
   if (is_simulated()) GTEST_SKIP() << kTooLarge;
   for (const auto& [n, k] :
