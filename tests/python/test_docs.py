@@ -11,7 +11,9 @@ from pathlib import Path
 import blockjit
 import plain
 import pytest
+import tokenizers
 import torch
+import transformers
 from small_models import small_model
 
 PAGES = [*sorted(plain.ROOT.glob("*.md")), *sorted(plain.ROOT.glob("docs/*.md"))]
@@ -43,6 +45,11 @@ TESTED_ELSEWHERE = re.compile(
     r"cmake |/tmp/kit/run|pip install |.*blockjit-emulated-tests |vllm serve "
     r"|blockjit tune --device cuda "
 )
+# These need the Hub or a running server. A stand-in takes the place of the download.
+NEEDS_A_SERVER = re.compile(r"hf download |curl ")
+
+# What the whole C++ programs of a page print.
+PRINTED = {"experts": "256 256 768 768 768"}
 
 
 def blocks(page, language):
@@ -63,6 +70,12 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     small_model().save_pretrained(folder / "Llama-3.1-8B")
     shutil.copytree(folder / "Llama-3.1-8B", folder / "SmolLM2-135M-Instruct")
+    # A folder with the name of a Hub id is used in its place.
+    from_the_hub = folder / "HuggingFaceTB/SmolLM2-135M-Instruct"
+    shutil.copytree(folder / "Llama-3.1-8B", from_the_hub)
+    one_word = tokenizers.Tokenizer(tokenizers.models.WordLevel({"pad": 0, "word": 1}, "word"))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=one_word).save_pretrained(from_the_hub)
+    small_model("granitemoe").save_pretrained(folder / "granite")
     blockjit.convert(folder / "Llama-3.1-8B", folder / "Qwen3-8B-FP8", "fp8")
     # It is cut among 8 ranks.
     small_model(heads=8).save_pretrained(folder / "wide")
@@ -79,7 +92,30 @@ def among_models(models, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
-@pytest.mark.parametrize("text", snippets("cpp"))
+def output_of_program(text):
+    """Builds and runs a whole C++ program in the current folder."""
+    library = plain.ROOT / "build/lib"
+    if not (library / "libblockjit.so").exists():
+        pytest.skip("the library is not built; './run test' builds it")
+    link = [f"-L{library}", f"-Wl,-rpath,{library}", "-lblockjit", "-o", "program"]
+    command = ["c++", "-std=c++20", "-Wall", "-Werror", *INCLUDES, "-xc++", "-", *link]
+    subprocess.run(command, input=text, text=True, check=True)
+    return subprocess.check_output(["./program"], text=True)
+
+
+def is_program(text):
+    return "int main(" in text
+
+
+@pytest.mark.parametrize("text", [x for x in snippets("cpp") if is_program(*x.values)])
+def test_cpp_program_runs(text, request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = output_of_program(text)
+    page = request.node.callspec.id.rpartition("-")[0]
+    assert PRINTED.get(page, "") in printed
+
+
+@pytest.mark.parametrize("text", [x for x in snippets("cpp") if not is_program(*x.values)])
 def test_cpp_compiles(text):
     body = re.sub(r"^#include.*", "", text, flags=re.M)
     command = ["c++", "-std=c++20", "-Wall", "-Werror", "-fsyntax-only", *INCLUDES, "-xc++", "-"]
@@ -111,7 +147,8 @@ def test_commands_run(text, among_models):
     usage = subprocess.check_output([plain.ROOT / "run", "help"], text=True)
     for large, small in SMALLER.items():
         text = text.replace(large, small)
-    lines = textwrap.dedent(text).strip().splitlines()
+    lines = textwrap.dedent(text).replace("\\\n", "").strip().splitlines()
+    lines = [line for line in lines if not NEEDS_A_SERVER.match(line)]
     commands = [line for line in lines if not TESTED_ELSEWHERE.match(line)]
     if not commands:
         pytest.skip("other tests run these programs")
@@ -138,16 +175,10 @@ def among_templates(tmp_path, monkeypatch):
 
 
 def test_the_templates_page_has_programs_that_run(among_templates):
-    library = plain.ROOT / "build/lib"
-    if not (library / "libblockjit.so").exists():
-        pytest.skip("the library is not built; './run test' builds it")
     programs = [block for block in blocks(TEMPLATES, "cpp") if not file_name(block)]
     assert programs
-    link = [f"-L{library}", f"-Wl,-rpath,{library}", "-lblockjit", "-o", "program"]
     for text in programs:
-        command = ["c++", "-std=c++20", "-Wall", "-Werror", *INCLUDES, "-xc++", "-", *link]
-        subprocess.run(command, input=text, text=True, check=True)
-        assert subprocess.run(["./program"]).returncode == 0
+        output_of_program(text)
 
 
 def test_the_templates_page_has_python_that_runs(among_templates):
