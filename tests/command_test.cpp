@@ -133,10 +133,10 @@ TEST_F(Command, BenchTimesStartUpAndLeavesTheCacheAlone) {
 
 TEST_F(Command, InspectShowsTheIrAndTheCodeOfAnLlvmKernel) {
   ASSERT_EQ(run("blockjit inspect --source --asm --target generic " + kCasts), 0) << err;
-  EXPECT_THAT(
-      out, testing::AllOf(HasSubstr("from the llvm back end"), HasSubstr("void @dequantize_task("),
-                          HasSubstr("dequantize_task:"), HasSubstr("mulps xmm"),
-                          testing::Not(HasSubstr("ymm"))));
+  EXPECT_THAT(err, HasSubstr("from the llvm back end"));
+  EXPECT_THAT(out,
+              testing::AllOf(HasSubstr("void @dequantize_task("), HasSubstr("dequantize_task:"),
+                             HasSubstr("mulps xmm"), testing::Not(HasSubstr("ymm"))));
 }
 
 TEST_F(Command, PrewarmedKernelsOfEachOpPassCheckWithNoCompiling) {

@@ -265,7 +265,7 @@ TEST_F(Tuning, ACommandThatSharesItsCpuSaysSoAndStoresNothing) {
                 "blockjit tune --json --threads 1 'gemm m=1 n=8 k=64 a=f32 b=mxfp8 out=f32'")),
             0);
   EXPECT_EQ(json::parse(out).at(0).at("noisy"), true);
-  EXPECT_THAT(err, HasSubstr("1 of 1 ranges were too noisy"));
+  EXPECT_THAT(err, HasSubstr("too noisy to tune 1 of 1 range,"));
   EXPECT_THAT(results(), testing::IsEmpty());
 }
 
@@ -274,7 +274,7 @@ TEST_F(Tuning, ABenchmarkThatSharesItsCpuSaysSo) {
                 "blockjit bench --json --threads 1 'quantize m=1 k=64 in=f32 out=mxfp8'")),
             0);
   EXPECT_EQ(json::parse(out).at(0).at("noisy"), true);
-  EXPECT_THAT(err, HasSubstr("too noisy to trust 1 of 1 rows"));
+  EXPECT_THAT(err, HasSubstr("too noisy to trust 1 of 1 row."));
 }
 
 TEST_F(Tuning, ANarrowResultOverridesAWideOneAndLeavesItTheRest) {
@@ -350,17 +350,35 @@ TEST_F(Tuning, BenchmarkTellsTheTunedVariantFromThePlanners) {
   }
 }
 
-TEST_F(Tuning, APlotHasALineForEachVariantAndOneForTheRoofline) {
+TEST_F(Tuning, APlotTellsATunedOrPinnedVariantFromThePlannersChoice) {
+  GemmSpec spec = kSpec;
+  spec.m = 9;
+  store({here(), {9, 16}, winner});
+  const auto plot = [&](const std::string& flags) {
+    EXPECT_EQ(run("blockjit bench --plot a.svg '" + to_string(Spec(spec)) + "' " + flags), 0)
+        << err;
+    return text_of("a.svg");
+  };
+  const auto planned = HasSubstr(">planner's choice<");
+  EXPECT_THAT(plot("--variants"), testing::AllOf(HasSubstr(">tuned choice<"), planned));
+  EXPECT_THAT(plot(""), testing::AllOf(HasSubstr(">tuned choice<"), testing::Not(planned)));
+  spec.variant = winner;
+  EXPECT_THAT(plot(""), testing::AllOf(HasSubstr(">pinned variant<"), testing::Not(planned)));
+}
+
+TEST_F(Tuning, APlotLabelsThePlannersChoiceTheRooflineAndAFewVariants) {
   const std::string specs =
       " 'gemm m=1..2 n=8 k=64 a=f32 b=e4m3:2x2 out=f32' 'relayout m=1 k=64 in=nvfp4 out=nvfp4'";
   const json rows = run_json("blockjit bench --variants --plot 'a&b.svg'" + specs);
-  std::set<std::string> lines;
   const std::string svg = text_of("a&b.svg");
   for (const json& row : rows) {
-    lines.insert(row.at("spec").dump() + row.at("variant").dump());
+    if (row.at("chosen") == false) continue;
     EXPECT_THAT(svg, HasSubstr(">" + row.at("variant").get<std::string>() + "</text>"));
   }
-  EXPECT_EQ(occurrences(svg, "<polyline"), lines.size() + 2);
+  EXPECT_EQ(occurrences(svg, R"(font-weight="bold">planner's choice</text>)"), 2);
+  EXPECT_EQ(occurrences(svg, ">roofline</text>"), 2);
+  EXPECT_THAT(svg, testing::Not(HasSubstr("tuned choice")));
+  EXPECT_LE(occurrences(svg, "<polyline"), 2 + 4 + 2) << "only the GEMM has variants to compare";
   EXPECT_THAT(svg, testing::Not(testing::ContainsRegex("nan|inf")));
   EXPECT_EQ(run("blockjit bench --plot absent/a.svg" + specs), 1);
   EXPECT_EQ(out, "") << "no time is spent first";

@@ -68,14 +68,15 @@ class Bench {
         std::ranges::count_if(rows_, [](const Json& row) { return row["noisy"] == true; });
     if (noisy == 0) return;
     fmt::print(stderr,
-               "blockjit: the machine was too noisy to trust {} of {} rows. Stop other work, give "
-               "each thread a CPU, and time them again\n",
-               noisy, rows_.size());
+               "blockjit: the machine was too noisy to trust {} of {}. Stop other work, give "
+               "each thread a CPU, and run it again\n",
+               noisy, counted(std::ssize(rows_), "row"));
   }
 
   void run(const Spec& spec, std::size_t spec_count) {
-    Panel& panel =
-        panels_.emplace_back(Panel{.title = to_string(spec), .setting = setting_of(spec)});
+    Panel& panel = panels_.emplace_back(Panel{.title = to_string(spec),
+                                              .setting = setting_of(spec),
+                                              .is_pinned = !variant_of(spec).empty()});
     arguments_.print_table(fmt::format("{}\n{}\n{:>6}  {:<15}{:>11}{:>8}{:>10}{:>8}{:>10}{:>10}",
                                        panel.title, panel.setting, "M", "variant", "ms", "spread",
                                        "GFLOP/s", "GB/s", "roofline", "error"));
@@ -142,7 +143,7 @@ class Bench {
                          is_simulated(machine_.device) ? kSimulatedTimes : "against a device copy");
     }
     const char* weights = arguments_.in_place ? "weights in place" : "weights packed";
-    return fmt::format("{}, {} threads, {}", start, machine_.threads,
+    return fmt::format("{}, {}, {}", start, counted(machine_.threads, "thread"),
                        has_weights(spec) ? weights : "against memcpy");
   }
 

@@ -36,8 +36,8 @@ int report(const Arguments& arguments, const CacheRemoval& removal) {
                 {"bytes", removal.bytes},
                 {"bytes_left", removal.bytes_left}});
   } else {
-    fmt::print("{} entries removed, {} freed, {} left\n", removal.entries, size_text(removal.bytes),
-               size_text(removal.bytes_left));
+    fmt::print("{} removed, {} freed, {} left\n", counted(removal.entries, "entry", "entries"),
+               size_text(removal.bytes), size_text(removal.bytes_left));
   }
   return 0;
 }
@@ -70,7 +70,8 @@ int cache_list(const Arguments& arguments) {
   if (arguments.json) {
     print_json(rows);
   } else {
-    fmt::print("{} entries, {}, in {}\n", rows.size(), size_text(bytes), folder.string());
+    fmt::print("{}, {}, in {}\n", counted(std::ssize(rows), "entry", "entries"), size_text(bytes),
+               folder.string());
   }
   return 0;
 }

@@ -7,6 +7,7 @@
 #include "runtime/cuda/gpu.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
+#include "tools/cli/shown.hpp"
 
 #include <blockjit/error.hpp>
 
@@ -110,9 +111,9 @@ std::string device_text(const Json& device) {
   if (!device.contains("name")) return text(device["problem"]);
   const std::string size =
       device.contains("threads")
-          ? text(device["threads"]) + " threads"
-          : fmt::format("sm_{}, {} SMs, driver for CUDA {}", text(device["sm"]),
-                        text(device["sm_count"]), text(device["driver"]));
+          ? counted(device["threads"], "thread")
+          : fmt::format("sm_{}, {}, driver for CUDA {}", text(device["sm"]),
+                        counted(device["sm_count"], "SM"), text(device["driver"]));
   return fmt::format("{}, {}, {}", text(device["name"]), size,
                      device.value("problem", "target " + text(device["target"])));
 }
@@ -137,8 +138,8 @@ void print_text(const Json& all) {
                compiler.value("problem", text(compiler["compiler"])));
   }
   for (const Json& cache : all["caches"]) {
-    fmt::print("cache     {} ({}), {} entries\n", text(cache["path"]), text(cache["use"]),
-               text(cache["entries"]));
+    fmt::print("cache     {} ({}), {}\n", text(cache["path"]), text(cache["use"]),
+               counted(cache["entries"], "entry", "entries"));
   }
   if (all["caches"].empty()) fmt::print("cache     none; set BLOCKJIT_CACHE_DIR\n");
 }

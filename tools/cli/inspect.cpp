@@ -106,15 +106,15 @@ Json tuned(const Spec& spec, Target target, Runtime& runtime) {
   return all;
 }
 
-void print_tuned(const Json& winner) {
+void print_tuned(std::FILE* stream, const Json& winner) {
   const Json& weights = winner["weights"];
   fmt::print(
-      "\ntuned: M = {}{} runs {}, {:.2f} times as fast, on {}{}", text(winner["m"]),
+      stream, "\ntuned: M = {}{} runs {}, {:.2f} times as fast, on {}{}", text(winner["m"]),
       weights == "any"      ? ""
       : weights == "packed" ? " with packed weights"
                             : " with weights in place",
       text(winner["variant"]), winner["speedup"].get<double>(), printable(text(winner["device"])),
-      winner["threads"] == 0 ? "" : fmt::format(" with {} threads", text(winner["threads"])));
+      winner["threads"] == 0 ? "" : fmt::format(" with {}", counted(winner["threads"], "thread")));
 }
 
 Json describe(const Spec& spec, Target target, Runtime& runtime, const Arguments& arguments) {
@@ -145,49 +145,91 @@ Json describe(const Spec& spec, Target target, Runtime& runtime, const Arguments
   return all;
 }
 
-void print_bucket(const Json& bucket, const char* views) {
+void print_bucket(std::FILE* stream, const Json& bucket, const char* views) {
   fmt::print(
+      stream,
       "\n\nM = {}{}: {}, from the {} back end\n  {}{}\n  key {}{}\n"
-      "  a pass of {} rows takes {} bytes of scratch, and these stages (tasks):",
+      "  a pass of {} takes {} of scratch, and these stages (tasks):",
       text(bucket["m"]), views, text(bucket["variant"]), text(bucket["back_end"]),
       text(bucket["description"]),
       bucket.contains("reason") ? "\n  chosen because " + text(bucket["reason"]) : "",
       text(bucket["key"]),
       bucket.contains("code_bytes") ? ", " + text(bucket["code_bytes"]) + " bytes of code" : "",
-      text(bucket["pass_rows"]), text(bucket["scratch_bytes"]));
+      counted(bucket["pass_rows"], "row"), counted(bucket["scratch_bytes"], "byte"));
   for (const auto& [route, stages] : bucket["stages"].items()) {
-    fmt::print("\n    {:<9}", route);
+    fmt::print(stream, "\n    {:<9}", route);
     for (const Json& stage : stages) {
-      fmt::print(" {} ({}", text(stage["name"]), text(stage["tasks"]));
+      fmt::print(stream, " {} ({}", text(stage["name"]), text(stage["tasks"]));
       if (stage.contains("threads")) {
-        fmt::print(" of {} threads, {} bytes of dynamic shared memory", text(stage["threads"]),
-                   text(stage["shared_bytes"]));
+        fmt::print(stream, " of {}, {} of dynamic shared memory",
+                   counted(stage["threads"], "thread"), counted(stage["shared_bytes"], "byte"));
       }
-      fmt::print(")");
+      fmt::print(stream, ")");
     }
   }
   if (bucket.contains("tiles")) {
     const Json& tiles = bucket["tiles"];
-    fmt::print("\n  tiles: {} whole", text(tiles["whole"]));
+    fmt::print(stream, "\n  tiles: {} whole", text(tiles["whole"]));
     if (tiles["split"] != 0)
-      fmt::print(" and {} in {} parts of K", text(tiles["split"]), text(tiles["parts"]));
-    fmt::print(", which keeps {}% of {} SMs busy", text(tiles["busy_percent"]), text(tiles["sms"]));
+      fmt::print(stream, " and {} in {} of K", text(tiles["split"]),
+                 counted(tiles["parts"], "part"));
+    fmt::print(stream, ", which keeps {}% of {} busy", text(tiles["busy_percent"]),
+               counted(tiles["sms"], "SM"));
   }
-  for (const char* code : {"source", "asm"}) {
-    if (bucket.contains(code)) fmt::print("\n\n{}", text(bucket[code]));
+  // With --source, the plan is on stderr, and print_listings prints all of the code.
+  if (stream == stdout && bucket.contains("asm")) fmt::print("\n\n{}", text(bucket["asm"]));
+}
+
+void print_plan(std::FILE* stream, const Json& plan) {
+  fmt::print(stream, "{}\ntarget {}, variants:", text(plan["spec"]), text(plan["target"]));
+  for (const Json& name : plan["variants"]) fmt::print(stream, " {}", text(name));
+  for (const Json& winner : plan["tuned"]) print_tuned(stream, winner);
+  for (const Json& bucket : plan["buckets"]) print_bucket(stream, bucket, "");
+  if (plan.contains("unaligned")) print_bucket(stream, plan["unaligned"], ", unaligned views");
+  fmt::print(stream, "\n");
+  for (const Json& part : plan.value("parts", Json::array())) {
+    fmt::print(stream, "\nIt runs the kernels of: ");
+    print_plan(stream, part);
   }
 }
 
-void print_text(const Json& plan) {
-  fmt::print("{}\ntarget {}, variants:", text(plan["spec"]), text(plan["target"]));
-  for (const Json& name : plan["variants"]) fmt::print(" {}", text(name));
-  for (const Json& winner : plan["tuned"]) print_tuned(winner);
-  for (const Json& bucket : plan["buckets"]) print_bucket(bucket, "");
-  if (plan.contains("unaligned")) print_bucket(plan["unaligned"], ", unaligned views");
-  fmt::print("\n");
-  for (const Json& part : plan.value("parts", Json::array())) {
-    fmt::print("\nIt runs the kernels of: ");
-    print_text(part);
+/// The source or the disassembly of one variant.
+struct Listing {
+  std::string id;       ///< The same wherever a variant serves several ranges of M, or specs.
+  std::string heading;  ///< A comment in the code's own language.
+  std::string code;
+};
+
+/// What starts a comment in a bucket's "source" or "asm".
+const char* comment_mark(std::string_view field, const Json& bucket, Target target) {
+  if (field == "source") return bucket["back_end"] == "llvm" ? ";" : "//";
+  return target_info(target).architecture == Architecture::x86_64 ? "#" : "//";
+}
+
+void add_listings(const Json& plan, std::vector<Listing>& listings) {
+  const Target target(text(plan["target"]));
+  Json buckets = plan["buckets"];
+  if (plan.contains("unaligned")) buckets.push_back(plan["unaligned"]);
+  for (const Json& bucket : buckets) {
+    for (const char* field : {"source", "asm"}) {
+      const std::string id = text(bucket["key"]) + field;
+      if (!bucket.contains(field) || std::ranges::count(listings, id, &Listing::id) != 0) continue;
+      const std::string heading =
+          fmt::format("{} ==== variant {} of '{}' for {}", comment_mark(field, bucket, target),
+                      text(bucket["variant"]), text(plan["spec"]), target.name());
+      listings.push_back({.id = id, .heading = printable(heading), .code = text(bucket[field])});
+    }
+  }
+  for (const Json& part : plan.value("parts", Json::array())) add_listings(part, listings);
+}
+
+/// A lone listing has no heading, so that its line numbers are those that a profiler reports.
+void print_listings(const Json& plans) {
+  std::vector<Listing> listings;
+  for (const Json& plan : plans) add_listings(plan, listings);
+  for (const Listing& listing : listings) {
+    if (listings.size() > 1) fmt::print("{}\n", listing.heading);
+    fmt::print("{}{}", listing.code, listing.code.ends_with('\n') ? "" : "\n");
   }
 }
 
@@ -209,9 +251,10 @@ int inspect(const Arguments& arguments) {
   }
   if (arguments.json) {
     print_json(plans);
-  } else {
-    std::for_each(plans.begin(), plans.end(), print_text);
+    return 0;
   }
+  for (const Json& plan : plans) print_plan(arguments.source ? stderr : stdout, plan);
+  if (arguments.source) print_listings(plans);
   return 0;
 }
 

@@ -8,6 +8,7 @@
 #include "codegen/text.hpp"
 #include "runtime/base/settings.hpp"
 #include "tools/cli/commands.hpp"
+#include "tools/cli/help.hpp"
 
 namespace blockjit::cli {
 namespace {
@@ -17,17 +18,13 @@ class CommandLine {
   CommandLine() {
     app_.require_subcommand(1);
     app_.set_version_flag("--version", BLOCKJIT_VERSION_STRING);
-    app_.footer(
-        "Specs look like these:\n"
-        "  'gemm m=1..512 n=5120 k=5120 a=bf16 b=e4m3:128x128 out=bf16'\n"
-        "  'quantize k=4096 in=bf16 out=nvfp4:swizzled'\n"
-        "  'dequantize m=576 k=7168 in=e4m3:128x128 out=bf16'\n"
-        "  'relayout k=4096 in=nvfp4 out=nvfp4:swizzled'\n"
-        "  'template file=rmsnorm.cpp K=4096'");
+    app_.footer(help::kProgram);
 
-    add_cache(add("info", "Show the devices, targets, compilers and cache folders", info));
+    add_cache(
+        add("info", "Show the devices, targets, compilers and cache folders", help::kInfo, info));
 
-    CLI::App& timing = add("bench", "Check kernels against the reference, then time them", bench);
+    CLI::App& timing =
+        add("bench", "Check kernels against the reference, then time them", help::kBench, bench);
     add_specs(timing);
     add_cache(timing);
     timing.add_flag("--variants", arguments_.variants,
@@ -38,41 +35,42 @@ class CommandLine {
     add_targets(timing)->needs(startup);
     timing.add_flag("--nvcc", arguments_.nvcc, "Also time nvcc on each variant's source")
         ->needs(startup);
-    timing.add_option("--plot", arguments_.plot, "Draw speed against M")
+    timing.add_option("--plot", arguments_.plot, "Plot speed against M, the batch size")
         ->type_name("FILE.svg")
         ->excludes(startup);
 
-    CLI::App& tuning =
-        add("tune", "Time the variants, and store those that beat the planner's", tune);
+    CLI::App& tuning = add("tune", "Time the variants, and store those that beat the planner's",
+                           help::kTune, tune);
     add_specs(tuning);
     add_cache(tuning);
     add_timing(tuning);
 
-    CLI::App& trial =
-        add("check", "Run every kernel family, or these specs, against the reference", check);
+    CLI::App& trial = add("check", "Run every kernel family, or these specs, against the reference",
+                          help::kCheck, check);
     add_specs(trial);
     add_cache(trial);
 
-    CLI::App& plan = add("inspect", "Show the plan for a spec, and its code", inspect);
+    CLI::App& plan =
+        add("inspect", "Show the plan for a spec, and its code", help::kInspect, inspect);
     add_specs(plan);
     add_targets(plan);
     add_cache(plan);
     plan.add_flag("--source", arguments_.source,
-                  "Show the LLVM IR or CUDA C++, or the disassembly of an xbyak kernel");
+                  "Print the C++ or LLVM IR; a kernel that has none is disassembled");
     plan.add_flag("--asm", arguments_.assembly, "Show the disassembly");
 
-    CLI::App& warm = add("prewarm", "Compile into the cache, with no device", prewarm);
+    CLI::App& warm =
+        add("prewarm", "Compile into the cache, with no device", help::kPrewarm, prewarm);
     add_specs(warm);
     add_targets(warm);
     add_cache(warm);
     add_count(warm, "--jobs", arguments_.jobs, "Variants to compile at once");
     warm.add_flag("--print-manifest", arguments_.print_manifest,
                   "Print the specs, and compile nothing");
-    warm.footer("With no specs, it rebuilds the cache folder from the folder's own manifest.");
 
     add_upkeep(*app_.add_subcommand("cache", "List, verify, prune or clear the cache"));
 
-    add_conversion(add("convert", "Dequantize or quantize a checkpoint", convert));
+    add_conversion(add("convert", "Dequantize or quantize a checkpoint", help::kConvert, convert));
   }
 
   int run(int argc, char** argv) {
@@ -87,19 +85,22 @@ class CommandLine {
  private:
   using Command = int (*)(const Arguments&);
 
-  CLI::App& add(const char* name, const char* help, Command command) {
-    return add_to(app_, name, help, command);
+  CLI::App& add(const char* name, const char* summary, const char* examples, Command command) {
+    return add_to(app_, name, summary, examples, command);
   }
 
-  CLI::App& add_to(CLI::App& parent, const char* name, const char* help, Command command) {
-    CLI::App& sub = *parent.add_subcommand(name, help);
+  CLI::App& add_to(CLI::App& parent, const char* name, const char* summary, const char* examples,
+                   Command command) {
+    CLI::App& sub = *parent.add_subcommand(name, summary);
+    sub.footer(examples);
     sub.callback([this, command] { command_ = command; });
     sub.add_flag("--json", arguments_.json, "Print JSON");
     return sub;
   }
 
   void add_specs(CLI::App& sub) {
-    sub.add_option("specs", arguments_.specs, "Specs, each in quotes");
+    sub.footer(sub.get_footer() + help::kSpecs);
+    sub.add_option("specs", arguments_.specs, "The kernels, each in quotes; see below");
     sub.add_option("--manifest", arguments_.manifests, "A file with one spec a line")
         ->type_name("FILE")
         ->allow_extra_args(false);
@@ -141,13 +142,15 @@ class CommandLine {
   }
 
   void add_upkeep(CLI::App& cache) {
-    cache.require_subcommand(1)->footer("");
+    cache.require_subcommand(1)->footer(help::kCache);
     add_cache(cache);
-    add_cache(add_to(cache, "list", "List the entries, the least recently used first", cache_list));
+    add_cache(add_to(cache, "list", "List the entries, the least recently used first",
+                     help::kCacheList, cache_list));
     add_cache(add_to(cache, "verify", "Check every entry, and exit with 1 if one is damaged",
-                     cache_verify));
-    CLI::App& prune = add_to(
-        cache, "prune", "Remove damaged and stale entries, and those over the cap", cache_prune);
+                     help::kCacheVerify, cache_verify));
+    CLI::App& prune =
+        add_to(cache, "prune", "Remove damaged and stale entries, and those over the cap",
+               help::kCachePrune, cache_prune);
     add_cache(prune);
     const auto set_size = [this](const std::string& text) {
       arguments_.max_size = parse_size(text);
@@ -156,12 +159,12 @@ class CommandLine {
         .add_option_function<std::string>("--max-size", set_size,
                                           "What may remain, such as 2G or 0; by default, any cap")
         ->type_name("SIZE");
-    add_cache(add_to(cache, "clear", "Remove every entry, and no other file", cache_clear));
+    add_cache(add_to(cache, "clear", "Remove every entry, and no other file", help::kCacheClear,
+                     cache_clear));
   }
 
   void add_conversion(CLI::App& sub) {
     ConvertOptions& options = arguments_.conversion;
-    sub.footer("");
     sub.add_option("SRC", arguments_.source_path, "A folder, or one .safetensors file")->required();
     sub.add_option("DST", arguments_.destination, "A new or empty folder, or one to resume")
         ->required();

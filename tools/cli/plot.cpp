@@ -5,29 +5,39 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <map>
 
 #include "codegen/fail.hpp"
 #include "codegen/text.hpp"
 #include "runtime/cache/atomic_file.hpp"
 #include "runtime/measure/timing.hpp"
+#include "tools/cli/shown.hpp"
 
 namespace blockjit::cli {
 namespace {
 
 constexpr int kWidth = 860;
-constexpr int kPanelHeight = 480;
+constexpr int kPanelHeight = 500;
 constexpr int kLeft = 70;
 constexpr int kRight = 680;
-constexpr int kTop = 62;
+constexpr int kTop = 66;
 constexpr int kBottom = 430;
 
-/// Past these, the colours come round again on dotted lines.
-constexpr std::array kColours{"#0072b2", "#e69f00", "#009e73", "#cc79a7",
-                              "#56b4e9", "#8c564b", "#d55e00", "#6f42c1"};
-constexpr std::array kDashes{"none", "2 3", "8 3 2 3"};
-constexpr const char* kRooflineStyle = R"(stroke="#000" stroke-width="2" stroke-dasharray="8 5")";
-constexpr const char* kRingStyle = R"(r="6" fill="none" stroke="#000" stroke-width="1.5")";
+/// How a line and its label are drawn.
+struct Style {
+  const char* colour;
+  double width = 1.2;
+  const char* dashes = "none";
+  const char* weight = "normal";
+};
+
+constexpr Style kPlanned{.colour = "#0057b8", .width = 4, .weight = "bold"};
+constexpr Style kTuned{.colour = "#d55e00", .width = 4, .weight = "bold"};
+constexpr Style kRoofline{.colour = "#222", .width = 1.5, .dashes = "8 5"};
+/// Muted, so that the choice stands out. There are no more lines for single variants than these.
+constexpr std::array kVariantStyles{Style{.colour = "#777"}, Style{.colour = "#4f9478"},
+                                    Style{.colour = "#a8739a"}, Style{.colour = "#a88a4a"}};
 
 std::string escaped(std::string_view text) {
   std::string safe;
@@ -80,29 +90,103 @@ Line roofline_of(const Panel& panel) {
   return line;
 }
 
-Axis speed_axis(const Panel& panel, const Line& roofline) {
+/// The speeds of the rows that pass `is_wanted`.
+template <typename Predicate>
+Line line_of(const Panel& panel, Predicate is_wanted) {
+  Line line;
+  for (const Measurement& row : panel.rows) {
+    if (std::invoke(is_wanted, row)) line[row.m] = speed_of(row);
+  }
+  return line;
+}
+
+/// Every variant, in order of its best speed relative to the chosen variant at the same M. So any
+/// that beats the choice comes first, and then those that are chosen somewhere.
+std::vector<std::string> ranked_variants(const Panel& panel) {
+  const Line chosen = line_of(panel, &Measurement::chosen);
+  std::vector<std::string> names;
+  std::map<std::string, double> best;
+  for (const Measurement& row : panel.rows) {
+    if (!best.contains(row.variant)) names.push_back(row.variant);
+    const double ratio = chosen.contains(row.m) ? speed_of(row) / chosen.at(row.m) : 1;
+    best[row.variant] = std::max(best[row.variant], ratio);
+  }
+  std::ranges::sort(names, std::greater(), [&](const std::string& name) { return best.at(name); });
+  return names;
+}
+
+struct Curve {
+  std::string name;
+  Line line;
+  Style style;
+};
+
+/// What a panel shows.
+struct Selection {
+  std::vector<Curve> curves;  ///< From back to front. The last is what a handle runs.
+  std::string caption;
+};
+
+Selection selection_of(const Panel& panel) {
+  const Line roofline = roofline_of(panel);
+  Selection shown{.curves = {{.name = "roofline", .line = roofline, .style = kRoofline}},
+                  .caption = "The roofline estimates the device's limit."};
+
+  // Without --variants there is one row for each M, and nothing to compare the choice with.
+  if (panel.rows.size() > roofline.size()) {
+    const std::vector<std::string> names = ranked_variants(panel);
+    const std::size_t count = std::min(names.size(), kVariantStyles.size());
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto is_its = [&](const Measurement& row) { return row.variant == names[i]; };
+      shown.curves.push_back(
+          {.name = names[i], .line = line_of(panel, is_its), .style = kVariantStyles[i]});
+    }
+    shown.caption +=
+        count == names.size()
+            ? " Every variant is shown."
+            : fmt::format(" Shown are the {} of {} variants that do best against the choice.",
+                          count, names.size());
+  }
+
+  const Line planned = line_of(panel, &Measurement::planned);
+  const Line chosen = line_of(panel, &Measurement::chosen);
+  if (panel.is_pinned) {
+    shown.curves.push_back({.name = "pinned variant", .line = chosen, .style = kPlanned});
+  } else {
+    // Where tuning replaced the planner's choice, only --variants times that choice.
+    if (planned.size() == chosen.size())
+      shown.curves.push_back({.name = "planner's choice", .line = planned, .style = kPlanned});
+    if (planned != chosen)
+      shown.curves.push_back({.name = "tuned choice", .line = chosen, .style = kTuned});
+  }
+  std::erase_if(shown.curves, [](const Curve& curve) { return curve.line.empty(); });
+
+  if (const auto noisy = std::ranges::count(panel.rows, true, &Measurement::noisy); noisy != 0)
+    shown.caption +=
+        fmt::format(" Noisy: {} of {}.", noisy, counted(std::ssize(panel.rows), "timing"));
+  return shown;
+}
+
+Axis speed_axis(const std::vector<Curve>& curves) {
   measure::Series speeds;
-  for (const Measurement& row : panel.rows) speeds.push_back(speed_of(row));
-  for (const auto& [m, speed] : roofline) speeds.push_back(speed);
+  for (const Curve& curve : curves) {
+    for (const auto& [m, speed] : curve.line) speeds.push_back(speed);
+  }
   return {std::ranges::min(speeds), std::ranges::max(speeds), kBottom, kTop};
 }
 
 class Drawing {
  public:
-  explicit Drawing(const Panel& panel)
-      : roofline_(roofline_of(panel)),
-        x_(panel.rows.front().m, panel.rows.back().m, kLeft, kRight),
-        y_(speed_axis(panel, roofline_)) {
+  Drawing(const Panel& panel, const Selection& shown)
+      : x_(panel.rows.front().m, panel.rows.back().m, kLeft, kRight), y_(speed_axis(shown.curves)) {
     label(kLeft, 26, panel.title, R"(font-size="14" font-weight="bold")");
     label(kLeft, 45, panel.setting, R"(fill="#555")");
-    draw_axes(panel.rows.front().gflops > 0 ? "GFLOP/s" : "GB/s");
-    draw_line("roofline", roofline_, kRooflineStyle, "#000");
-    add(R"(<circle cx="{}" cy="{}" {}/>)", kRight + 30, legend("chosen"), kRingStyle);
-    draw_variants(panel.rows);
-    for (const Measurement& row : panel.rows) {
-      if (row.chosen)
-        add(R"(<circle cx="{:.1f}" cy="{:.1f}" {}/>)", x_(row.m), y_(speed_of(row)), kRingStyle);
-    }
+    label(kLeft, kBottom + 57, shown.caption, R"(font-size="11" fill="#555")");
+    draw_axes(shown.curves.front().line,
+              panel.rows.front().gflops > 0 ? "GFLOP/s, log scale" : "GB/s, log scale");
+    for (const Curve& curve : shown.curves) draw_curve(curve);
+    label_curves(shown.curves);
+    label_choices(panel.rows, shown.curves.back().style);
   }
 
   std::string svg;
@@ -117,21 +201,14 @@ class Drawing {
     add(R"(<text x="{:.1f}" y="{:.1f}" {}>{}</text>)", x, y, style, escaped(text));
   }
 
-  /// Returns the height of the new entry's middle.
-  int legend(std::string_view name) {
-    const int y = kTop + 6 + 18 * entries_++;
-    label(kRight + 52, y + 4, name, "");
-    return y;
-  }
-
-  void draw_axes(const char* unit) {
+  void draw_axes(const Line& sampled, const char* unit) {
     constexpr const char* kCentred = R"(text-anchor="middle")";
-    for (const auto& [m, speed] : roofline_) {
-      add(R"(<path d="M{:.1f} {}V{}" stroke="#e4e4e4"/>)", x_(m), kTop, kBottom);
+    for (const auto& [m, speed] : sampled) {
+      add(R"(<path d="M{:.1f} {}v4" stroke="#555"/>)", x_(m), kBottom);
       label(x_(m), kBottom + 17, std::to_string(m), kCentred);
     }
     for (const double speed : y_.round_values()) {
-      add(R"(<path d="M{} {:.1f}H{}" stroke="#e4e4e4"/>)", kLeft, y_(speed), kRight);
+      add(R"(<path d="M{} {:.1f}H{}" stroke="#eee"/>)", kLeft, y_(speed), kRight);
       label(kLeft - 7, y_(speed) + 4, fmt::format("{:g}", speed), R"(text-anchor="end")");
     }
     add(R"(<path d="M{} {}V{}H{}" fill="none" stroke="#555"/>)", kLeft, kTop, kBottom, kRight);
@@ -140,38 +217,63 @@ class Drawing {
           R"svg(text-anchor="middle" transform="rotate(-90)")svg");
   }
 
-  void draw_variants(const std::vector<Measurement>& rows) {
-    std::vector<std::string> names;
-    std::map<std::string, Line> lines;
-    for (const Measurement& row : rows) {
-      if (!lines.contains(row.variant)) names.push_back(row.variant);
-      lines[row.variant][row.m] = speed_of(row);
-    }
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      const char* colour = kColours[i % kColours.size()];
-      draw_line(names[i], lines[names[i]],
-                fmt::format(R"(stroke="{}" stroke-width="1.5" stroke-dasharray="{}")", colour,
-                            kDashes[i / kColours.size() % kDashes.size()]),
-                colour);
-    }
-  }
-
-  void draw_line(const std::string& name, const Line& line, std::string_view style,
-                 const char* colour) {
+  void draw_curve(const Curve& curve) {
+    const Style& style = curve.style;
     std::string points;
-    for (const auto& [m, speed] : line) {
+    for (const auto& [m, speed] : curve.line)
       points += fmt::format("{:.1f},{:.1f} ", x_(m), y_(speed));
-      add(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="{}"><title>{}: {:.4g}</title></circle>)",
-          x_(m), y_(speed), colour, escaped(name), speed);
+    add(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="{}" stroke-dasharray="{}"/>)",
+        points, style.colour, style.width, style.dashes);
+    for (const auto& [m, speed] : curve.line) {
+      add(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{:.1f}" fill="{}"><title>{}: {:.4g}</title></circle>)",
+          x_(m), y_(speed), style.width + 1, style.colour, escaped(curve.name), speed);
     }
-    add(R"(<polyline points="{}" fill="none" {}/>)", points, style);
-    add(R"(<path d="M{} {}h32" {}/>)", kRight + 14, legend(name), style);
   }
 
-  Line roofline_;
+  /// Names each curve at its right end. Names that would overlap move down, and a thin leader
+  /// joins each to its curve.
+  void label_curves(std::vector<Curve> curves) {
+    constexpr double kSpacing = 16;
+    std::ranges::sort(curves, std::greater(),
+                      [](const Curve& curve) { return curve.line.rbegin()->second; });
+    double room_below = kSpacing * static_cast<double>(curves.size());
+    double y = 0;
+    for (const Curve& curve : curves) {
+      const auto [m, speed] = *curve.line.rbegin();
+      room_below -= kSpacing;
+      y = std::min(std::max(y_(speed), y + kSpacing), kBottom - room_below);
+      add(R"(<path d="M{:.1f} {:.1f}L{:.1f} {:.1f}" stroke="{}" stroke-width="0.6"/>)", x_(m) + 7,
+          y_(speed), x_(m) + 30, y, curve.style.colour);
+      label(x_(m) + 34, y + 4, curve.name,
+            fmt::format(R"(fill="{}" font-weight="{}")", curve.style.colour, curve.style.weight));
+    }
+  }
+
+  /// Names the chosen variant at each M where it changes. Speed mostly rises with M, so a name goes
+  /// above its point and to the left, or below it if the axis or another name is in the way.
+  void label_choices(const std::vector<Measurement>& rows, const Style& style) {
+    constexpr double kLetterWidth = 7;
+    std::string previous;
+    double taken_above = kLeft;  // Above the line, there is room only to the right of this.
+    for (const Measurement& row : rows) {
+      if (!row.chosen || row.variant == previous) continue;
+      previous = row.variant;
+      const double width = kLetterWidth * static_cast<double>(row.variant.size());
+      const double right = x_(row.m) + 6;
+      const bool is_above = right - width > taken_above;
+      const double left = std::max(kLeft + 4.0, right - width);
+      if (is_above) taken_above = right;
+      const double y = y_(speed_of(row)) + (is_above ? -11 : 20);
+      const std::string text = R"(text-anchor="middle" font-size="11" )";
+      // A white outline keeps it legible where it crosses a line.
+      label(left + width / 2, y, row.variant,
+            text + R"(stroke="#fff" stroke-width="4" stroke-linejoin="round")");
+      label(left + width / 2, y, row.variant, text + fmt::format(R"(fill="{}")", style.colour));
+    }
+  }
+
   Axis x_;
   Axis y_;
-  int entries_ = 0;
 };
 
 [[noreturn]] void refuse(const std::filesystem::path& path, const std::string& cause) {
@@ -200,7 +302,7 @@ void write_plot(const std::filesystem::path& path, const std::vector<Panel>& pan
       kWidth, kPanelHeight * panels.size());
   for (std::size_t i = 0; i < panels.size(); ++i) {
     svg += fmt::format("<g transform=\"translate(0 {})\">\n{}</g>\n", i * kPanelHeight,
-                       Drawing(panels[i]).svg);
+                       Drawing(panels[i], selection_of(panels[i])).svg);
   }
   write_atomically(path, svg + "</svg>\n");
 } catch (const std::system_error& error) {

@@ -7,6 +7,7 @@
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/progress_line.hpp"
+#include "tools/cli/shown.hpp"
 
 namespace blockjit::cli {
 namespace {
@@ -58,7 +59,7 @@ PrewarmReport run(const Arguments& arguments, Runtime& runtime,
   if (!arguments.targets.empty() || arguments.device)
     options.targets = arguments.all_targets(runtime);
   options.progress = [&](std::int64_t done, std::int64_t total) {
-    line.show(fmt::format("{} of {} variants, {:.1f} s", done, total, line.seconds()),
+    line.show(fmt::format("{} of {}, {:.1f} s", done, counted(total, "variant"), line.seconds()),
               done == total);
   };
   return prewarm_lines(runtime, lines, options);

@@ -37,8 +37,8 @@ int tune(const Arguments& arguments) {
       with_gemms_of_composites(arguments.device_specs(runtime), runtime.target(device));
   const Machine machine = Machine::of(device, Settings(arguments.runtime));
   arguments.print_table(device.is_cuda() ? machine.device
-                                         : fmt::format("{}, {} threads, weights {}", machine.device,
-                                                       machine.threads,
+                                         : fmt::format("{}, {}, weights {}", machine.device,
+                                                       counted(machine.threads, "thread"),
                                                        arguments.in_place ? "in place" : "packed"));
   if (is_simulated(machine.device)) arguments.print_table(kSimulatedTimes);
 
@@ -82,13 +82,14 @@ int tune(const Arguments& arguments) {
     progress.hide();
     if (!has_heading) arguments.print_table("  it has one variant, or pins one");
   }
-  arguments.print_table(fmt::format("{} of {} ranges have a winner, in {}", stored, rows.size(),
+  const std::string ranges = counted(std::ssize(rows), "range");
+  arguments.print_table(fmt::format("stored a winner for {} of {}, in {}", stored, ranges,
                                     runtime.cache_dir().string()));
   if (noisy != 0) {
     fmt::print(stderr,
-               "blockjit: {} of {} ranges were too noisy to tune, and are left as they were. Stop "
-               "other work, give each thread a CPU, and tune again\n",
-               noisy, rows.size());
+               "blockjit: the machine was too noisy to tune {} of {}, so nothing changed there. "
+               "Stop other work, give each thread a CPU, and tune again\n",
+               noisy, ranges);
   }
   if (arguments.json) print_json(rows);
   return 0;
