@@ -48,8 +48,8 @@ Plan composite_plan(const Spec& spec, Target target, Chip chip, std::vector<Spec
 }  // namespace
 
 std::vector<const Backend*> backends() {
-  return {&x86::backend(),  &arm::backend(),      &ir::backend(),
-          &cuda::backend(), &user::cpu_backend(), &user::cuda_backend()};
+  return {&x86::backend(),      &arm::backend(),  &ir::backend(),
+          &user::cpu_backend(), &cuda::backend(), &user::cuda_backend()};
 }
 
 Plan make_plan(const Spec& spec, Target target, Chip chip) {
