@@ -1,4 +1,5 @@
 // Times our GEMMs and experts beside other libraries'. docs/benchmarks.md gives the method.
+// record.py reads what this prints, and writes that page's tables from it.
 
 #include <fmt/format.h>
 #include <omp.h>
@@ -187,6 +188,10 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   run(options);
+  // record.py looks for this line, so that a shortened or failed run never replaces the figures.
+  const std::array shortening{"--format", "--shape", "--layer", "--m", "--seconds"};
+  if (std::ranges::none_of(shortening, [&](const char* name) { return app.count(name) != 0; }))
+    fmt::print("\nThis was a full run.\n");
   return 0;
 }
 

@@ -1,8 +1,4 @@
-"""Draws docs/speed.svg from the dense GEMMs' table in docs/benchmarks.md. It takes no arguments."""
-
-from pathlib import Path
-
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+"""Draws the README's chart from the dense GEMMs' table for AVX-512 in docs/benchmarks.md."""
 
 # The rows to draw, by their weights and activations, with each one's label and colour.
 SERIES = {
@@ -12,16 +8,14 @@ SERIES = {
 }
 WIDTH, HEIGHT = 720, 330
 LEFT, BOTTOM = 44, 280
-PIXELS_A_UNIT = 68
+TALLEST_BAR = 175
 BAR = 34
 
 
-def read_speedups(page: str) -> tuple[list[str], dict[tuple[str, str], list[float]]]:
-    """The batch sizes, and each row's means, from the first table for AVX-512."""
-    section = page.split("### With AVX-512\n")[1]
-    table = next(block for block in section.split("\n\n") if block.startswith("| Speedup"))
+def read_speedups(table: str) -> tuple[list[str], dict[tuple[str, str], list[float]]]:
+    """The batch sizes, and each row's means."""
     head, _, *rows = (
-        [cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines()
+        [cell.strip(" *") for cell in line.strip("|").split("|")] for line in table.splitlines()
     )
     means = {(row[0], row[1]): [float(cell.split()[0]) for cell in row[2:]] for row in rows}
     return [size.removeprefix("M=") for size in head[2:]], means
@@ -36,15 +30,17 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 
 def draw(page: str) -> str:
-    sizes, means = read_speedups(page)
+    heading, table, *_ = page.split("<!-- GEMMs avx512_bf16 -->")[1].strip().split("\n\n")
+    sizes, means = read_speedups(table)
+    pixels_a_unit = TALLEST_BAR / max(1, *(max(means[row]) for row in SERIES))
     title = "Dense GEMMs: blockjit's speed over the fastest other library's"
-    setting = "Two Zen 5 cores with AVX-512, bf16 activations, mean of six layer shapes"
+    setting = f"{heading.partition(' on ')[2]}, AVX-512, bf16 activations, mean of six shapes"
     parts = [
         box(0, 0, WIDTH, HEIGHT, "white"),
         text(LEFT, 24, title, 'font-size="16" font-weight="bold"'),
         text(LEFT, 44, setting, 'fill="#555"'),
     ]
-    level = BOTTOM - PIXELS_A_UNIT
+    level = BOTTOM - pixels_a_unit
     parts += [box(LEFT, level, WIDTH - LEFT - 8, 1, "#555"), text(LEFT / 2, level + 4, "equal")]
     step = (WIDTH - LEFT - 8) / len(sizes)
     for index, (row, (label, colour)) in enumerate(SERIES.items()):
@@ -52,7 +48,7 @@ def draw(page: str) -> str:
         parts += [box(key, 72, 12, 12, colour), text(key + 17, 83, label, 'text-anchor="start"')]
         for column, mean in enumerate(means[row]):
             x = LEFT + (column + 0.5) * step + (index - len(SERIES) / 2) * (BAR + 2)
-            top = BOTTOM - mean * PIXELS_A_UNIT
+            top = BOTTOM - mean * pixels_a_unit
             parts.append(box(x, top, BAR, BOTTOM - top, colour))
             parts.append(text(x + BAR / 2, min(top, level) - 5, f"{mean:.2f}"))
     for column, size in enumerate(sizes):
@@ -60,7 +56,3 @@ def draw(page: str) -> str:
     parts.append(text((LEFT + WIDTH) / 2, BOTTOM + 38, "Batch size"))
     start = f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}"'
     return "\n".join([f'{start} font-family="sans-serif" font-size="13">', *parts, "</svg>\n"])
-
-
-if __name__ == "__main__":
-    (DOCS / "speed.svg").write_text(draw((DOCS / "benchmarks.md").read_text()))
