@@ -1,7 +1,7 @@
 """Handles, on any library's tensors."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 from . import _core
@@ -43,6 +43,12 @@ def _mark_written(*operands: Operand) -> None:
     if torch := sys.modules.get("torch"):
         written = [each for each in _tensors_of(operands) if isinstance(each, torch.Tensor)]
         torch.autograd.graph.increment_version(written)
+
+
+def _untraced(call: Callable[..., None]) -> Callable[..., None]:
+    """`torch.compile` cannot trace a handle, so the call runs between two of its graphs."""
+    torch = sys.modules.get("torch")
+    return torch.compiler.disable(call) if torch and torch.compiler.is_compiling() else call
 
 
 class Kernel:
@@ -130,6 +136,9 @@ class Kernel:
     ) -> None: ...
 
     def __call__(self, **arguments: object) -> None:
+        _untraced(self._run_op)(arguments)
+
+    def _run_op(self, arguments: dict[str, object]) -> None:
         _CALLS[type(self._handle)](self._handle, **arguments)
         _mark_written(arguments["out"], arguments.get("computed_encode_scale"))
 
@@ -167,10 +176,15 @@ class TemplateKernel(Kernel):
         None leaves out an optional tensor, or a scalar that has a default. `tasks` is for the CPU
         and the other keywords are for a GPU, and each wins over what the template declares.
         """
+        _untraced(self._run_template)(arguments, (tasks, grid, threads, shared_bytes), stream)
+
+    def _run_template(
+        self, arguments: dict[str, object], launch: tuple[Any, Any, Any, Any], stream: int | None
+    ) -> None:
         if stream is None and self._is_cuda:
             own = _first_on_gpu(_tensors_of(arguments.values()))
             stream = None if own is None else _current_stream(own)
-        self._handle.run(arguments, tasks, grid, threads, shared_bytes, stream)
+        self._handle.run(arguments, *launch, stream)
         _mark_written(*map(arguments.get, self._written))
 
     def __reduce__(self) -> tuple[object, ...]:

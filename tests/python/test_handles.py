@@ -152,3 +152,28 @@ def test_an_exception_from_progress_stops_a_prewarm(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         blockjit.prewarm(SPEC, targets="generic", cache_dir=tmp_path, progress=stop)
     assert not (tmp_path / "manifest.txt").exists()
+
+
+def test_a_handle_runs_inside_a_compiled_function(tmp_path):
+    x, codes, scales, expected = problem()
+    gemm = blockjit.compile(SPEC)
+    (tmp_path / "twice.cpp").write_text("""
+        #pragma blockjit entry twice
+        #pragma blockjit inout f32 y[M, 40]
+        #pragma blockjit tasks M
+        void twice(const Args& args, long row) {
+          for (int i = 0; i < 40; ++i) args.y.row(row)[i] *= 2;
+        }""")
+    twice = blockjit.compile(blockjit.Template(tmp_path / "twice.cpp").spec())
+
+    @torch.compile(backend="aot_eager")
+    def model(x):
+        y = torch.empty(len(x), 40)
+        gemm(a=-x, b=(codes, scales), out=y)
+        twice(y=y)
+        return y + 1
+
+    # Other numbers of rows make PyTorch trace it again.
+    for rows in (3, 3, 2, 1):
+        wanted = 1 - 2 * expected[:rows]
+        assert (model(x[:rows]) - wanted).norm() < 1e-5 * wanted.norm()
