@@ -120,6 +120,22 @@ BLOCKJIT_INLINE void store_bits(Item<kType>* row, long index, u32 bits) {
   }
 }
 
+/// The bits of an element that is already encoded, as `BlockScale::code` returns them.
+template <Type kType>
+struct Code {
+  u32 bits;
+
+  /// So that several codes can be shifted together into a word.
+  BLOCKJIT_INLINE operator u32() const { return bits; }
+};
+
+/// Writes a code as it is, in the same way.
+template <Type kType, Type kCodeType>
+BLOCKJIT_INLINE void store(Item<kType>* row, long index, Code<kCodeType> code) {
+  static_assert(kType == kCodeType, "this code is of another type than the row");
+  store_bits<kType>(row, index, code.bits);
+}
+
 /// Encodes a value, and writes it in the same way.
 template <Type kType>
 BLOCKJIT_INLINE void store(Item<kType>* row, long index, float value) {

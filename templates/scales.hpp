@@ -44,9 +44,9 @@ class BlockScale {
     return F::kIsNvfp4 ? values * factor_ : values / factor_;
   }
 
-  /// The code of an element, for `store_bits`.
-  BLOCKJIT_INLINE u32 code(float value) const {
-    return is_finite_ ? blockjit::encode<F::kElement>(scaled(value)) : 0;
+  /// The code of an element, for `store`.
+  BLOCKJIT_INLINE Code<F::kElement> code(float value) const {
+    return {is_finite_ ? blockjit::encode<F::kElement>(scaled(value)) : 0};
   }
 
  private:

@@ -57,7 +57,7 @@ constexpr std::string_view kQuantize = R"(
         if constexpr (ByVectors && G::kBlockCols >= kVectorLength) {
           store_codes(out.row(row), k, load_vector<f32>(x, k), scale);
         } else {
-          store_bits<G::kElement>(out.row(row), k, scale.code(x[k]));
+          store<G::kElement>(out.row(row), k, scale.code(x[k]));
         }
       }
     }

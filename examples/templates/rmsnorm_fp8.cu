@@ -70,7 +70,7 @@ extern "C" __global__ void __launch_bounds__(Threads) rmsnorm_fp8(Args args) {
     if (lane == 0) bj::store_scale(args.out, row, start, scale);
     for (int first = lane * kPerLane; first < kBlock; first += kLanes * kPerLane) {
       for (int k = start + first; k < start + first + kPerLane; ++k)
-        bj::store_bits<Out::kElement>(args.out.row(row), k, scale.code(normalized(k)));
+        bj::store<Out::kElement>(args.out.row(row), k, scale.code(normalized(k)));
     }
   }
   bj::clear_scale_padding(args.out, row * Threads + threadIdx.x, args.M * Threads);

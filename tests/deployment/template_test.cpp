@@ -154,11 +154,42 @@ TEST_F(TemplateDeployment, AnIndexThatAKernelAdvancesStaysInRangeWhileItIsTimed)
   write("k.cpp", R"(
       #pragma blockjit entry append
       #pragma blockjit inout int32 position[] below 4
-      #pragma blockjit output f32 never[4]
       #pragma blockjit tasks 1
       void append(const Args& args, long) { if ((*args.position.data)++ >= 4) __builtin_trap(); })");
   EXPECT_EQ(run_json("blockjit bench 'template file=k.cpp'").size(), 1U);
-  EXPECT_THAT(err, HasSubstr("seems to write nothing to never"));
+}
+
+TEST_F(TemplateDeployment, AnOutputThatIsNeverWrittenFailsUnlessItIsOptional) {
+  const std::string source = R"(
+      #pragma blockjit entry idle
+      #pragma blockjit tasks 1
+      void idle(const Args&, long) {}
+      #pragma blockjit output f32 never[4])";
+  write("k.cpp", source);
+  EXPECT_EQ(run("blockjit check 'template file=k.cpp'"), 1);
+  EXPECT_THAT(err, HasSubstr("idle writes nothing to its output never"));
+  write("k.cpp", source + " optional");
+  EXPECT_EQ(run("blockjit check 'template file=k.cpp'"), 0) << err;
+  EXPECT_THAT(out, HasSubstr("cannot tell whether they are right"));
+}
+
+TEST_F(TemplateDeployment, CheckWarnsOfScalesThatAreNotWritten) {
+  write("k.cpp", R"(
+      #include <blockjit/templates/scales.hpp>
+      #pragma blockjit entry ones
+      #pragma blockjit constant int Apart
+      #pragma blockjit constant format F = mxfp4
+      #pragma blockjit output F y[M, 64]
+      #pragma blockjit tasks M
+      void ones(const Args& args, long row) {
+        const blockjit::BlockScale<F> scale(1);
+        for (long k = 0; k < 64; ++k) blockjit::store<F::kElement>(args.y.row(row), k, scale.code(1));
+        for (long block = 0; block < 2; ++block) store_scale(args.y, row, block * Apart, scale);
+      })");
+  EXPECT_EQ(run("blockjit check 'template file=k.cpp Apart=32'"), 0);
+  EXPECT_EQ(err, "");
+  EXPECT_EQ(run("blockjit check 'template file=k.cpp Apart=1'"), 0);
+  EXPECT_THAT(err, HasSubstr("ones leaves elements or scales of the first row of y unwritten"));
 }
 
 TEST_F(TemplateDeployment, ACallThatCannotBeMadeUpIsExplained) {

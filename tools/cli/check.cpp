@@ -19,16 +19,20 @@ std::set<std::int64_t> sizes_in(const MRange& range) {
   return sizes;
 }
 
-/// Throws if a result is wrong.
-void check_kernel(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
+std::unique_ptr<measure::Problem> problem_of(Runtime& runtime, const Spec& spec,
+                                             measure::GpuStream* gpu) {
   measure::Setting setting{.runtime = runtime, .gpu = gpu, .copies = measure::Copies::one};
   if (measure::can_be_packed(spec, gpu != nullptr))
     setting.weights.push_back(measure::Weights::packed);
-  const auto problem = measure::problem_for(spec, setting);
+  return measure::problem_for(spec, setting);
+}
+
+/// Throws if a result is wrong.
+void check_kernel(measure::Problem& problem, const Spec& spec) {
   std::optional<measure::Entrant> entrant;  // It keeps the handle alive from one M to the next.
   for (const std::int64_t m : sizes_in(m_of(spec))) {
-    problem->set_m(m);
-    entrant = problem->enter(spec);
+    problem.set_m(m);
+    entrant = problem.enter(spec);
   }
 }
 
@@ -39,17 +43,18 @@ void check_unaligned(Runtime& runtime, const Spec& spec, measure::GpuStream& gpu
   const Plan plan = make_plan(parts.empty() ? spec : parts.front(), target, Chip{});
   if (!plan.unaligned || !variant_of(spec).empty()) return;
   const Loader::Unrecorded unrecorded;
-  check_kernel(runtime, with_choice(spec, m_of(spec), plan.variants[*plan.unaligned].name), &gpu);
+  const Spec pinned = with_choice(spec, m_of(spec), plan.variants[*plan.unaligned].name);
+  check_kernel(*problem_of(runtime, pinned, &gpu), pinned);
 }
 
 /// A template's other variants are checked too, since the one that a handle runs may be the very
 /// reference. One that cannot be built here is passed over.
-void check_variants(Runtime& runtime, const Spec& spec, measure::GpuStream* gpu) {
+void check_variants(Runtime& runtime, measure::Problem& problem, const Spec& spec, Device device) {
   if (spec.op() != Op::user_template || !variant_of(spec).empty()) return;
   const Loader::Unrecorded unrecorded;
-  for (const std::string& name : runtime.variants(spec, measure::device_of(gpu))) {
+  for (const std::string& name : runtime.variants(spec, device)) {
     try {
-      check_kernel(runtime, with_choice(spec, m_of(spec), name), gpu);
+      check_kernel(problem, with_choice(spec, m_of(spec), name));
     } catch (const Error& error) {
       using enum ErrorCode;
       if (error.code() != compile_failed && error.code() != not_cached &&
@@ -96,8 +101,9 @@ int check(const Arguments& arguments) {
        has_specs ? arguments.device_specs(runtime) : every_family(runtime, device)) {
     Json row{{"spec", to_string(spec)}, {"target", target.name()}, {"passed", true}};
     try {
-      check_kernel(runtime, spec, gpu.get());
-      check_variants(runtime, spec, gpu.get());
+      const auto problem = problem_of(runtime, spec, gpu.get());
+      check_kernel(*problem, spec);
+      check_variants(runtime, *problem, spec, device);
       if (gpu) check_unaligned(runtime, spec, *gpu);
     } catch (const std::exception& error) {
       fmt::print(stderr, "blockjit: {}\n", error.what());
@@ -106,7 +112,11 @@ int check(const Arguments& arguments) {
       ++failed;
     }
     if (!arguments.json) {
-      fmt::print("{:<8}{}\n", row["passed"].get<bool>() ? "ok" : "FAILED", to_string(spec));
+      const bool passed = row["passed"].get<bool>();
+      fmt::print("{:<8}{}\n", passed ? "ok" : "FAILED", to_string(spec));
+      if (passed && spec.op() == Op::user_template)
+        fmt::print("{:<8}This compares its variants, and cannot tell whether they are right.\n",
+                   "");
     }
     rows.push_back(row);
   }

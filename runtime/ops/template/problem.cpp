@@ -91,12 +91,20 @@ class TemplateProblem final : public Problem {
     data_ = std::make_unique<TemplateData>(instance_, setting_, m);
     const std::span<std::byte> result = data_->result_of(reference_);
     expected_.assign(result.begin(), result.end());
-    const std::optional<std::string> idle = data_->tensors().untouched_output(expected_);
-    if (idle && !std::exchange(has_warned_, true)) {
+    const std::string& entry = instance_.declared().entry;
+    if (const auto idle = data_->tensors().untouched_output(expected_)) {
+      fail(ErrorCode::wrong_result,
+           "{} writes nothing to its output {} at M={}. If that is intended, declare it 'optional' "
+           "or 'inout'",
+           entry, *idle, m);
+    }
+    const std::optional<std::string> partial = data_->tensors().partly_written_output(expected_);
+    if (partial && !std::exchange(has_warned_, true)) {
       Runtime::State::of(setting_.runtime)
           .log.write(LogLevel::warn,
-                     fmt::format("the reference variant of {} seems to write nothing to {}",
-                                 instance_.declared().entry, *idle));
+                     fmt::format("{} leaves elements or scales of the first row of {} unwritten, "
+                                 "or writes a NaN there",
+                                 entry, *partial));
     }
   }
 

@@ -126,8 +126,25 @@ std::vector<std::span<std::byte>> TemplateTensors::moving_indices(
 std::optional<std::string> TemplateTensors::untouched_output(std::span<std::byte> memory) const {
   for (const Tensor& tensor : tensors_) {
     const std::span<std::byte> own = tensor.in(memory);
-    if (!tensor.declared->tensor()->is_read && !own.empty() && is_untouched(own))
+    const user::DeclaredTensor& declared = *tensor.declared->tensor();
+    if (!declared.is_read && !declared.is_optional && !own.empty() && is_untouched(own))
       return tensor.declared->name;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> TemplateTensors::partly_written_output(
+    std::span<std::byte> memory) const {
+  for (const Tensor& tensor : tensors_) {
+    const RandomMatrix& matrix = tensor.matrix;
+    if (tensor.declared->tensor()->is_read || is_index(matrix.format.element()) || matrix.rows == 0)
+      continue;
+    // The filler is a NaN, as a scale and as any element but an FP4 or int8 code.
+    const Operand view = matrix.view(tensor.in(memory));
+    std::int64_t nans = 0;
+    for (std::int64_t col = 0; col < matrix.cols; ++col)
+      nans += std::isnan(value_at(view, matrix.format, 0, col)) ? 1 : 0;
+    if (nans > 0 && !is_untouched(tensor.in(memory))) return tensor.declared->name;
   }
   return std::nullopt;
 }

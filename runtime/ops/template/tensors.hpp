@@ -30,8 +30,10 @@ class TemplateTensors {
 
   /// The parts of `memory` that hold indices which a call both reads and writes.
   [[nodiscard]] std::vector<std::span<std::byte>> moving_indices(std::span<std::byte> memory) const;
-  /// The name of an output that is still as `fill` left it, if there is one.
+  /// The name of an output that is not optional and is still as `fill` left it, if there is one.
   [[nodiscard]] std::optional<std::string> untouched_output(std::span<std::byte> memory) const;
+  /// The same for one that was written to, but whose first row still has a NaN.
+  [[nodiscard]] std::optional<std::string> partly_written_output(std::span<std::byte> memory) const;
 
   /// How the outputs in `found` differ from those in `wanted`, if by more than the template allows.
   [[nodiscard]] std::optional<std::string> difference(std::span<std::byte> wanted,
