@@ -114,6 +114,8 @@ Format Format::parse(std::string_view text) {
     if (parts.size() > 1)
       reject(text, to_string(*element) + " has no scales, so it takes no suffix");
     format = *element;
+  } else if (parts[0] == "fp8") {
+    reject(text, "name its block, as in e4m3:128x128 for weights or e4m3:1x128 for activations");
   } else {
     reject(text, "expected f32, f16, bf16, " + quantized_choices(":BLOCK"));
   }

@@ -27,6 +27,17 @@ TEST_F(Command, InfoNamesTheTargetCompilerAndCache) {
       testing::EndsWith(R"(/a"\b)"));
 }
 
+TEST_F(Command, CommonSlipsAreAnsweredWithWhatToType) {
+  for (const auto& [typed, answer] : std::vector<std::pair<std::string, std::string>>{
+           {"check scale.cpp", "'template file=scale.cpp ...'"},
+           {"check template file=scale.cpp", "quotes: 'template file=...'"},
+           {"check 'quantize k=128 in=bf16 out=fp8'", "e4m3:1x128 for activations"},
+           {"convert owner/model out --to fp8", "hf download owner/model --local-dir"}}) {
+    EXPECT_NE(run("blockjit " + typed), 0);
+    EXPECT_THAT(err, HasSubstr(answer));
+  }
+}
+
 TEST_F(Command, BenchSamplesTheRangeAndPrintsItsFields) {
   const json rows = run_json("blockjit bench 'gemm m=2..5 " + kLayer + "' --in-place --threads 1");
   std::vector<int> sizes;

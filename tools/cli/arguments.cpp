@@ -14,7 +14,12 @@ bool Arguments::has_specs() const {
 std::vector<ManifestLine> Arguments::all_lines() const {
   std::vector<ManifestLine> all;
   for (const std::string& text : specs) {
-    if (op_named(text)) fail(ErrorCode::invalid_spec, "put each spec in quotes: '{} k=...'", text);
+    if (const auto op = op_named(text)) {
+      fail(ErrorCode::invalid_spec, "put each spec in quotes: '{} {}=...'", text,
+           op == Op::user_template ? "file" : "k");
+    }
+    if (text.find('=') == std::string::npos && (text.ends_with(".cpp") || text.ends_with(".cu")))
+      fail(ErrorCode::invalid_spec, "name a template by a spec: 'template file={} ...'", text);
     all.push_back({.spec = Spec::parse(text)});
   }
   std::vector<ManifestLine> listed;

@@ -6,6 +6,7 @@
 
 #include <blockjit/convert.hpp>
 
+#include "codegen/fail.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/json.hpp"
 #include "tools/cli/progress_line.hpp"
@@ -101,10 +102,21 @@ void print_summary(const ConvertReport& report, const Arguments& arguments) {
   for (const std::string& name : report.left_out) fmt::print("Not copied: {}\n", printable(name));
 }
 
+/// Whether a path that does not exist has the form OWNER/NAME.
+bool is_hub_id(const std::filesystem::path& path) {
+  return path.is_relative() && std::ranges::distance(path) == 2 && !exists(path.parent_path());
+}
+
 }  // namespace
 
 int convert(const Arguments& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes is then an error like a full disk.
+  if (is_hub_id(arguments.source_path)) {
+    fail(ErrorCode::invalid_argument,
+         "there is no file or folder {0}. If it is a model on the Hugging Face Hub, download it "
+         "first: hf download {0} --local-dir FOLDER",
+         arguments.source_path);
+  }
   Runtime runtime(arguments.runtime);
   ConvertOptions options = arguments.conversion;
   ConvertReport report;
