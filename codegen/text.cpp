@@ -48,6 +48,11 @@ std::string list_of_choices(std::span<const std::string_view> choices) {
                      choices.back());
 }
 
+std::string counted(std::int64_t count, std::string_view noun, std::string_view plural) {
+  if (count == 1) return fmt::format("1 {}", noun);
+  return plural.empty() ? fmt::format("{} {}s", count, noun) : fmt::format("{} {}", count, plural);
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t kLongest = 120;
   std::string shown = "'";

@@ -24,6 +24,9 @@ std::optional<std::int64_t> parse_integer(std::string_view text);
 /// "a, b or c". There must be at least two.
 std::string list_of_choices(std::span<const std::string_view> choices);
 
+/// "1 thread" or "2 threads". Give `plural` for a noun that does not simply gain an "s".
+std::string counted(std::int64_t count, std::string_view noun, std::string_view plural = {});
+
 /// A user's text for a message: in quotes, cut if long, with unprintable bytes spelled out.
 std::string quote(std::string_view text);
 

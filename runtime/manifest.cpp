@@ -95,7 +95,8 @@ std::vector<ManifestLine> read_manifest_lines(const std::filesystem::path& path)
     }
   }
   if (bad_count > bad.size())
-    bad.push_back(fmt::format("and {} more bad lines", bad_count - bad.size()));
+    bad.push_back("and " +
+                  counted(static_cast<std::int64_t>(bad_count - bad.size()), "more bad line"));
   if (!bad.empty()) fail(ErrorCode::invalid_spec, "{}", fmt::join(bad, "\n"));
   return lines;
 }

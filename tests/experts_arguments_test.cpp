@@ -54,7 +54,7 @@ TEST(GroupedArguments, ARangeOutsideTheViewsIsNamedAndNothingIsWritten) {
   const GemmKernel kernel = shared_runtime().compile(kGrouped);
   for (const auto& bad : std::vector<std::pair<std::vector<Range>, const char*>>{
            {{{0, 2}, {2, 2}, {8, 3}}, "group 2 has 3 rows from row 8, but a has 10 rows"},
-           {{{0, 2}, {-1, 1}, {4, 1}}, "group 1 has 1 rows from row -1"},
+           {{{0, 2}, {-1, 1}, {4, 1}}, "group 1 has 1 row from row -1"},
            {{{0, 2}, {5, -2}, {4, 1}}, "group 1 has -2 rows"},
            {{{0, 2}, {kHuge, kHuge}, {4, 1}}, "group 1 has 9223372036854775807 rows"},
            {{{0, 2}, {std::int64_t{1} << 32, 1}, {4, 1}}, "from row 4294967296"},

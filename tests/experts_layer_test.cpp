@@ -74,7 +74,7 @@ TEST(ExpertsLayer, AnExpertThatIsUnlikeTheOthersIsNamed) {
   EXPECT_TRUE(rejects("experts[2].down is 64x96 in mxfp8", [](Model& model) {
     model.experts[2].down = model.layer(mxfp8, kHidden, kInner);
   }));
-  EXPECT_TRUE(rejects("experts[1].gate_up has 1 layers",
+  EXPECT_TRUE(rejects("experts[1].gate_up has 1 layer,",
                       [](Model& model) { model.experts[1].gate_up.pop_back(); }));
   EXPECT_TRUE(rejects("gate and up must together be 192x64, not 96x64", [](Model& model) {
     for (ExpertWeights& expert : model.experts) expert.gate_up.pop_back();

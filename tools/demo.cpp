@@ -10,6 +10,7 @@
 #include <blockjit/blockjit.hpp>
 
 #include "codegen/temporary_folder.hpp"
+#include "codegen/text.hpp"
 #include "runtime/base/settings.hpp"
 #include "runtime/cpu/host.hpp"
 #include "runtime/ops/gemm/problem.hpp"
@@ -24,8 +25,8 @@ GemmKernel start(const char* label, const RuntimeOptions& options, const GemmSpe
   const double seconds =
       measure::seconds_of([&] { kernel = runtime.emplace(options).compile(spec); });
   const CacheCounts counts = runtime ? runtime->counts() : CacheCounts{};
-  fmt::print("{:<12}{:8.2f} ms  ({} variants compiled, {} read from disk)\n", label, 1e3 * seconds,
-             counts.compiled, counts.cached);
+  fmt::print("{:<12}{:8.2f} ms  ({} compiled, {} read from disk)\n", label, 1e3 * seconds,
+             counted(counts.compiled, "variant"), counts.cached);
   return kernel;
 }
 
@@ -41,9 +42,9 @@ void demo() {
   measure::Roofline roofline(Settings(options).num_threads, runtime.target());
   measure::LayerWeights weights(runtime, spec);
   fmt::print(
-      "\nOn {} threads, with packed weights that come from "
+      "\nOn {}, with packed weights that come from "
       "memory:\n{:>5}{:>10}{:>10}{:>10}{:>16}\n",
-      roofline.threads(), "M", "ms", "GFLOP/s", "roofline", "relative error");
+      counted(roofline.threads(), "thread"), "M", "ms", "GFLOP/s", "roofline", "relative error");
   for (const std::int64_t m : {1, 4, 16, 128}) {
     measure::GemmBatch problem(spec, m, weights);
     const double error = problem.check(kernel, measure::Weights::packed);

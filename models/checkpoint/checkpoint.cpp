@@ -38,8 +38,8 @@ std::int64_t matrix_of(std::string_view name, const StoredLayer& layer,
     return 0;
   }
   if (expert && *expert >= 0 && *expert < layer.matrices()) return *expert;
-  fail(kCode, "{} is a stack of {} experts, so it needs an expert from 0 to {}", quote(name),
-       layer.matrices(), layer.matrices() - 1);
+  fail(kCode, "{} is a stack of {}, so it needs an expert from 0 to {}", quote(name),
+       counted(layer.matrices(), "expert"), layer.matrices() - 1);
 }
 
 TensorView bias_of(const StoredLayer& layer, std::int64_t matrix, Buffer& buffer) {
@@ -177,7 +177,8 @@ TensorView Checkpoint::view(std::string_view tensor) const {
 void Checkpoint::read(std::string_view tensor, std::span<std::byte> out) const {
   const StoredTensor& stored = state_->tensor(tensor);
   if (std::ssize(out) != stored.header.bytes) {
-    fail(kCode, "{} has {} bytes, but out has {}", stored.where(), stored.header.bytes, out.size());
+    fail(kCode, "{} has {}, but out has {}", stored.where(), counted(stored.header.bytes, "byte"),
+         out.size());
   }
   stored.shard.open().read(stored.header.offset, out);
 }

@@ -148,8 +148,8 @@ void FormatReader::read_fp4(const std::string& name, StoredLayer& layer,
     layer.shape.back() *= 2;
   }
   if (layer.k() % block != 0) {
-    fail(kCode, "{} has rows of {} elements, but {} needs a multiple of {}", layer.codes->where(),
-         layer.k(), to_string(layer.format), block);
+    fail(kCode, "{} has rows of {}, but {} needs a multiple of {}", layer.codes->where(),
+         counted(layer.k(), "element"), to_string(layer.format), block);
   }
   if (layer.format == nvfp4 && !said.swapped_nibbles && markers_.doubts_nibbles()) {
     fail(ErrorCode::unsupported, "{} fits both ComfyUI's layout and ModelOpt's: {}",

@@ -67,15 +67,15 @@ std::int64_t header_length(std::string_view text, std::int64_t file_bytes) {
   if (text.empty()) fail(kCode, "it is empty");
   if (is_lfs_pointer(text)) fail(kCode, "{}", kLfsAdvice);
   std::uint64_t length = 0;
-  if (text.size() < sizeof length) fail(kCode, "it has only {} bytes", text.size());
+  if (text.size() < sizeof length) fail(kCode, "it has only {}", counted(std::ssize(text), "byte"));
   std::memcpy(&length, text.data(), sizeof length);
   if (length > kLargestHeader) {
     fail(kCode, "it is not a safetensors file: its header would take {} bytes, and the most is {}",
          length, kLargestHeader);
   }
   if (length > file_bytes - sizeof length) {
-    fail(kCode, "it is truncated: its header takes {} bytes, but the file has {}", length,
-         file_bytes);
+    fail(kCode, "it is truncated: its header takes {}, but the file has {}",
+         counted(static_cast<std::int64_t>(length), "byte"), file_bytes);
   }
   return static_cast<std::int64_t>(length);
 }
@@ -120,8 +120,8 @@ TensorHeader read_tensor(const std::string& name, const json& entry, std::int64_
   if (bits % 8 != 0) fail(kCode, "{} does not fill a whole number of bytes", quote(name));
   const auto offsets = sizes_of(name, entry, "data_offsets");
   if (offsets.size() != 2 || offsets[1] - offsets[0] != bits / 8) {
-    fail(kCode, "the data_offsets of {} do not span the {} bytes of its shape and dtype",
-         quote(name), bits / 8);
+    fail(kCode, "the data_offsets of {} do not span the {} of its shape and dtype", quote(name),
+         counted(bits / 8, "byte"));
   }
   if (offsets[1] > data_bytes) {
     fail(kCode, "it is truncated: {} ends at byte {} of the data, which has {}", quote(name),
@@ -155,7 +155,8 @@ void check_tiling(const SafetensorsHeader& header, std::int64_t data_bytes) {
     covered += size;
   }
   if (covered != data_bytes) {
-    fail(kCode, "{} bytes follow its last tensor", data_bytes - covered);
+    const std::int64_t extra = data_bytes - covered;
+    fail(kCode, "{} its last tensor", counted(extra, "byte follows", "bytes follow"));
   }
 }
 

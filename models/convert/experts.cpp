@@ -99,8 +99,8 @@ std::vector<std::string> unstacked_names(const std::string& name, const StoredLa
   if (!is_unstacked(name, stack.summary(name), config)) return names;
   const bool is_pair = name.ends_with("gate_up_proj");
   if (is_pair && stack.n() % 2 != 0) {
-    fail(ErrorCode::bad_file, "{} has {} rows, which gate and up cannot share",
-         stack.codes->where(), stack.n());
+    fail(ErrorCode::bad_file, "{} has {}, which gate and up cannot share", stack.codes->where(),
+         counted(stack.n(), "row"));
   }
   const auto parts = is_pair ? std::vector{"gate_proj", "up_proj"} : std::vector{"down_proj"};
   for (std::int64_t expert = 0; expert < stack.matrices(); ++expert) {

@@ -3,6 +3,7 @@
 #include "codegen/fail.hpp"
 #include "codegen/format_rules.hpp"
 #include "codegen/sizes.hpp"
+#include "codegen/text.hpp"
 #include "models/linear/scales.hpp"
 #include "models/linear/views.hpp"
 #include "runtime/cuda/memory.hpp"
@@ -39,8 +40,8 @@ void ExpertStack::add(const std::vector<LinearWeights>& expert, InputQuantizatio
       fail(kCode, "{} is {}, but the first is {}", own, describe(part), describe(first()));
   }
   if (parts.empty() || parts.size() > 2 || parts.size() != experts_.front().size()) {
-    fail(kCode, "{} has {} layers, but every expert must have 1, or every expert 2", name,
-         parts.size());
+    fail(kCode, "{} has {}, but every expert must have 1, or every expert 2", name,
+         counted(std::ssize(parts), "layer"));
   }
 }
 

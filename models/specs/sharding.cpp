@@ -89,7 +89,8 @@ Sharding::Sharding(const checkpoint::Config& config, int ranks)
   if (ranks < 1 || ranks > kMostRanks)
     fail(kCode, "tp is {}, but must be from 1 to {}", ranks, kMostRanks);
   if (heads_ % ranks != 0) {
-    fail(kCode, "tp is {}, which does not divide the model's {} attention heads", ranks, heads_);
+    fail(kCode, "tp is {}, which does not divide the model's {}", ranks,
+         counted(heads_, "attention head"));
   }
   if (kv_heads_ % ranks != 0 && ranks % kv_heads_ != 0) {
     fail(kCode, "tp is {}, but must divide the model's {} key-value heads or be a multiple of them",

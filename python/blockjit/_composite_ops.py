@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _kernel
-from ._errors import ArgumentError
+from ._errors import ArgumentError, counted
 from ._formats import float_name, parse
 from ._library import OUT_DTYPE, gemm_operands
 from ._registry import as_activations, as_matrix, as_weights, handle, need_rank, register
@@ -159,7 +159,8 @@ def _experts(
         f"out={float_name('experts: dtype', dtype)}{gate_keys('experts', gate, limit)}"
     )
     if hidden != down.shape[1]:
-        raise ArgumentError(f"experts: input is {hidden} wide, but down has {down.shape[1]} rows")
+        rows = counted(down.shape[1], "row")
+        raise ArgumentError(f"experts: input is {hidden} wide, but down has {rows}")
     if (gate_up_bias is None) != (down_bias is None):
         raise ArgumentError("experts: give both gate_up_bias and down_bias, or neither")
     if gate_up_bias is not None:

@@ -17,6 +17,11 @@ class ArgumentError(Error, ValueError):
         super().__init__(message, code)
 
 
+def counted(count: int, noun: str) -> str:
+    """Text such as "1 row" or "2 rows"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def of_code(message: str, code: str) -> Error:
     is_callers = code in ("invalid_spec", "invalid_argument")
     return (ArgumentError if is_callers else Error)(message, code)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 from . import _core
-from ._errors import ArgumentError
+from ._errors import ArgumentError, counted
 from ._template import TemplateSpec, core_spec
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ def _split(name: str, operand: Operand) -> tuple[Tensor, Tensor]:
     if not isinstance(operand, (tuple, list)):
         return operand, None
     if len(operand) != 2:
-        raise ArgumentError(f"{name} has {len(operand)} items, but must be (codes, scales)")
+        items = counted(len(operand), "item")
+        raise ArgumentError(f"{name} has {items}, but must be (codes, scales)")
     return operand[0], operand[1]
 
 

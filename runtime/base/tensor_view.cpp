@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/fail.hpp"
+#include "codegen/text.hpp"
 #include "runtime/base/view_check.hpp"
 
 namespace blockjit {
@@ -24,8 +25,8 @@ void TensorView::set_dims(const Dims& shape, const Dims& strides) {
     }
   }
   if (strides.size() != 0 && strides.size() != shape.size()) {
-    fail(ErrorCode::invalid_argument, "a view of shape {} needs {} strides, but was given {}",
-         to_string(shape), shape.size(), to_string(strides));
+    fail(ErrorCode::invalid_argument, "a view of shape {} needs {}, but was given {}",
+         to_string(shape), counted(std::ssize(shape), "stride"), to_string(strides));
   }
   shape_ = shape;
   strides_ = strides.size() != 0 ? strides : Dims(std::span(dense.data(), shape.size()));

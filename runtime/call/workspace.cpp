@@ -2,6 +2,7 @@
 
 #include "codegen/fail.hpp"
 #include "codegen/stage.hpp"
+#include "codegen/text.hpp"
 
 namespace blockjit {
 namespace {
@@ -26,13 +27,13 @@ CallWorkspace::CallWorkspace(const Workspace& given, const Need& need) : workspa
     }
     if (need.bytes > 0) workspace_ = arena_.emplace(need.bytes).workspace();
   } else if (given.data == nullptr) {
-    fail(kCode, "{}: workspace is a null pointer, but has {} bytes", need.op, given.bytes);
+    fail(kCode, "{}: workspace is a null pointer, but its size is {}", need.op, given.bytes);
   } else if (given.device != need.device) {
     fail(kCode, "{}: workspace is on {}, but must be on {}. Allocate it there, and set its device",
          need.op, to_string(given.device), to_string(need.device));
   } else if (given.bytes < need.bytes) {
-    fail(kCode, "{}: workspace has {} bytes, but M={} needs {}", need.op, given.bytes, need.m,
-         need.bytes);
+    fail(kCode, "{}: workspace has {}, but M={} needs {}", need.op,
+         counted(static_cast<std::int64_t>(given.bytes), "byte"), need.m, need.bytes);
   }
   std::align(kScratchAlignment, 0, workspace_.data, workspace_.bytes);
 }

@@ -143,8 +143,8 @@ std::span<std::byte> pack_into(std::span<std::byte> memory, const TensorView& co
                                Executor& executor) {
   const std::size_t size = packed_size(codes, target);
   if (memory.size() < size) {
-    fail(kCode, "pack: memory has {} bytes, but codes of shape {} need {}", memory.size(),
-         to_string(codes.shape()), size);
+    fail(kCode, "pack: memory has {}, but codes of shape {} need {}",
+         counted(std::ssize(memory), "byte"), to_string(codes.shape()), size);
   }
   const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
   if (address == 0 || address % kAlignment != 0) {

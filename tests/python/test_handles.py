@@ -75,7 +75,7 @@ def test_errors_name_the_argument_and_nothing_is_written():
         "b.scales is missing": {"b": codes},
         "b has 3 items": {"b": (codes, scales, scales)},
         "rows overlap": {"out": out[0].expand(3, -1)},
-        "workspace has 1 bytes": {"workspace": torch.empty(1, dtype=torch.uint8)},
+        "workspace has 1 byte,": {"workspace": torch.empty(1, dtype=torch.uint8)},
     }.items():
         with pytest.raises(blockjit.ArgumentError, match=words):
             gemm(**{"a": x, "b": (codes, scales), "out": out} | change)

@@ -165,7 +165,7 @@ def test_a_wrong_constant_is_named(source, constants, message):
         ({"x": "text"}, "x is a str"),
         ({"x": torch.ones(2, 5)}, r"x has shape \[2, 5\]"),
         ({"x": torch.ones(2, 4).double()}, "x has dtype torch.float64"),
-        ({"x": (torch.ones(2, 4),)}, "x has 1 items"),
+        ({"x": (torch.ones(2, 4),)}, "x has 1 item,"),
         ({"x": (torch.ones(2, 4), torch.ones(2))}, "x.scales is given"),
         ({"factor": torch.ones(())}, "factor is a .*Tensor"),
         ({"offset": 0.5}, "offset is a float"),

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "codegen/spec_text.hpp"
+#include "codegen/text.hpp"
 
 /// Values as a person reads them.
 namespace blockjit::cli {
@@ -16,13 +17,6 @@ inline constexpr const char* kSimulatedTimes =
 
 inline bool is_simulated(const std::string& gpu_name) {
   return gpu_name.find("simulated") != std::string::npos;
-}
-
-/// "1 thread" or "2 threads". Give `plural` for a noun that does not simply gain an "s".
-inline std::string counted(std::int64_t count, std::string_view noun,
-                           std::string_view plural = {}) {
-  if (count == 1) return fmt::format("1 {}", noun);
-  return plural.empty() ? fmt::format("{} {}s", count, noun) : fmt::format("{} {}", count, plural);
 }
 
 inline std::string size_text(double bytes) {

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import _kernel
-from .._errors import ArgumentError
+from .._errors import ArgumentError, counted
 from .._formats import float_name
 from .._registry import handle
 from ._keywords import also_named, cannot_honour
@@ -95,7 +95,8 @@ def _contiguous(
     is_group = ids >= 0
     ids, firsts, lengths = ids[is_group], (lengths.cumsum(0) - lengths)[is_group], lengths[is_group]
     if len(ids) and int(ids.max()) >= len(b):
-        raise ArgumentError(f"grouped_layout has {int(ids.max())}, but b has {len(b)} groups")
+        stack = counted(len(b), "group")
+        raise ArgumentError(f"grouped_layout has {int(ids.max())}, but b has {stack}")
     # A call takes one run of rows for each group. Nearly always, that is all there is.
     while len(ids):
         places = torch.arange(len(ids))
@@ -120,7 +121,8 @@ def _masked(
     if counts.is_cuda:
         counts = counts.clamp(0, rows)  # A larger one would reach into the next group's rows.
     elif int(counts.max()) > rows:
-        raise ArgumentError(f"masked_m has {int(counts.max())}, but each group has {rows} rows")
+        room = counted(rows, "row")
+        raise ArgumentError(f"masked_m has {int(counts.max())}, but each group has {room}")
     out = d.flatten(0, 1)
     left = (a.flatten(0, 1), a_scales.flatten(0, 1))
     starts = torch.arange(groups, dtype=counts.dtype, device=counts.device) * rows

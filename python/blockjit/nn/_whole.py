@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 from transformers import PreTrainedModel
 
-from .._errors import Error
+from .._errors import Error, counted
 from ._sources import Source
 from ._stored import PlainTensor, QuantizedTensor
 
@@ -46,7 +46,8 @@ def _check_experts(target: str, tensor: torch.Tensor, sources: list[Source]) -> 
     if tensor.ndim == 3 and len(numbered[0].converter.target_patterns) == 1:
         for each in numbered:
             if (each.expert or 0) >= len(tensor):
-                _reject(f"there is a {each.stored.name}, but the model has {len(tensor)} experts")
+                experts = counted(len(tensor), "expert")
+                _reject(f"there is a {each.stored.name}, but the model has {experts}")
         count = len(tensor)
     present = {(each.part, each.expert) for each in numbered}
     for part, example in {each.part: each for each in numbered}.items():

@@ -1,6 +1,7 @@
 #include "runtime/ops/gemm/composite.hpp"
 
 #include "codegen/fail.hpp"
+#include "codegen/text.hpp"
 #include "runtime/call/workspace.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/ops/gemm/epilogue.hpp"
@@ -40,8 +41,8 @@ class GroupRanges {
       const std::int64_t start = starts_.at(0, group);
       const std::int64_t count = counts_.at(0, group);
       if (count != 0 && (count < 0 || start < 0 || count > checked.m - start)) {
-        fail(kCode, "gemm: group {} has {} rows from row {}, but a has {} rows", group, count,
-             start, checked.m);
+        fail(kCode, "gemm: group {} has {} from row {}, but a has {}", group, counted(count, "row"),
+             start, counted(checked.m, "row"));
       }
       total += count;
     }

@@ -186,8 +186,8 @@ Block::RawTensor Block::tensor_at(std::size_t index) {
   const std::int64_t cols = view.shape()[1];
   const std::int64_t multiple = is_fp4(format.element()) ? format.block_cols() : 1;
   if (cols > kMaxK || cols % multiple != 0) {
-    fail(kCode, "{} has {} columns, but {} needs a multiple of {}, up to {}", argument.label, cols,
-         to_string(format), multiple, kMaxK);
+    fail(kCode, "{} has {}, but {} needs a multiple of {}, up to {}", argument.label,
+         counted(cols, "column"), to_string(format), multiple, kMaxK);
   }
   const ViewCheck scales(argument.scales_label, operand.scales(), format.scale_type(), device_);
   raw.scales = scales.scales_of(format, view.shape()[0], cols);
