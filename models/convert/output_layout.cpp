@@ -157,8 +157,8 @@ OutputLayout::OutputLayout(const checkpoint::Contents& source, const ConvertRepo
   if (kind == Kind::modelopt || to.element() == e4m3) family = &checkpoint::kModelOpt;
   if (dropped.empty() || !has_type) return;
   warning = fmt::format(
-      "transformers refuses this output, but blockjit.nn.load_model reads it. It has "
-      "ModelOpt's layout, because from the others transformers would drop {}",
+      "transformers refuses this output, but blockjit.nn.load_model and blockjit's vLLM plugin "
+      "read it. It has ModelOpt's layout, because from the others transformers would drop {}",
       dropped);
 }
 
