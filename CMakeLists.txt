@@ -34,6 +34,9 @@ add_compile_options(-Wall -Wextra -ffp-contract=off -fsigned-char $<$<BOOL:${BLO
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # GCC 12 warns falsely inside std::string.
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_compile_options(-Wno-psabi)  # It notes ABI changes up to GCC 10, which cannot build this code.
+endif()
 if(BLOCKJIT_SANITIZE)
   add_compile_options(-fsanitize=${BLOCKJIT_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${BLOCKJIT_SANITIZE})
