@@ -76,6 +76,10 @@ std::string spec_text(const Spec& spec, const std::filesystem::path& folder);
 /// names a template by its hash.
 std::string identity_of(const Spec& spec);
 
+/// A grouped GEMM with `groups=1`, or any other spec unchanged. Neither a binary nor a tuning
+/// result depends on the number of groups, so ranks that hold different experts share them.
+Spec with_one_group(const Spec& spec);
+
 // Every op has these two fields.
 MRange m_of(const Spec& spec);
 std::string variant_of(const Spec& spec);

@@ -85,13 +85,8 @@ void Plan::assign(const Bucket& bucket) {
 }
 
 std::string config_text(const Spec& spec, Target target, const Variant& variant) {
-  Spec own = with_choice(spec, {}, variant.name);
-  // The code serves any routing, so ranks that hold different experts share it.
-  if (own.op() == Op::gemm && own.gemm().groups) {
-    GemmSpec fields = own.gemm();
-    fields.groups = 1;
-    own = fields;
-  }
+  Spec own = with_one_group(with_choice(spec, {}, variant.name));
+  // The code of `experts` serves any routing too.
   if (own.op() == Op::experts) {
     ExpertsSpec fields = own.experts();
     fields.count = fields.top_k = 1;

@@ -42,6 +42,13 @@ std::string_view gpu_only_feature(const Spec& spec) {
       fields_of(spec));
 }
 
+Spec with_one_group(const Spec& spec) {
+  if (spec.op() != Op::gemm || !spec.gemm().groups) return spec;
+  GemmSpec fields = spec.gemm();
+  fields.groups = 1;
+  return fields;
+}
+
 MRange m_of(const Spec& spec) {
   return std::visit([](const auto& fields) { return fields.m; }, fields_of(spec));
 }

@@ -28,12 +28,7 @@ std::string hash_of(std::string_view first, const Second& second) {
 }
 
 std::string shape_text(const Spec& spec) {
-  const Spec shape = with_choice(spec, {}, "");
-  if (shape.op() != Op::gemm || !shape.gemm().groups) return identity_of(shape);
-  // A result serves any number of groups, since each rank may hold only some of a model's experts.
-  GemmSpec fields = shape.gemm();
-  fields.groups = 1;
-  return to_string(fields);
+  return identity_of(with_one_group(with_choice(spec, {}, "")));
 }
 
 fs::path folder_for(const CacheFolder& folder, const std::string& shape, Target target) {
