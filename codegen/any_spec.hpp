@@ -69,6 +69,22 @@ inline bool suits(const Spec& spec, bool is_gpu) {
   return (is_gpu ? cpu_only_feature(spec) : gpu_only_feature(spec)).empty();
 }
 
+/// One list of specs may serve CPUs and GPUs, as when it has a template and its CUDA twin. Each
+/// kind of device then skips the specs that only the other runs. If it runs none of the list, it
+/// skips none, so that the user gets the error that says why.
+class DeviceFilter {
+ public:
+  explicit DeviceFilter(const std::vector<Spec>& list);
+
+  [[nodiscard]] bool skips(const Spec& spec, bool is_gpu) const {
+    return (is_gpu ? has_gpu_specs_ : has_cpu_specs_) && !suits(spec, is_gpu);
+  }
+
+ private:
+  bool has_cpu_specs_ = false;
+  bool has_gpu_specs_ = false;
+};
+
 /// `Spec::parse` and `to_string`, for the text in a manifest that lies in this folder.
 Spec parse_spec(std::string_view text, SpecFolder& folder);
 std::string spec_text(const Spec& spec, const std::filesystem::path& folder);

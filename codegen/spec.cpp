@@ -42,6 +42,13 @@ std::string_view gpu_only_feature(const Spec& spec) {
       fields_of(spec));
 }
 
+DeviceFilter::DeviceFilter(const std::vector<Spec>& list) {
+  for (const Spec& spec : list) {
+    has_cpu_specs_ = has_cpu_specs_ || suits(spec, false);
+    has_gpu_specs_ = has_gpu_specs_ || suits(spec, true);
+  }
+}
+
 Spec with_one_group(const Spec& spec) {
   if (spec.op() != Op::gemm || !spec.gemm().groups) return spec;
   GemmSpec fields = spec.gemm();

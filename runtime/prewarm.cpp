@@ -222,20 +222,12 @@ PrewarmReport prewarm_lines(Runtime& runtime, const std::vector<ManifestLine>& l
   if (threads < 1)
     fail(ErrorCode::invalid_argument, "prewarm: jobs is {}, but must be at least 1", threads);
   Prewarming prewarming(state);
-  // One list may serve CPUs and GPUs, so each passes over the lines that only the other runs.
-  const auto has_specs_for = [&](bool is_gpu) {
-    return std::ranges::any_of(lines, [&](const auto& line) { return suits(line.spec, is_gpu); });
-  };
-  const bool has_cpu_specs = has_specs_for(false);
-  const bool has_gpu_specs = has_specs_for(true);
+  const DeviceFilter filter(specs_of(lines));
   for (const ManifestLine& line : lines) {
     std::vector<Target> targets = options.targets;
     if (targets.empty()) targets.push_back(line.target ? *line.target : runtime.target());
     std::vector<Error> lacks;
-    std::erase_if(targets, [&](Target target) {
-      return (is_cuda(target) ? has_gpu_specs : has_cpu_specs) &&
-             !suits(line.spec, is_cuda(target));
-    });
+    std::erase_if(targets, [&](Target target) { return filter.skips(line.spec, is_cuda(target)); });
     if (targets.empty()) {
       // Unlike a spec with int8, a template has no stand-in on the other kind of device.
       if (line.spec.op() != Op::user_template) continue;

@@ -24,15 +24,14 @@ std::vector<ManifestLine> Arguments::all_lines() const {
   for (const std::string& path : models) {
     for (const Spec& spec : model_specs(path, model)) listed.push_back({.spec = spec});
   }
-  // A GPU runs a model's experts on its dense GEMMs, so it passes over the CPU's own specs. If
-  // nothing else is listed, they stay, and get an error that says so.
+  // A GPU runs a model's experts on its dense GEMMs, so it passes over the CPU's own specs.
   const auto is_cpu = [](const std::string& name) { return !is_cuda(Target(name)); };
-  const auto is_cpu_only = [](const ManifestLine& line) {
-    return !cpu_only_feature(line.spec).empty();
-  };
   const bool has_cpu =
       targets.empty() ? !named_device().is_cuda() : std::ranges::any_of(targets, is_cpu);
-  if (!has_cpu && !std::ranges::all_of(listed, is_cpu_only)) std::erase_if(listed, is_cpu_only);
+  if (!has_cpu) {
+    const DeviceFilter filter(specs_of(listed));
+    std::erase_if(listed, [&](const ManifestLine& line) { return filter.skips(line.spec, true); });
+  }
   std::ranges::move(listed, std::back_inserter(all));
   if (all.empty()) {
     fail(ErrorCode::invalid_argument,
@@ -47,11 +46,9 @@ std::vector<Spec> Arguments::device_specs(const Runtime& for_device) const {
   const std::vector<ManifestLine> lines = all_lines();
   const Target target = for_device.target(named_device());
   std::vector<ManifestLine> served;
-  const auto suits_device = [&](const auto& line) { return suits(line.spec, is_cuda(target)); };
-  const bool has_own_specs = std::ranges::any_of(lines, suits_device);
+  const DeviceFilter filter(specs_of(lines));
   for (const ManifestLine& line : lines) {
-    // One manifest may list a template for CPUs and its twin for GPUs.
-    if (has_own_specs && !line.origin.empty() && !suits_device(line)) {
+    if (!line.origin.empty() && filter.skips(line.spec, is_cuda(target))) {
       fmt::print(stderr, "blockjit: {}skipped, since it is not for {}\n", line.origin,
                  target.name());
       continue;

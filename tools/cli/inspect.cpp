@@ -239,14 +239,12 @@ int inspect(const Arguments& arguments) {
   const std::vector<Spec> specs = arguments.all_specs();
   Runtime runtime(arguments.runtime);
   const std::vector<Target> targets = arguments.all_targets(runtime);
+  const DeviceFilter filter(specs);
   Json plans = Json::array();
   for (const Spec& spec : specs) {
     for (const Target target : targets) {
-      // One list may have a template for CPUs and its twin for GPUs.
-      const auto suits_target = [&](const Spec& one) { return suits(one, is_cuda(target)); };
-      const bool is_for_others = spec.op() == Op::user_template && !suits_target(spec) &&
-                                 std::ranges::any_of(specs, suits_target);
-      if (!is_for_others) plans.push_back(describe(spec, target, runtime, arguments));
+      if (spec.op() == Op::user_template && filter.skips(spec, is_cuda(target))) continue;
+      plans.push_back(describe(spec, target, runtime, arguments));
     }
   }
   if (arguments.json) {
