@@ -2,23 +2,19 @@
 
 #include "codegen/arm/planner.hpp"
 #include "codegen/fast_formats.hpp"
-#include "codegen/llvm/compiler.hpp"
-#include "codegen/llvm/recipe.hpp"
+#include "codegen/llvm/backend.hpp"
 #include "codegen/target_table.hpp"
-#include "codegen/templates.hpp"
 
 namespace blockjit::arm {
 namespace {
 
 ir::Program program_of(const Spec& spec, Target target, std::string_view variant) {
-  const GemmConstants constants =
-      recipe_named(recipes(spec.gemm(), target, kFullestChip), spec.op(), variant).constants;
-  const cpu::TargetConstants of_target{.has_f16_conversions = converts_f16(target)};
-  ir::Program program{.bitcode = embedded_template("aarch64/arm_gemm.bc"),
-                      .constants = {{"constants", ir::Constants::of(constants).bytes},
-                                    {"target", ir::Constants::of(of_target).bytes}},
-                      .stages = {"prepare", "multiply"},
-                      .has_register_arrays = true};
+  const Recipe recipe =
+      recipe_named(recipes(spec.gemm(), target, kFullestChip), spec.op(), variant);
+  const GemmConstants& constants = recipe.constants;
+  ir::Program program =
+      ir::bind_template("arm_gemm", ir::Constants::of(constants), recipe.variant, target);
+  program.has_register_arrays = true;
   // By default LLVM schedules for an in-order core: it loads early, and then spills. That order is
   // still the faster for `fmla`, as `./run bench-loops` shows.
   if (constants.multiplier != Multiplier::fmla) program.tuned_for = "neoverse-v2";

@@ -2,17 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "codegen/llvm/recipe.hpp"
-#include "codegen/packed_layout.hpp"
+#include "codegen/llvm/gemm_planner.hpp"
 #include "codegen/target_table.hpp"
 
 namespace blockjit::arm {
 namespace {
 
 constexpr std::int64_t kRowsPerPass = 3 * kMostTaskRows;
-/// The multiply-adds, and the activations to prepare, that make a second thread worth waking.
+/// The multiply-adds that make a second thread worth waking.
 constexpr std::int64_t kParallelMultiplies = 1 << 17;
-constexpr std::int64_t kParallelActivations = 1 << 14;
 
 /// The rows of each variant's tasks. All but the last are a single register tile.
 constexpr std::array<Size, 4> kTaskRows{1, 2, 4, kMostTaskRows};
@@ -63,15 +61,7 @@ void shape_loops(GemmConstants& c) {
 
 GemmConstants constants_of(const GemmSpec& spec, Target target, Multiplier multiplier,
                            Size task_rows) {
-  GemmConstants c;
-  c.n = spec.n;
-  c.k = spec.k;
-  c.a = ir::kernel_format(spec.a, spec.k);
-  c.b = ir::kernel_format(spec.b, spec.k);
-  c.out = encoding_of(spec.out);
-  c.alpha = encoding_of(f32);
-  if (spec.bias) c.bias = encoding_of(*spec.bias);
-
+  GemmConstants c{ir::common_gemm_constants(spec, target)};
   c.multiplier = multiplier;
   c.task_rows = task_rows;
   c.keeps_panels = task_rows == kMostTaskRows;
@@ -85,9 +75,6 @@ GemmConstants constants_of(const GemmSpec& spec, Target target, Multiplier multi
   const Size scale_bytes = scales * (takes_row_pairs(multiplier) ? 2 : 1) * sizeof(float);
   const Size row_bytes = c.chunk * operand_bytes(multiplier) + scale_bytes;
   c.prepared_bytes = c.tile_rows * common::round_up<Size>(row_bytes, kLanes * sizeof(float));
-
-  c.strip_bytes = PackedLayout::of(spec, target).strip_bytes();
-  c.strip_header_bytes = PackedLayout::kHeaderBytes;
   return c;
 }
 
@@ -108,16 +95,7 @@ Recipe recipe_of(const GemmSpec& spec, Target target, Multiplier multiplier, Siz
   variant.scratch_row_multiple = tile_rows;
   variant.scratch_bytes_per_row =
       static_cast<std::int64_t>(common::ceil_div(c.k, c.chunk) * c.prepared_bytes / c.tile_rows);
-  const std::vector<Stage> stages{
-      {.symbol = "prepare",
-       .rows_per_task = tile_rows,
-       .parallel_from_rows = ceil_div(kParallelActivations, spec.k)},
-      {.symbol = "multiply",
-       .rows_per_task = static_cast<std::int64_t>(task_rows),
-       .tasks_across = ceil_div(spec.n, kTaskCols),
-       .parallel_from_rows = ceil_div(kParallelMultiplies, spec.n * spec.k),
-       .reads_weights = true}};
-  for (const RouteName name : kWeightRoutes) variant.routes.push_back({name, stages});
+  variant.routes = ir::gemm_routes(c, kTaskCols, kParallelMultiplies);
   return recipe;
 }
 

@@ -1,7 +1,6 @@
 #include "codegen/llvm/backend.hpp"
 
 #include "codegen/any_spec.hpp"
-#include "codegen/llvm/recipe.hpp"
 #include "codegen/target_table.hpp"
 #include "codegen/templates.hpp"
 
@@ -14,6 +13,11 @@ std::vector<Recipe> recipes_of(const Spec& spec, Target target) {
     return {};
   };
   return std::visit(of_op, fields_of(spec));
+}
+
+Program program_of(const Spec& spec, Target target, std::string_view variant) {
+  const Recipe recipe = recipe_named(recipes_of(spec, target), spec.op(), variant);
+  return bind_template(recipe.templates.front(), recipe.constants, recipe.variant, target);
 }
 
 bool serves(const Spec& spec, Target target) {
@@ -35,16 +39,15 @@ std::string source(const Spec& spec, Target target, std::string_view variant) {
 
 }  // namespace
 
-Program program_of(const Spec& spec, Target target, std::string_view variant) {
-  const Recipe recipe = recipe_named(recipes_of(spec, target), spec.op(), variant);
+Program bind_template(std::string_view name, const Constants& constants, const Variant& variant,
+                      Target target) {
   const cpu::TargetConstants of_target{.has_f16_conversions = converts_f16(target)};
   Program program{
-      .bitcode = embedded_template(fmt::format(
-          "{}/{}.bc", name_of(target_info(target).architecture), recipe.templates.front())),
-      .constants = {{"constants", recipe.constants.bytes},
-                    {"target", Constants::of(of_target).bytes}},
+      .bitcode = embedded_template(
+          fmt::format("{}/{}.bc", name_of(target_info(target).architecture), name)),
+      .constants = {{"constants", constants.bytes}, {"target", Constants::of(of_target).bytes}},
       .stages = {}};
-  for (const Route& route : recipe.variant.routes) {
+  for (const Route& route : variant.routes) {
     for (const Stage& stage : route.stages) program.stages.insert(stage.symbol);
   }
   return program;

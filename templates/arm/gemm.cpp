@@ -9,17 +9,6 @@
 namespace blockjit::arm {
 namespace {
 
-/// The tile map. Neighbouring tasks share their rows.
-OutputTile tile_of(const GemmBlock& block, Size task) {
-  const Size tasks_across = ceil_div(constants.n, kTaskCols);
-  const Size row = task / tasks_across * constants.task_rows;
-  const Size col = task % tasks_across * kTaskCols;
-  return {.row = row,
-          .rows = piece_length(block.pass.rows, row, constants.task_rows),
-          .col = col,
-          .cols = piece_length(constants.n, col, kTaskCols, constants.n % kTaskCols == 0)};
-}
-
 /// One chunk of one task.
 struct Chunk {
   const GemmBlock& block;
@@ -113,7 +102,7 @@ extern "C" {
 }
 
 [[gnu::noinline]] void multiply_task(const GemmBlock& __restrict block, Size task) {
-  const OutputTile tile = tile_of(block, task);
+  const OutputTile tile = tile_of(constants, kTaskCols, block, task);
   constants.keeps_panels ? compute_tile<kMostTaskRows>(block, tile)
                          : compute_tile<kMostTileRows>(block, tile);
 }

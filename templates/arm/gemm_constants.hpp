@@ -35,19 +35,9 @@ constexpr Size kChunkWithoutPanels = 256;
 constexpr Size kShortestKBlock = 16;
 
 /// For the Arm GEMM. gemm.cpp says how it is tiled.
-struct GemmConstants {
-  Size n = 0;
-  Size k = 0;
-  cpu::Format a;
-  cpu::Format b;
-  cpu::Encoding out;
-  cpu::Encoding alpha;
-  cpu::Encoding bias;  ///< Its `bits` are 0 if there is none.
-
+struct GemmConstants : cpu::CommonGemmConstants {
   Multiplier multiplier = Multiplier::fmla;
-  Size tile_rows = 0;
   Size tile_cols = 0;
-  Size task_rows = 0;
   Size chunk = 0;
   Size k_block = 0;
   Size step = 0;            ///< It divides the K block, and is at most 32.
@@ -61,10 +51,6 @@ struct GemmConstants {
   bool scales_panels = false;
   /// Whether a register tile's accumulators stay in registers for a whole chunk.
   bool holds_accumulators = false;
-
-  // See codegen/packed_layout.hpp.
-  Size strip_bytes = 0;
-  Size strip_header_bytes = 0;
 };
 
 }  // namespace blockjit::arm

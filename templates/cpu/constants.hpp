@@ -26,6 +26,25 @@ struct Format {
   Size swizzle_rows = 0;  ///< The height of a swizzled tile, or 0 for a layout that has strides.
 };
 
+/// What the general GEMM and the Arm GEMM both start from.
+struct CommonGemmConstants {
+  Size n = 0;
+  Size k = 0;
+  Format a;
+  Format b;
+  Encoding out;
+  Encoding alpha;
+  Encoding bias;  ///< Its `bits` are 0 if there is none.
+
+  // See codegen/packed_layout.hpp.
+  Size strip_rows = 0;
+  Size strip_bytes = 0;
+  Size strip_header_bytes = 0;
+
+  Size tile_rows = 0;  ///< The rows of a register tile.
+  Size task_rows = 0;  ///< The most rows of output that a task has.
+};
+
 struct TargetConstants {
   bool has_f16_conversions = false;
 };

@@ -20,17 +20,6 @@ float* activation_panel(const GemmBlock& block, Size row, Size col) {
   return static_cast<float*>(block.pass.scratch) + index * c.panel_floats;
 }
 
-/// The tile map. Neighbouring tasks share their rows.
-OutputTile tile_of(const GemmBlock& block, Size task) {
-  const Size tasks_across = ceil_div(constants.n, kTaskCols);
-  const Size row = task / tasks_across * constants.task_rows;
-  const Size col = task % tasks_across * kTaskCols;
-  return {.row = row,
-          .rows = piece_length(block.pass.rows, row, constants.task_rows),
-          .col = col,
-          .cols = piece_length(constants.n, col, kTaskCols)};
-}
-
 template <typename Lanes>
 void add_chunk(const GemmBlock& block, const OutputTile& tile, Size col, Lanes* accumulators) {
   Buffer<float, kMostPanelFloats> panel;
@@ -79,7 +68,7 @@ extern "C" {
 }
 
 [[gnu::noinline]] void multiply_task(const GemmBlock& __restrict block, Size task) {
-  const OutputTile tile = tile_of(block, task);
+  const OutputTile tile = tile_of(constants, kTaskCols, block, task);
   constants.lanes == 8 ? compute_tile<Vector<float, 8>>(block, tile)
                        : compute_tile<Vector<float, 4>>(block, tile);
 }

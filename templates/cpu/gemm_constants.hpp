@@ -21,31 +21,16 @@ constexpr Size kMostChunkBytes = 512;
 constexpr Size kShortestKBlock = 16;
 
 /// For the general GEMM. gemm.cpp says how it is tiled.
-struct GemmConstants {
-  Size n = 0;
-  Size k = 0;
-  Format a;
-  Format b;
-  Encoding out;
-  Encoding alpha;
-  Encoding bias;  ///< Its `bits` are 0 if there is none.
-
+struct GemmConstants : CommonGemmConstants {
   Size lanes = 0;  ///< Of f32 in a register: 4 or 8.
   Size chunk = 0;
   Size k_block = 0;
-  Size tile_rows = 0;
-  Size task_rows = 0;
   Size panel_floats = 0;  ///< The size of one panel of activations.
   /// With few rows, decoding is most of the work. Then weights are left short of their `f16_gain`,
   /// which is applied once to a K block's sum.
   bool decodes_quickly = false;
   /// With one row no decoded weight is used twice, so codes go straight to products in registers.
   bool is_one_row = false;
-
-  // See codegen/packed_layout.hpp.
-  Size strip_rows = 0;
-  Size strip_bytes = 0;
-  Size strip_header_bytes = 0;
 };
 
 }  // namespace blockjit::cpu

@@ -1,4 +1,4 @@
-// The epilogue of any GEMM template: out = cast(alpha * sum + bias).
+// The tile map of both GEMM templates, and their epilogue: out = cast(alpha * sum + bias).
 #pragma once
 
 #include "templates/common/gemm_block.hpp"
@@ -15,6 +15,18 @@ struct OutputTile {
   Size cols;
 };
 
+/// The tile map, for tasks that are `task_cols` wide. Neighbouring tasks share their rows.
+inline OutputTile tile_of(const CommonGemmConstants& c, Size task_cols, const GemmBlock& block,
+                          Size task) {
+  const Size tasks_across = ceil_div(c.n, task_cols);
+  const Size row = task / tasks_across * c.task_rows;
+  const Size col = task % tasks_across * task_cols;
+  return {.row = row,
+          .rows = piece_length(block.pass.rows, row, c.task_rows),
+          .col = col,
+          .cols = piece_length(c.n, col, task_cols, c.n % task_cols == 0)};
+}
+
 /// The values of alpha or of the bias for a tile's columns.
 inline Floats column_values(const Encoding& type, const RawMatrix& vector, const OutputTile& tile) {
   Buffer<char, 2 * sizeof(Floats)> buffer;
@@ -22,19 +34,18 @@ inline Floats column_values(const Encoding& type, const RawMatrix& vector, const
   return decode(type, buffer.data);
 }
 
-/// `types` has the encodings `out`, `alpha` and `bias`. `sums_of(row)` gives a row of the tile.
-template <typename Types, typename SumsOf>
-void write_rows(const Types& types, const GemmBlock& block, const OutputTile& tile,
+/// `sums_of(row)` gives a row of the tile.
+template <typename SumsOf>
+void write_rows(const CommonGemmConstants& c, const GemmBlock& block, const OutputTile& tile,
                 const SumsOf& sums_of) {
-  const Floats alpha = column_values(types.alpha, block.alpha, tile);
+  const Floats alpha = column_values(c.alpha, block.alpha, tile);
   // Adding -0 changes no value, not even the sign of a zero.
-  const Floats bias =
-      types.bias.bits == 0 ? Floats(-0.0F) : column_values(types.bias, block.bias, tile);
+  const Floats bias = c.bias.bits == 0 ? Floats(-0.0F) : column_values(c.bias, block.bias, tile);
   Buffer<char, sizeof(Floats)> encoded;
   for (Size row = 0; row < tile.rows; ++row) {
-    encode(types.out, encoded.data, sums_of(row) * alpha + bias, Nans::possible);
-    copy_from_buffer(types.out, block.out,
-                     {block.pass.row_begin + tile.row + row, tile.col, tile.cols}, encoded.data);
+    encode(c.out, encoded.data, sums_of(row) * alpha + bias, Nans::possible);
+    copy_from_buffer(c.out, block.out, {block.pass.row_begin + tile.row + row, tile.col, tile.cols},
+                     encoded.data);
   }
 }
 
