@@ -7,19 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import blockjit
-import huggingface_hub
 import torch
 import transformers
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Explain in two sentences why the sky is blue."
-
-
-def find_model(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    wanted = ["*.json", "*.jinja", "*.safetensors", "merges.txt", "tokenizer.model"]
-    return Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted))
 
 
 def chat_tokens(tokenizer: Any, prompt: str) -> torch.Tensor:  # noqa: ANN401
@@ -66,13 +58,12 @@ def main() -> None:
     options = parser.parse_args()
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 
-    source = find_model(options.model)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
     prompt = chat_tokens(tokenizer, options.prompt)
     for format in ("fp8", "nvfp4"):
         with tempfile.TemporaryDirectory() as scratch:
             quantized = Path(scratch, format)
-            blockjit.convert(source, quantized, format)
+            blockjit.convert(options.model, quantized, format)
             model = blockjit.nn.load_model(quantized)
 
             start = time.perf_counter()

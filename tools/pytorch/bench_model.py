@@ -16,6 +16,7 @@ import blockjit
 import generate
 import torch
 import transformers
+from blockjit._hub import local_path
 
 DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
 TOKENS = 48
@@ -87,7 +88,7 @@ def main() -> None:
     parser.add_argument("--model", default=generate.MODEL)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    source = generate.find_model(options.model)
+    source = local_path("bench_model", options.model)
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as scratch:
         folders = {"transformers": source} | {to: Path(scratch, to) for to in ("fp8", "nvfp4")}

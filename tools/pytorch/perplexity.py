@@ -14,8 +14,8 @@ from typing import Any
 
 import blockjit
 import torch
+from blockjit._hub import local_path
 from command import convert
-from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 WINDOW = 512
@@ -79,10 +79,7 @@ def main() -> None:
     parser.add_argument("--text", type=Path, default=Path("/usr/share/common-licenses/GPL-3"))
     parser.add_argument("--windows", type=int, default=8, help=f"each of {WINDOW} tokens")
     arguments = parser.parse_args()
-    source = Path(arguments.model)
-    if not source.is_dir():
-        wanted = ["*.safetensors", "*.json", "*.txt"]
-        source = Path(snapshot_download(arguments.model, allow_patterns=wanted))
+    source = local_path("perplexity", arguments.model)
     text, needed = arguments.text.read_text(), (arguments.windows + 1) * WINDOW
     tokens = AutoTokenizer.from_pretrained(source)(text, return_tensors="pt").input_ids[0]
     if len(tokens) < needed:

@@ -20,8 +20,8 @@ from typing import Any
 from unittest import mock
 
 import blockjit
-import generate
 import serve
+from blockjit._hub import local_path
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 BASELINE = "vLLM, bf16"
@@ -132,7 +132,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--llama-cpp", type=Path, help="the folder that get_peers.sh builds it in")
     options = parser.parse_args()
-    source = generate.find_model(options.model)
+    source = local_path("bench_serve", options.model)
     with tempfile.TemporaryDirectory() as temporary, contextlib.ExitStack() as stack:
         scratch = Path(temporary)
         for to in ("fp8", "nvfp4"):
