@@ -83,7 +83,7 @@ class Experts(PackableModule):
         self.format, self.gate, self.limit = parsed.text, gate, limit
         self._per_byte = parsed.per_byte
         self.input_format = parsed.for_inputs(quantize_input)
-        self.stored_format = parsed.text
+        self._stored_format = parsed.text
         """That of each expert's own layers, whose blocks may be taller than the stacks'."""
 
         optional = {
@@ -195,7 +195,7 @@ class Experts(PackableModule):
         return codes | {f"{name}_scales": format.scale_dtype for name in _STACKS}
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:  # noqa: ANN401
-        stack_released_state(state_dict, prefix, self.num_experts, self.stored_format, self.format)
+        stack_released_state(state_dict, prefix, self.num_experts, self._stored_format, self.format)
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
 

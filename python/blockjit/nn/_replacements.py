@@ -101,7 +101,7 @@ def _as_one_kernel(
         quantize_input=make.quantize_input,
         **tensors,
     )
-    experts.stored_format = stored
+    experts._stored_format = stored
     return make.finish(experts)
 
 

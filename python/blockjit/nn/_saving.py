@@ -44,7 +44,7 @@ def _format_of(model: PreTrainedModel) -> str:
     for name, layer in model.named_modules():
         if not isinstance(layer, Linear | Experts):
             continue
-        own = layer.stored_format if isinstance(layer, Experts) else layer.format
+        own = layer._stored_format if isinstance(layer, Experts) else layer.format
         if own not in _WRITTEN_FORMATS:
             _refuse(f"{name} is {own}, but only e4m3:128x128, nvfp4 and mxfp4 are written")
         if any(key.startswith("input_") for key, _ in layer.named_buffers()):
