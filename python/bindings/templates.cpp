@@ -76,8 +76,10 @@ Argument scalar_argument(const Declared& declared, handle value) {
 
 Operand operand_of(Borrowed& in, const Declared& declared, const Format& format, handle value) {
   if (!is_sequence(value)) return in.view(declared.label, value, format.element());
-  if (const std::size_t items = nb::len(value); items != 2)
-    reject(declared.label, "has " + std::to_string(items) + " items, but must be (codes, scales)");
+  if (const std::size_t items = nb::len(value); items != 2) {
+    const std::string count = items == 1 ? "1 item" : std::to_string(items) + " items";
+    reject(declared.label, "has " + count + ", but must be (codes, scales)");
+  }
   const nb::object codes = value[0];
   const nb::object scales = value[1];
   return {in.view(declared.label, codes, format.element()),
