@@ -80,8 +80,9 @@ TEST_F(Loaders, Nvfp4ExpertsHaveModelOptsLayoutWithTheSameCodes) {
   EXPECT_EQ(entry()["quant_algo"], "W4A16_NVFP4");
   EXPECT_EQ(Checkpoint(dst).layers().at(expert).format, nvfp4);
   fs::remove_all(dst);
-  EXPECT_THAT(run_convert({.to = nvfp4, .dry_run = true}).warnings,
-              ElementsAre(HasSubstr("transformers refuses")));
+  EXPECT_THAT(
+      run_convert({.to = nvfp4, .dry_run = true}).warnings,
+      ElementsAre(testing::AllOf(HasSubstr("transformers refuses"), HasSubstr("vLLM plugin"))));
   EXPECT_THAT(run_convert({.to = mxfp4, .dry_run = true}).warnings, IsEmpty());
 }
 
