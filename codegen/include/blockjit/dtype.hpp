@@ -10,7 +10,8 @@
 
 namespace blockjit {
 
-/// The type of one element, one scale or one index. Later releases append to this.
+/// The type of an element, a scale or an index. docs/formats.md defines each one. Later releases
+/// may append to this.
 enum class DType { f32, f16, bf16, e4m3, e2m1, e8m0, e5m2, int32, int64, int8 };
 
 inline constexpr DType f32 = DType::f32;
@@ -24,8 +25,9 @@ inline constexpr DType int32 = DType::int32;
 inline constexpr DType int64 = DType::int64;
 inline constexpr DType int8 = DType::int8;
 
-/// What a type is. Specs, kernels, checkpoints and the Python bindings all read this.
+/// The facts about a `DType`, as `traits` returns them.
 struct DTypeTraits {
+  /// What a type can be used for.
   enum class Role {
     plain,  ///< The elements of a matrix that has no scales. It can also be a scale.
     code,   ///< The elements of a quantized matrix.
@@ -34,24 +36,28 @@ struct DTypeTraits {
   };
 
   DType type;
-  std::string_view name;  ///< As specs spell it.
+  /// Its name in the text of a spec, such as "e4m3".
+  std::string_view name;
   Role role;
-  /// A bit that the exponent and the mantissa leave over is the sign. A type with no exponent is an
-  /// integer, in two's complement.
+  /// The size of one element. If the exponent and the mantissa leave a bit over, that is the sign.
   int bits;
+  /// 0 for an integer, which is in two's complement.
   int exponent_bits;
   int mantissa_bits;
   float largest;  ///< The largest finite value.
-  /// With infinities, the highest exponent is reserved as in IEEE 754. With only a NaN, just the
-  /// highest magnitude is.
+  /// Whether it has a NaN. If it has no infinities, only its highest magnitude is a NaN.
   bool has_nan;
+  /// Whether it has infinities. If so, the highest exponent is reserved, as in IEEE 754.
   bool has_infinity;
+  /// Its name in a safetensors header, such as "F8_E4M3".
   std::string_view safetensors_name;
+  /// Its name in PyTorch, such as "float8_e4m3fn".
   std::string_view torch_name;
-  int dlpack_code;  ///< A `DLDataTypeCode`.
+  /// Its `DLDataTypeCode` in DLPack.
+  int dlpack_code;
 };
 
-/// In the order of `DType`.
+/// The traits of every type, in the order of `DType`.
 inline constexpr auto kDTypes = [] {
   using enum DTypeTraits::Role;
   // clang-format off
@@ -71,14 +77,14 @@ inline constexpr auto kDTypes = [] {
   // clang-format on
 }();
 
-/// Throws `invalid_argument` for a value that is no `DType`.
+/// Looks up the facts about a type. Throws `invalid_argument` for a value that is not a `DType`.
 constexpr const DTypeTraits& traits(DType type) {
   const auto row = static_cast<std::size_t>(type);
   if (row >= kDTypes.size()) throw Error(ErrorCode::invalid_argument, "a dtype is not a DType");
   return kDTypes[row];
 }
 
-/// The type's name.
+/// The type's name in the text of a spec, such as "bf16".
 BLOCKJIT_API std::string to_string(DType type);
 
 }  // namespace blockjit

@@ -7,7 +7,7 @@
 
 namespace blockjit {
 
-/// Later releases may append to this.
+/// The kind of failure that an `Error` reports. Later releases may append to this.
 enum class ErrorCode {
   invalid_spec,      ///< A spec is malformed or describes nothing that can exist.
   invalid_argument,  ///< A tensor, an option or a name is wrong. Nothing was written.
@@ -19,7 +19,8 @@ enum class ErrorCode {
   compile_failed,    ///< A template of your own does not compile, or needs what it may not have.
 };
 
-/// What the library throws. The message names the argument, its value and what was expected.
+/// The exception that the library throws. Its message names the argument at fault, its value, and
+/// what was expected.
 class BLOCKJIT_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}

@@ -1,14 +1,20 @@
 #pragma once
 
-// The whole API. Unless a comment says otherwise:
-//
-// - Specs, options, arguments and reports are plain values. Write them with designated
-//   initializers, since later releases append fields. Name a spec's type in a call to `compile`,
-//   since they also add ops, whose specs may have the same fields.
-// - A call keeps no pointer, view or callback that it was given, once it returns. On a GPU, memory
-//   must stay valid until the stream has run the call.
-// - Any number of threads may call free functions and const methods at once.
-// - Every failure is an `Error`.
+/// \mainpage
+/// Include `<blockjit/blockjit.hpp>` to get the whole API. To call a kernel, start with
+/// blockjit::Runtime, blockjit::GemmSpec and blockjit::GemmArgs. To run a model's layer, start with
+/// blockjit::Checkpoint and blockjit::Linear.
+///
+/// These rules hold unless a comment says otherwise:
+///
+/// - Specs, options, arguments and reports are plain values. Write them with designated
+///   initializers, because later releases append fields.
+/// - Name the spec's type in a call to `compile`, because later releases add operations whose specs
+///   may have the same fields.
+/// - Once a call returns, it keeps no pointer, view or callback that you gave it. On a GPU, memory
+///   must stay valid until the stream has run the call.
+/// - Any number of threads may call free functions and const methods at once.
+/// - Every failure is thrown as a blockjit::Error.
 
 #include <blockjit/benchmark.hpp>
 #include <blockjit/cache.hpp>

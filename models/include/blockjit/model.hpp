@@ -9,25 +9,31 @@
 
 namespace blockjit {
 
+/// How a model will be run, which decides the specs that `model_specs` lists.
 struct ModelOptions {
-  /// The ranks of tensor parallelism. The specs are those of every rank.
+  /// The number of ranks in tensor parallelism. The specs cover every rank.
   int tp = 1;
-  /// The activations. By default there are two: the model's dtype, and what a `Linear` with
-  /// `quantize_input` makes of it. `int8_block` is only for FP4 layers, and the others then get the
-  /// model's dtype, as with `int8_input`.
+  /// The format of the activations. By default the specs cover two: the model's dtype, and the
+  /// format that `LinearOptions::quantize_input` would use. `int8_block` applies only to FP4
+  /// layers, and the others then get the model's dtype, as with `LinearOptions::int8_input`.
   std::optional<Format> a{};
-  /// The weights, for a model that is quantized as it is loaded. By default, the checkpoint's.
+  /// The format of the weights, for a model that is quantized as it is loaded. By default, the
+  /// checkpoint's.
   std::optional<Format> b{};
-  /// By default, the model's dtype.
+  /// The type of the outputs. By default, the model's dtype.
   std::optional<DType> out{};
   /// Whether to add the CPU's GEMMs for a 16-bit model's unquantized layers, which Python's
-  /// `load_model` runs. They are for one rank, and a config alone gives only the output head.
+  /// `load_model` runs. Those specs assume one rank. From a config alone, only the output head is
+  /// added.
   bool unquantized = false;
 };
 
-/// The kernels of a model's quantized layers, each alone and fused as engines fuse them, for any M.
-/// It reads the headers of a folder or a file. A config.json alone is enough for the families
-/// that docs/deployment.md lists. A mixture of experts also has grouped and `experts` specs.
+/// Lists the specs that a model's quantized layers need at any M, to pass to `Runtime::prewarm`. It
+/// covers each layer alone, and fused as inference engines fuse them. A mixture of experts also
+/// gets grouped and `experts` specs.
+///
+/// `model` is a folder or a file, whose weights are not read. For the families that
+/// docs/deployment.md lists, a config.json alone is enough.
 BLOCKJIT_API std::vector<Spec> model_specs(const std::filesystem::path& model,
                                            const ModelOptions& options = {});
 

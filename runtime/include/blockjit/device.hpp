@@ -7,7 +7,8 @@
 
 namespace blockjit {
 
-/// Where memory lives and kernels run. Naming a device does not open it.
+/// The CPU or one GPU: where memory lives and kernels run. Making a `Device` neither opens the GPU
+/// nor checks that it exists.
 class BLOCKJIT_API Device {
  public:
   static constexpr Device cpu() { return {false, 0}; }
@@ -28,7 +29,7 @@ class BLOCKJIT_API Device {
   int index_;
 };
 
-/// The text that `parse` reads.
+/// The device as text, which `Device::parse` reads back.
 BLOCKJIT_API std::string to_string(Device device);
 
 }  // namespace blockjit

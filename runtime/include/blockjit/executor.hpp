@@ -6,12 +6,13 @@
 
 namespace blockjit {
 
-/// A host's own parallel-for, to run a CPU call on the host's threads. The host owns it, and it is
-/// used only during the call that is given it. Calls that share one may enter it at once.
+/// Derive from this to run CPU calls on your own thread pool. You own the executor, and the library
+/// uses it only during a call that you pass it to. If several calls share one, they may enter it at
+/// the same time.
 class BLOCKJIT_API Executor {
  public:
-  /// A cheap reference to work, valid until `parallel_for` returns. Calling it never throws,
-  /// allocates or blocks, and needs up to 64 KiB of stack.
+  /// A reference to the work, which is cheap to copy and valid until `parallel_for` returns.
+  /// Calling it never throws, allocates or blocks. It needs up to 64 KiB of stack.
   class Task {
    public:
     using Function = void (*)(const void* context, std::int64_t index);
@@ -33,11 +34,13 @@ class BLOCKJIT_API Executor {
   /// when all have finished. It is fastest if each thread takes runs of consecutive indices.
   virtual void parallel_for(std::int64_t count, Task task) = 0;
 
-  /// How many tasks `parallel_for` runs at once. A call cuts its work finer for more, and gives the
-  /// same bits whatever this says. By default it is the machine's number of hardware threads.
+  /// How many tasks `parallel_for` runs at once. With more threads, a call divides its work more
+  /// finely, but its results have the same bits. The default is the machine's number of hardware
+  /// threads.
   [[nodiscard]] virtual int threads() const;
 
-  /// Runs everything on the calling thread. Any number of threads may use it at once.
+  /// An executor that runs everything on the calling thread. Any number of threads may use it at
+  /// once.
   static Executor& this_thread();
 };
 

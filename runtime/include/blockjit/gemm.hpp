@@ -9,41 +9,58 @@
 
 namespace blockjit {
 
-/// With `groups`, the weights, their scales and the bias gain a leading dimension of that size, and
-/// `alpha` is [], [groups] or [groups,n].
+/// The arguments of a `GemmKernel`. M comes from the shapes, and must be in the spec's range. A
+/// call with M = 0 does nothing.
 ///
-/// With a gate, `out` is [M,n/2], and `alpha` may also be [2] or [groups,2]: gate's and up's.
+/// If the spec has `groups`, then the weights, their scales and the bias gain a leading dimension
+/// of that size, and `alpha` is [], [groups] or [groups,n].
+///
+/// If the spec has a gate, then `out` is [M,n/2]. `alpha` may then also be [2] or [groups,2], with
+/// one factor for gate and one for up.
 struct GemmArgs {
-  Operand a{};         ///< [M,k]
-  Operand b{};         ///< [n,k]
-  TensorView out{};    ///< [M,n]. It must not overlap any other argument.
-  TensorView bias{};   ///< [n], if the spec has a bias.
-  TensorView alpha{};  ///< Optional f32: [], [1] or [n].
-  /// For one call at a time. Without it, the CPU uses an arena of the calling thread, and on a GPU
-  /// a call that needs one is an error.
+  /// The activations: [M,k], with their scales if they are quantized.
+  Operand a{};
+  /// The weights: [n,k] or packed, with their scales if they are quantized.
+  Operand b{};
+  /// The result: [M,n]. It must not overlap any other argument, but may interleave with one, as two
+  /// ranges of a matrix's columns do.
+  TensorView out{};
+  /// [n]. Pass it if and only if the spec has a bias.
+  TensorView bias{};
+  /// An optional f32 factor on the product: [], [1] or [n]. For NVFP4, pass the product of the
+  /// operands' decode scales.
+  TensorView alpha{};
+  /// Scratch memory of `Kernel::workspace_bytes`. If you leave it out, a CPU call uses a buffer
+  /// that the calling thread keeps, and a GPU call that needs scratch memory is an error.
   Workspace workspace{};
-  /// For the CPU. Without it, a call uses OpenMP.
+  /// For the CPU: the threads to run on. By default, a call uses OpenMP.
   Executor* executor = nullptr;
   /// For a GPU: a `cudaStream_t` or a `CUstream`. Null is the legacy default stream.
   void* stream = nullptr;
 
-  /// With `groups`: [groups] in int32 or int64. Group g multiplies `group_counts[g]` rows of `a`,
-  /// from `group_starts[g]` on, into the same rows of `out`. A group may be empty, and no two may
-  /// share a row. Rows in no group are not written. A range that leaves the views is an error on
-  /// the CPU, and on a GPU is clipped to them.
+  /// Needed with `groups`: each group's first row, as [groups] in int32 or int64. Group g
+  /// multiplies `group_counts[g]` rows of `a` by matrix g, and writes the same rows of `out`.
+  ///
+  /// Groups may be empty and in any order, but no two may share a row. Rows that are in no group
+  /// are not written. A group that goes outside the tensors is an error on the CPU, and is clipped
+  /// to them on a GPU.
   TensorView group_starts{};
+  /// Needed with `groups`: each group's number of rows, as [groups] in int32 or int64.
   TensorView group_counts{};
 
-  /// For a quantized output, `out` takes the codes and this takes their scales.
+  /// Needed with `quantized_out`: where the output's scales go. Its codes go to `out`.
   TensorView out_scales{};
-  /// An NVFP4 output needs its encode scale, in f32: [] or [groups].
+  /// Needed for an NVFP4 output: its f32 encode scale, as [] or [groups].
   TensorView out_encode_scale{};
 };
 
-/// From `Runtime::compile`. Calls that overlap need an output and a workspace each.
+/// A compiled `GemmSpec`, from `Runtime::compile`. Calls that run at the same time each need their
+/// own output and workspace.
 class BLOCKJIT_API GemmKernel : public Kernel {
  public:
+  /// Runs the kernel. Throws `invalid_argument`, and writes nothing, if an argument is wrong.
   void operator()(const GemmArgs& args) const;
+  /// The spec that the kernel was compiled from.
   [[nodiscard]] const GemmSpec& spec() const;
 };
 

@@ -12,35 +12,39 @@
 
 namespace blockjit {
 
-/// Scratch memory on the kernel's device, with any contents and any alignment. The caller owns it,
-/// and it serves one call at a time.
+/// Scratch memory for a call. You own it, and it may serve only one call at a time. It must be on
+/// the kernel's device, and may have any contents and any alignment.
 struct Workspace {
   void* data = nullptr;
   std::size_t bytes = 0;
   Device device = Device::cpu();
 };
 
-/// What the handles of all ops share. A handle is cheap to copy and holds no mutable state, so it
-/// may be called from many threads at once. It keeps its code alive, and may outlive its `Runtime`.
+/// The base of every handle that `Runtime::compile` returns. A handle is cheap to copy and has no
+/// mutable state, so many threads may call it at once. It keeps its code alive, and may outlive its
+/// `Runtime`.
 ///
-/// A call checks every argument, then runs. It never compiles, loads or touches the disk. On a GPU
-/// it only queues work on its stream: it never allocates or waits, so a graph can capture it. A
-/// default-constructed handle is empty, and using it is an error.
+/// A call checks every argument before it runs. It never compiles, loads code or uses the disk. On
+/// a GPU it only queues work on its stream, and never allocates or waits, so a CUDA graph can
+/// capture it. A default-constructed handle is empty, and using it is an error.
 class BLOCKJIT_API Kernel {
  public:
-  /// The workspace that is enough for every M up to `max_m`, with any executor. On a GPU it is
-  /// never 0, which `cuMemAlloc` would refuse.
+  /// The size of a workspace that is enough for every M up to `max_m`, with any executor. On a GPU
+  /// it is never 0, because `cuMemAlloc` would refuse that.
   [[nodiscard]] std::size_t workspace_bytes(std::int64_t max_m) const;
 
-  /// The name of the variant that serves `m`. On a GPU, views that are not aligned get a slower
-  /// one. For a grouped GEMM and for `experts`, `m` here is the rows of one group. The name lives
-  /// as long as the handle.
+  /// The name of the variant that a call with `m` rows runs. The name lives as long as the handle.
+  /// For a grouped GEMM and for `experts`, `m` counts the rows of one group. On a GPU, a call whose
+  /// tensors are not aligned runs a slower variant instead.
   ///
-  /// Packed weights and those read `in_place` are tuned apart. Without that argument, this names
-  /// the variant for packed ones, unless only the others have a tuned one.
+  /// Packed and unpacked weights are tuned separately, so `in_place` says which you mean: true for
+  /// unpacked. If you leave it out, the answer is for packed weights, unless only unpacked ones
+  /// have a tuned variant.
   [[nodiscard]] const std::string& variant(std::int64_t m, std::optional<bool> in_place = {}) const;
 
+  /// The device that the kernel runs on.
   [[nodiscard]] Device device() const;
+  /// The instruction set that the kernel was compiled for.
   [[nodiscard]] Target target() const;
 
   /// Internal, and defined in no public header.

@@ -9,8 +9,8 @@
 
 namespace blockjit {
 
-/// A matrix and, if it is quantized, its scales. Like a view, it owns nothing, so keep the
-/// `PackedWeights` that it was made from.
+/// A matrix and, if it is quantized, its scales. In a call, write a view, `{codes, scales}` or
+/// `{packed, scales}`. An operand owns nothing, so keep the `PackedWeights` that you made it from.
 class Operand {
  public:
   Operand() = default;
@@ -19,8 +19,11 @@ class Operand {
   Operand(const PackedWeights& packed, const TensorView& scales = {})
       : packed_(packed.bytes()), packed_device_(packed.device()), scales_(scales) {}
 
+  /// The matrix's elements. The view is empty if they are packed.
   [[nodiscard]] const TensorView& values() const { return values_; }
+  /// The packed bytes, if the operand was made from `PackedWeights`.
   [[nodiscard]] const std::optional<std::span<const std::byte>>& packed() const { return packed_; }
+  /// The device that those bytes are on.
   [[nodiscard]] Device packed_device() const { return packed_device_; }
   [[nodiscard]] const TensorView& scales() const { return scales_; }
 

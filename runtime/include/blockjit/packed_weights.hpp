@@ -11,26 +11,29 @@
 
 namespace blockjit {
 
+/// The options of `Runtime::pack`.
 struct PackOptions {
-  /// Where to put the bytes, on the device that they are packed for. It must hold
-  /// `Runtime::packed_bytes`, start on a multiple of 64 and outlive the result.
+  /// Your own memory for the packed bytes, on the device that you pack for. It must have at least
+  /// `Runtime::packed_bytes`, be aligned to 64 bytes, and outlive the result. By default, `pack`
+  /// allocates.
   std::optional<std::span<std::byte>> memory{};
-  /// Without it, packing uses OpenMP.
+  /// The threads that do the packing. By default, it uses OpenMP.
   Executor* executor = nullptr;
 };
 
-/// Weights' codes, rearranged by `Runtime::pack` for one device's kernels. Immutable, so threads
-/// may share it, and cheap to copy. It owns its bytes unless the caller supplied them. They are not
-/// a storage format.
+/// Weights that `Runtime::pack` has rearranged for one device's kernels. The object is immutable,
+/// so threads may share it, and it is cheap to copy. It owns its bytes unless you supplied the
+/// memory. Do not save the bytes to disk, because another release refuses them.
 class PackedWeights {
  public:
-  /// Empty. Using it is an error.
+  /// Makes an empty object, to assign to later. Using it is an error.
   PackedWeights() = default;
-  /// Bytes that `pack` wrote, or a copy that starts on a multiple of 64. It does not own them.
+  /// Wraps bytes that `pack` wrote, or a copy of them that is aligned to 64 bytes. It does not take
+  /// ownership of them.
   explicit PackedWeights(std::span<const std::byte> bytes, Device device = Device::cpu())
       : bytes_(bytes), device_(device) {}
 
-  /// They are in the memory of `device()`.
+  /// The packed bytes, which are in the memory of `device()`.
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
   [[nodiscard]] Device device() const { return device_; }
 

@@ -13,7 +13,7 @@
 
 namespace blockjit {
 
-/// A shape or its strides: up to 3 numbers, held by value.
+/// A shape, or its strides. It holds up to 3 numbers by value.
 class BLOCKJIT_API Dims {
  public:
   static constexpr std::size_t kMaxRank = 3;
@@ -38,33 +38,40 @@ class BLOCKJIT_API Dims {
   std::size_t size_ = 0;
 };
 
-/// A tensor in memory that someone else owns. Shapes and strides count elements, FP4 ones too.
-/// Two of those share a byte, so their last stride must be 1 and the others even.
+/// A tensor in memory that you own. Shapes and strides count elements, not bytes. The built-in
+/// kernels accept any strides and alignment, but are fastest if the last dimension is contiguous.
+///
+/// Two FP4 elements share a byte, so an FP4 view's last stride must be 1, and its others even.
 class BLOCKJIT_API TensorView {
  public:
-  /// No tensor, for an optional argument.
+  /// An empty view, which leaves out an optional argument.
   TensorView() = default;
 
-  /// Without `strides` the tensor is dense and row-major. A view of `const` data is never written.
+  /// Without `strides`, the tensor is dense and row-major. `dtype` says what the elements are,
+  /// whatever `T` is. If `T` is const, no call accepts the view as an output. Throws
+  /// `invalid_argument` for a negative size, or if `strides` and `shape` differ in length.
   template <typename T>
   TensorView(T* data, DType dtype, Dims shape, Dims strides = {})
       : data_(data), dtype_(dtype), present_(true), writable_(!std::is_const_v<T>) {
     set_dims(shape, strides);
   }
 
-  /// The same view, of memory on `device`. Without this, the memory is the CPU's.
+  /// A copy of this view that says that its memory is on `device`. It moves no data. A view is of
+  /// the CPU's memory unless you call this.
   [[nodiscard]] TensorView on(Device device) const {
     TensorView moved = *this;
     moved.device_ = device;
     return moved;
   }
 
+  /// False for an empty view.
   explicit operator bool() const { return present_; }
   [[nodiscard]] const void* data() const { return data_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Dims& shape() const { return shape_; }
   [[nodiscard]] const Dims& strides() const { return strides_; }
   [[nodiscard]] Device device() const { return device_; }
+  /// False if the view was made from a pointer to const.
   [[nodiscard]] bool writable() const { return writable_; }
 
  private:
