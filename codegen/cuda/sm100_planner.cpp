@@ -7,6 +7,7 @@
 #include "codegen/cuda/sm100_tiling.hpp"
 #include "codegen/cuda/sm90_cost.hpp"
 #include "codegen/gpu_cycles.hpp"
+#include "codegen/text.hpp"
 
 namespace blockjit::cuda {
 namespace {
@@ -46,9 +47,9 @@ std::string name_of(const Tile& tile) {
 }
 
 std::string description_of(const Sm100Tiling& tiling) {
-  return fmt::format("TMA and {}, {} stages, {} tile{} of sums in tensor memory{}",
+  return fmt::format("TMA and {}, {} stages, {} of sums in tensor memory{}",
                      tiling.scales_sums() ? "tcgen05.mma" : "block-scaled tcgen05.mma",
-                     tiling.stages, tiling.sum_buffers, tiling.sum_buffers == 1 ? "" : "s",
+                     tiling.stages, counted(tiling.sum_buffers, "tile"),
                      tiling.tiles_in_pair == 1 ? "" : ", two blocks multiplying together");
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "codegen/cuda/m_ranges.hpp"
+#include "codegen/text.hpp"
 
 namespace blockjit::cuda {
 namespace {
@@ -119,10 +120,9 @@ std::string reason_for(const GemmSpec& spec, const TargetInfo& card, const Sm90T
                        std::int64_t m) {
   const Sm90Cost cost = sm90_cost(spec, card, tiling, m);
   return fmt::format(
-      "the cost model finds it the cheapest that keeps the card busy. At M={} it has {} task{} in "
-      "{} wave{} on {} SMs, and is bound by {}",
-      m, cost.tasks, cost.tasks == 1 ? "" : "s", cost.waves, cost.waves == 1 ? "" : "s",
-      card.nominal_sms, cost.bound);
+      "the cost model finds it the cheapest that keeps the card busy. At M={} it has {} in "
+      "{} on {} SMs, and is bound by {}",
+      m, counted(cost.tasks, "task"), counted(cost.waves, "wave"), card.nominal_sms, cost.bound);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "runtime/cuda/packing.hpp"
 
 #include "codegen/fail.hpp"
+#include "codegen/text.hpp"
 #include "runtime/cpu/openmp_executor.hpp"
 #include "runtime/cuda/host_copy.hpp"
 #include "runtime/cuda/memory.hpp"
@@ -22,8 +23,9 @@ void need_aligned(std::string_view name, const std::byte* start) {
 void need_size(std::string_view name, std::span<const std::byte> packed, const PackedStack& layout,
                DType element, const Dims& shape) {
   if (std::ssize(packed) == layout.bytes()) return;
-  fail(kCode, "{} has {} packed bytes, but {} codes of shape {} have {}. Pack these codes again",
-       name, packed.size(), to_string(element), to_string(shape), layout.bytes());
+  fail(kCode, "{} has {}, but {} codes of shape {} have {}. Pack these codes again", name,
+       counted(std::ssize(packed), "packed byte"), to_string(element), to_string(shape),
+       layout.bytes());
 }
 
 TensorView matrix_of(const TensorView& codes, std::int64_t index) {
@@ -79,7 +81,7 @@ std::span<std::byte> pack_into(std::span<std::byte> memory, Device device, const
                                Target target, Executor& executor) {
   const PackedStack layout = packed_stack_of(kCodesName, codes, target);
   if (std::ssize(memory) < layout.bytes()) {
-    fail(kCode, "pack: memory has {} bytes, but these codes need {}", memory.size(),
+    fail(kCode, "pack: memory has {}, but these codes need {}", counted(std::ssize(memory), "byte"),
          layout.bytes());
   }
   need_aligned("pack: memory", memory.data());
