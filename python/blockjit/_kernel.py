@@ -1,7 +1,7 @@
 """Handles, on any library's tensors."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 from . import _core
@@ -46,10 +46,14 @@ def _mark_written(*operands: Operand) -> None:
         torch.autograd.graph.increment_version(written)
 
 
-def _untraced(call: Callable[..., None]) -> Callable[..., None]:
-    """`torch.compile` cannot trace a handle, so the call runs between two of its graphs."""
+def _is_traced() -> bool:
+    """`torch.compile` cannot trace a handle, so a call must then run between two of its graphs.
+
+    `__call__` itself must disable tracing. PyTorch would run a helper for that as plain Python,
+    where this is false.
+    """
     torch = sys.modules.get("torch")
-    return torch.compiler.disable(call) if torch and torch.compiler.is_compiling() else call
+    return torch is not None and torch.compiler.is_compiling()
 
 
 class Kernel:
@@ -137,7 +141,10 @@ class Kernel:
     ) -> None: ...
 
     def __call__(self, **arguments: object) -> None:
-        _untraced(self._run_op)(arguments)
+        run = self._run_op
+        if _is_traced():
+            run = sys.modules["torch"].compiler.disable(run)
+        run(arguments)
 
     def _run_op(self, arguments: dict[str, object]) -> None:
         _CALLS[type(self._handle)](self._handle, **arguments)
@@ -177,7 +184,10 @@ class TemplateKernel(Kernel):
         None leaves out an optional tensor, or a scalar that has a default. `tasks` is for the CPU
         and the other keywords are for a GPU, and each wins over what the template declares.
         """
-        _untraced(self._run_template)(arguments, (tasks, grid, threads, shared_bytes), stream)
+        run = self._run_template
+        if _is_traced():
+            run = sys.modules["torch"].compiler.disable(run)
+        run(arguments, (tasks, grid, threads, shared_bytes), stream)
 
     def _run_template(
         self, arguments: dict[str, object], launch: tuple[Any, Any, Any, Any], stream: int | None
