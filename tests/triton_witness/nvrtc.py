@@ -16,7 +16,11 @@ def cutlass_includes():
 
 
 def compile_to_ptx(source, target, options=()):
-    library = ctypes.CDLL(build_setting("BLOCKJIT_NVRTC_LIBRARY"))
+    path = Path(build_setting("BLOCKJIT_NVRTC_LIBRARY"))
+    # NVRTC opens this by name, which fails in a folder that the loader does not search.
+    for builtins in path.parent.glob("libnvrtc-builtins.so.*"):
+        ctypes.CDLL(builtins)
+    library = ctypes.CDLL(path)
     program = ctypes.c_void_p()
     assert library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"k.cu", 0, 0, 0) == 0
 
