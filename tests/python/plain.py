@@ -11,12 +11,6 @@ E4M3 = torch.float8_e4m3fn
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
 
 
-def nvrtc_of_the_build():
-    """A wheel does not know where the build found NVRTC."""
-    cache = (ROOT / "build/CMakeCache.txt").read_text()
-    return cache.partition("BLOCKJIT_NVRTC_LIBRARY:FILEPATH=")[2].partition("\n")[0]
-
-
 def random_fp8(*shape):
     """Every code but NaN."""
     codes = torch.randint(256, shape, dtype=torch.uint8)

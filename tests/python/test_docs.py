@@ -188,10 +188,9 @@ def test_the_templates_page_has_python_that_runs(among_templates):
     assert names["y"].tolist() == [[0, 0.5, 1, 1.5], [2, 2.5, 3, 3.5]]
 
 
-def test_the_templates_page_has_commands_that_run(among_templates, monkeypatch):
+def test_the_templates_page_has_commands_that_run(among_templates):
     if not (plain.ROOT / "build/CMakeCache.txt").exists():
         pytest.skip("the build has not found NVRTC; './run test' does")
-    monkeypatch.setenv("BLOCKJIT_NVRTC", plain.nvrtc_of_the_build())
     for text in blocks(TEMPLATES, "sh"):
         subprocess.run(["bash", "-e", "-c", text], check=True)
     kept = [blockjit.Template(path) for path in Path("kernels/templates").glob("scale-*.bjt")]

@@ -15,7 +15,6 @@ def on_simulator(run_python):
         *arguments,
         LD_LIBRARY_PATH=str(SIMULATOR),
         CUDA_SIM_DEVICES=card,
-        BLOCKJIT_NVRTC=plain.nvrtc_of_the_build(),
         **variables,
     )
 
@@ -59,15 +58,12 @@ def test_fake_cuda_tensors_have_the_real_shapes(on_simulator):
     assert on_simulator("fakes_on_simulator.py") == "the shapes match\n"
 
 
-def test_a_folder_that_was_prewarmed_with_no_gpu_serves_a_models_experts(
-    on_simulator, run_python, tmp_path
-):
+def test_a_folder_that_was_prewarmed_with_no_gpu_serves_a_models_experts(on_simulator, tmp_path):
     tiny_gpt_oss.write(tmp_path)
     listed = blockjit.model_specs(tmp_path / "mxfp4", a="bf16")
     specs = [each for each in listed if each.startswith("experts")]  # It quantizes no other layer.
     # This one is how the check asks for the card's target.
     specs.append("quantize k=32 in=f32 out=mxfp4")
-    prewarm = f"import blockjit; blockjit.prewarm({specs}, targets='sm_86', cache_dir='kernels')"
-    run_python(prewarm, BLOCKJIT_NVRTC=plain.nvrtc_of_the_build())
+    blockjit.prewarm(specs, targets="sm_86", cache_dir=tmp_path / "kernels")
     deployed = {"BLOCKJIT_CACHE_PATH": "kernels", "BLOCKJIT_JIT": "off"}
     assert on_simulator("model_on_simulator.py", card="86", **deployed) == "0 compiled\n"
